@@ -1,0 +1,3 @@
+"""The version, which generated files record."""
+
+VERSION = "0.1.0"

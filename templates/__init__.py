@@ -1,0 +1,1 @@
+"""Jinja2 templates and the C headers that generated code includes."""
