@@ -1,0 +1,7 @@
+"""The second stage: a spec's ops, with their shapes, types and weights worked out."""
+
+from .nodes import Graph
+from .resolving import resolve
+from .weights import load_weights
+
+__all__ = ["Graph", "load_weights", "resolve"]

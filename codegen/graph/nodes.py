@@ -7,14 +7,12 @@ from typing import Literal
 import numpy as np
 
 from ..runtime.weights import Weight
+from ..spec.fields import Algorithm as Algorithm
+from ..spec.fields import Border as Border
+from ..spec.fields import Layout as Layout
+from ..spec.fields import Pair as Pair
+from ..spec.models import INPUT as INPUT
 from ..spec.origin import Origin
-
-INPUT = "input"
-
-Layout = Literal["NCHW", "NHWC", "CHW", "HWC", "HW"]
-Border = Literal["constant", "replicate", "reflect", "symmetric", "wrap"]
-Algorithm = Literal["auto", "direct", "im2col", "winograd"]
-Pair = tuple[int, int]  # height, width
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,15 @@ class Tensor:
     @property
     def element_bytes(self) -> int:
         return np.dtype(self.dtype).itemsize
+
+    @property
+    def size_text(self) -> str:
+        return "x".join("?" if size is None else str(size) for size in (self.height, self.width))
+
+    def resized(self, name: str, channels: int, resize: "tuple[Resize, Resize]") -> "Tensor":
+        height = None if self.height is None else resize[0](self.height)
+        width = None if self.width is None else resize[1](self.width)
+        return Tensor(name, self.dtype, channels, height, width)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,20 @@
 """The weights that a kernel takes, and how users' arrays become them."""
 
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# PyTorch's and TensorFlow's layout, by the axes that the C expects.
+USUAL_LAYOUTS = {"OIHW": ("OIHW", "HWIO"), "IOHW": ("IOHW", "HWOI")}
+
+
+class WeightError(ValueError):
+    """Weights do not suit a kernel. Each line of the message is one mistake."""
 
 
 @dataclass(frozen=True)
@@ -8,10 +22,194 @@ class Weight:
     """One array of a kernel, as the C expects it.
 
     A convolution's weight is OIHW and a transposed one's IOHW, whatever layout the user has; a
-    filter's is HW; a bias, slope or affine weight has one value for each channel.
+    filter's is HW; a bias (O), slope or affine weight (C) has one value for each channel.
     """
 
     name: str  # "c1.weight"
     shape: tuple[int, ...]
     dtype: str
     values: tuple[float, ...] | None = None  # flat, when the spec lists them
+    axes: Literal["OIHW", "IOHW", "HW", "O", "C"] = "C"
+    layout: str | None = None  # of the user's array, when the spec gives it
+    groups: int = 1
+    default: float | None = None  # stands in when the user gives none
+
+
+def accept(
+    weights: Sequence[Weight], ops: Collection[str], given: Mapping[str, Any]
+) -> dict[str, Array]:
+    """Checks and converts those of `given` that are among `weights`.
+
+    `ops` are the names of the kernel's ops. Arrays that bear no op's name are not even read, so a
+    whole model's state will do.
+    """
+    wanted = {weight.name: weight for weight in weights}
+    takes = f"the kernel takes {_brief(wanted) or 'no weights'}"
+    owners = {name.rpartition(".")[0] for name in wanted}
+    arrays: dict[str, Array] = {}
+    problems = []
+    for key in given:
+        name = str(key)
+        if len(owners) == 1 and name in ("weight", "bias", "slope"):
+            name = f"{min(owners)}.{name}"
+        if name in arrays:
+            problems.append(f"{name} is given twice")
+        elif name in wanted:
+            try:
+                arrays[name] = canonical(wanted[name], given[key])
+            except WeightError as error:
+                problems.append(str(error))
+        elif name in ops or name.rpartition(".")[0] in ops:
+            remedy = "set `bias: true` on its op, or " if name.endswith(".bias") else ""
+            problems.append(f"{name} is not used: {takes}; {remedy}leave it out")
+    if given and not arrays and not problems:
+        problems.append(f"none of {_brief(map(str, given))} is used: {takes}")
+    if problems:
+        raise WeightError("\n".join(problems))
+    return arrays
+
+
+def missing(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> list[str]:
+    return [w.name for w in weights if w.name not in arrays and w.default is None]
+
+
+def complete(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> dict[str, Array]:
+    """An array for each of `weights`: the accepted one, or else its default."""
+    if absent := missing(weights, arrays):
+        raise WeightError(
+            f"missing weights: {', '.join(absent)}; give them to bind(), or in the spec's "
+            "`weights` file"
+        )
+    return {
+        w.name: arrays[w.name] if w.name in arrays else np.full(w.shape, w.default, w.dtype)
+        for w in weights
+    }
+
+
+def struct_bytes(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> bytes:
+    """The C struct NAME_weights, holding accepted arrays."""
+    fields = np.dtype([(w.name, w.dtype, w.shape) for w in weights], align=True)
+    struct = np.zeros((), fields)
+    for name, array in complete(weights, arrays).items():
+        struct[name] = array
+    return struct.tobytes()
+
+
+def canonical(weight: Weight, value: object) -> Array:
+    """A copy of `value` with the shape, order and dtype that the C expects."""
+    return _converted(weight, _arranged(weight, numbers(weight.name, value)))
+
+
+def numbers(name: str, value: object) -> Array:
+    """`value` as an array of real numbers."""
+    # NumPy can't read a PyTorch parameter while it tracks gradients.
+    plain = value.detach() if hasattr(value, "detach") else value
+    try:
+        array = np.asarray(plain)
+    except ValueError:
+        raise WeightError(f"{name} has rows of different lengths") from None
+    except TypeError as error:
+        raise WeightError(f"{name} can't be read as an array: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise WeightError(f"{name} must hold real numbers, not {array.dtype.name}")
+    return array
+
+
+def _arranged(weight: Weight, array: Array) -> Array:
+    if weight.axes in USUAL_LAYOUTS:
+        return _arranged_filters(weight, array)
+    if weight.axes == "HW":
+        if np.atleast_2d(array).shape == weight.shape:
+            return np.atleast_2d(array)
+        expected = str(list(weight.shape))
+    else:
+        if array.ndim == 0 or (weight.axes == "C" and array.size == 1):
+            return np.broadcast_to(array.reshape(()), weight.shape)
+        if array.size == max(array.shape) == weight.shape[0]:
+            return array.reshape(weight.shape)
+        expected = f"{list(weight.shape)}, one value for each channel"
+    raise WeightError(f"{weight.name} has shape {list(array.shape)}; expected {expected}")
+
+
+def _arranged_filters(weight: Weight, array: Array) -> Array:
+    if array.ndim <= 2 and (1, 1, *np.atleast_2d(array).shape) == weight.shape:
+        return array.reshape(weight.shape)
+    layouts = (weight.layout,) if weight.layout else USUAL_LAYOUTS[weight.axes]
+    orders = {
+        layout: order for layout in layouts if (order := _axis_order(weight, layout, array.shape))
+    }
+    if not orders:
+        shapes = (
+            f"{[weight.shape[weight.axes.index(axis)] for axis in layout]} ({layout})"
+            for layout in layouts
+        )
+        raise WeightError(
+            f"{weight.name} has shape {list(array.shape)}; expected {' or '.join(shapes)}"
+        )
+    # Judged by position and not by value, so that a spec does not break when it is retrained.
+    if len({tuple(a for a in order if array.shape[a] > 1) for order in orders.values()}) > 1:
+        raise ambiguous_layout(weight.name, array.shape, layouts)
+    return array.transpose(min(orders.values())).reshape(weight.shape)
+
+
+def _axis_order(weight: Weight, layout: str, shape: tuple[int, ...]) -> list[int] | None:
+    """The transposition that puts an array of this layout in the C's order, if its shape fits."""
+    if len(shape) != 4:
+        return None
+    order = [layout.index(axis) for axis in weight.axes]
+    if tuple(shape[axis] for axis in order) == weight.shape:
+        return order
+    filters, inputs, height, width = weight.shape
+    depthwise = (height, width, weight.groups, filters // weight.groups)
+    if (weight.axes, layout, inputs, shape) == ("OIHW", "HWIO", 1, depthwise):
+        return [2, 3, 0, 1]  # TensorFlow splits a depthwise O into channel and multiplier
+    return None
+
+
+def ambiguous_layout(name: str, shape: Sequence[int], layouts: Sequence[str]) -> WeightError:
+    return WeightError(
+        f"{name} of shape {list(shape)} may be PyTorch's or TensorFlow's; add "
+        f"`weight_layout: {layouts[0]}` or `weight_layout: {layouts[1]}` to its op"
+    )
+
+
+def _converted(weight: Weight, array: Array) -> Array:
+    if not np.isfinite(array).all():
+        raise WeightError(f"{weight.name} holds NaN or infinity; weights must be finite")
+    integral = np.dtype(weight.dtype).kind != "f"
+    if integral and (array != np.rint(array)).any():
+        raise WeightError(
+            f"{weight.name} holds fractions, but an integer image takes integer weights and "
+            f"divides by 2^qbits; {_fixed_point_advice(array.astype(float), weight.dtype)}"
+        )
+    limits = np.iinfo(weight.dtype) if integral else np.finfo(weight.dtype)
+    for extreme in (array.min().item(), array.max().item()):
+        if not float(limits.min) <= extreme <= float(limits.max):
+            remedy = "; scale the weights down or choose another `weight_dtype`" if integral else ""
+            raise WeightError(
+                f"{weight.name} holds {extreme:g}, outside {weight.dtype}'s range of "
+                f"{limits.min:g} to {limits.max:g}{remedy}"
+            )
+    return np.array(array, dtype=weight.dtype, order="C")
+
+
+def _fixed_point_advice(taps: Array, dtype: str) -> str:
+    limits = np.iinfo(dtype)
+    advice = "scale them down and round them"
+    for qbits in range(limits.bits + 1):
+        scaled = taps * 2**qbits
+        rounded = np.rint(scaled)
+        # The centre takes up the rounding errors, so that brightness is kept.
+        rounded[len(taps) // 2, taps.shape[1] // 2] += np.rint(scaled.sum()) - rounded.sum()
+        if limits.min <= rounded.min() and rounded.max() <= limits.max:
+            listed = rounded.astype(int).tolist() if taps.size <= 121 else f"round(w * {2**qbits})"
+            advice = f"use `weight: {listed}` with `qbits: {qbits}`"
+            if np.array_equal(scaled, rounded):
+                break
+    return advice
+
+
+def _brief(names: Iterable[str], most: int = 8) -> str:
+    listed = list(names)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

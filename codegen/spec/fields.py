@@ -1,0 +1,300 @@
+"""The kinds of value in a spec: each one's parser, and its JSON Schema beside it."""
+
+import copy
+import math
+import re
+import reprlib
+from collections.abc import Callable, Mapping
+from itertools import permutations
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from pydantic_core import CoreSchema, core_schema
+
+from . import limits
+from .origin import suggestion
+from .reading import scalar
+
+Schema = dict[str, Any]
+Pair = tuple[int, int]  # height, width
+
+shown = reprlib.repr
+
+
+def _any_of(*schemas: Schema) -> Schema:
+    return {"anyOf": list(schemas)}
+
+
+def _array(items: Schema, length: int | None = None) -> Schema:
+    return {"type": "array", "items": items, "minItems": length or 1} | (
+        {"maxItems": length} if length else {}
+    )
+
+
+def _text(pattern: str) -> Schema:
+    return {"type": "string", "pattern": f"^(?:{pattern})$"}
+
+
+class Kind:
+    """Annotates a field with a parser and with the schema of what the parser takes."""
+
+    def __init__(self, parse: Callable[[Any], Any], schema: Schema) -> None:
+        self.parse = parse
+        self.schema = schema
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
+        return core_schema.no_info_plain_validator_function(self.parse)
+
+    def __get_pydantic_json_schema__(self, source: Any, handler: Any) -> Schema:
+        return copy.deepcopy(self.schema)
+
+
+def choice(*words: str, synonyms: Mapping[str, str] | None = None) -> Kind:
+    """One of some words, in any case."""
+    spellings = {word: word for word in words} | dict(synonyms or {})
+    meanings = {spelling.lower(): word for spelling, word in spellings.items()}
+
+    def parse(value: Any) -> str:
+        if isinstance(value, str) and value.lower() in meanings:
+            return meanings[value.lower()]
+        remedy = suggestion(value if isinstance(value, str) else "", spellings)
+        raise ValueError(f"{shown(value)} is not known; {remedy}")
+
+    # Editors complete from the enum. Schema patterns have no flag for ignoring case.
+    any_case = re.sub(
+        "[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(meanings)
+    )
+    return Kind(parse, _any_of({"enum": list(spellings)}, _text(any_case)))
+
+
+def _unquoted(value: Any) -> Any:
+    return scalar(value.strip()) if isinstance(value, str) else value
+
+
+def integer(least: int, most: int = limits.FIELD_VALUE) -> Kind:
+    def parse(value: Any) -> int:
+        number = _unquoted(value)
+        if type(number) is float and number.is_integer():
+            number = int(number)
+        if type(number) is not int:
+            raise ValueError(f"expected a whole number, not {shown(value)}")
+        if not least <= number <= most:
+            raise ValueError(f"must be from {least} to {most:,}, not {shown(value)}")
+        return number
+
+    return Kind(
+        parse, _any_of({"type": "integer", "minimum": least, "maximum": most}, _text("[0-9]+"))
+    )
+
+
+def per_axis(side: Kind) -> Kind:
+    def parse(value: Any) -> Pair:
+        sides = re.split("[xX\u00d7]", value) if isinstance(value, str) else value
+        sides = sides if isinstance(sides, list) else [sides]
+        if len(sides) not in (1, 2):
+            raise ValueError(f"expected one number or [height, width], not {shown(value)}")
+        return side.parse(sides[0]), side.parse(sides[-1])
+
+    pair = _array(side.schema) | {"maxItems": 2}
+    return Kind(parse, _any_of(side.schema, pair, _text("[0-9]+ *[xX\u00d7] *[0-9]+")))
+
+
+def _real(value: Any) -> float:
+    """A number, or a fraction such as 1/9."""
+    terms = [_unquoted(term) for term in value.split("/")] if isinstance(value, str) else [value]
+    if len(terms) > 2 or any(type(term) not in (int, float) for term in terms) or 0 in terms[1:]:
+        raise ValueError(f"expected a number, not {shown(value)}")
+    try:
+        return float(terms[0] / math.prod(terms[1:]))
+    except OverflowError:
+        raise ValueError("the number is too large") from None
+
+
+def _finite(value: Any) -> float:
+    if not math.isfinite(number := _real(value)):
+        raise ValueError(f"must be finite, not {number}")
+    return number
+
+
+def _numbers(value: Any) -> Any:
+    return [_numbers(item) for item in value] if isinstance(value, list) else _finite(value)
+
+
+_SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def _weight_source(value: Any) -> Any:
+    """True for a weight that is data, False for none, or else the listed numbers."""
+    if isinstance(value, bool | str) and str(value).lower() in _SWITCH:
+        return _SWITCH[str(value).lower()]
+    if isinstance(value, dict) or (isinstance(value, str) and value[:1].isalpha()):
+        raise ValueError(
+            f"expected numbers, or true for those of the `weights` file, not {shown(value)}"
+        )
+    return _numbers(value)
+
+
+def _interval(bound: Callable[[Any], float], value: Any) -> tuple[float, float]:
+    if not isinstance(value, list) or len(value) != 2:
+        raise ValueError(f"expected [low, high], not {shown(value)}")
+    low, high = map(bound, value)
+    if not (low <= high and low < math.inf and high > -math.inf):
+        raise ValueError(f"expected [low, high] in that order, not {shown(value)}")
+    return low, high
+
+
+def _value_range(value: Any) -> tuple[float, float]:
+    black, white = _interval(_finite, value)
+    if black == white:
+        raise ValueError("black and white must differ, as in [0, 1]")
+    return black, white
+
+
+_NUMBER = _any_of({"type": "number"}, _text(r"[-+]?[0-9.][-+0-9.eE /]*"))
+_NUMBERS = _any_of(_NUMBER, _array(_any_of(_NUMBER, {"type": "array"})))
+_AMOUNT = integer(0)
+_PADDING_WORD = choice("valid", "same", "same_lower", synonyms={"same_upper": "same"})
+
+
+def _padding(value: Any) -> str | tuple[Pair, Pair]:
+    if isinstance(value, str) and not value[:1].isdigit():
+        word: str = _PADDING_WORD.parse(value)
+        return ((0, 0), (0, 0)) if word == "valid" else word
+    axes = value if isinstance(value, list) else [value, value]
+    sides = [axis if isinstance(axis, list) else [axis, axis] for axis in axes]
+    if [len(pair) for pair in sides] != [2, 2]:
+        raise ValueError(
+            "expected valid, same, same_lower, one number, [height, width] or "
+            f"[[top, bottom], [left, right]], not {shown(value)}"
+        )
+    top, bottom, left, right = (_AMOUNT.parse(amount) for pair in sides for amount in pair)
+    return (top, bottom), (left, right)
+
+
+class Function(NamedTuple):
+    """An activation as written. The argument is a slope, a clip's bounds or prelu's slopes."""
+
+    kind: str
+    argument: Any = None
+
+
+_ARGUMENTS: dict[str, Kind] = {
+    "leaky_relu": Kind(_finite, _NUMBER),
+    "clip": Kind(lambda bounds: _interval(_real, bounds), _array(_NUMBER, 2)),
+    "prelu": Kind(_numbers, _NUMBERS),
+}
+_PLAIN_FUNCTIONS = ("relu", "relu6", "tanh", "sigmoid", "silu", "prelu")
+_FUNCTION = choice(
+    *_PLAIN_FUNCTIONS, "leaky_relu", "clip", synonyms={"swish": "silu", "leakyrelu": "leaky_relu"}
+)
+
+
+def _activation(value: Any) -> Function:
+    is_pair = isinstance(value, dict) and len(value) == 1
+    word, argument = next(iter(value.items())) if is_pair else (value, None)
+    kind = _FUNCTION.parse(word)
+    if argument is None and kind not in _PLAIN_FUNCTIONS:
+        example = "[0, 1]" if kind == "clip" else "0.2"
+        raise ValueError(f"{kind} needs a value, as in {{{kind}: {example}}}")
+    if argument is not None and kind not in _ARGUMENTS:
+        raise ValueError(f"{kind} takes no value; write `activation: {kind}`")
+    return Function(kind, None if argument is None else _ARGUMENTS[kind].parse(argument))
+
+
+_NAME = f"[A-Za-z0-9_./-]{{1,{limits.NAME_LENGTH}}}"
+
+
+def op_name(value: Any) -> str:
+    if type(value) not in (str, int) or not re.fullmatch(_NAME, str(value)):
+        raise ValueError(
+            f"{shown(value)} can't name an op; use up to {limits.NAME_LENGTH} ASCII letters, "
+            "digits and _ . - /"
+        )
+    return str(value)
+
+
+def op_names(value: Any) -> tuple[str, ...]:
+    if value == []:
+        raise ValueError("expected the name of an op, or several")
+    return tuple(map(op_name, value if isinstance(value, list) else [value]))
+
+
+_SIZE = integer(-1, limits.TENSOR_ELEMENTS)
+_EXTENT_NAME = "[A-Za-z_][A-Za-z0-9_]{0,63}"
+
+
+def _extent(value: Any) -> int | str | None:
+    if value in (None, "None", "none"):
+        return None
+    if isinstance(value, str) and re.fullmatch(_EXTENT_NAME, value):
+        return value
+    if isinstance(_unquoted(value), str):
+        raise ValueError(f"{shown(value)} is not a size; write a number, or a name such as H")
+    size: int = _SIZE.parse(value)
+    return None if size == -1 else size
+
+
+def _shape(value: Any) -> tuple[int | str | None, ...]:
+    if not isinstance(value, list) or not 2 <= len(value) <= 4:
+        raise ValueError(f"expected two to four sizes, as in [1, 3, H, W], not {shown(value)}")
+    return tuple(map(_extent, value))
+
+
+_SIZED_DTYPES = [f"{kind}{bits}" for kind in ("uint", "int") for bits in (8, 16, 32, 64)]
+_SIZED_DTYPES += ["float16", "float32", "float64"]
+_DTYPE = choice(
+    *_SIZED_DTYPES,
+    "bool",
+    "complex64",
+    synonyms={re.sub("(?<=.)[a-z]", "", name): name for name in _SIZED_DTYPES}
+    | {f"s{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
+    | {"half": "float16", "single": "float32", "double": "float64"},
+)
+_OP_NAME = _any_of(_text(_NAME), {"type": "number"})
+_ACTIVATION = _any_of(
+    choice(*_PLAIN_FUNCTIONS, synonyms={"swish": "silu"}).schema,
+    {
+        "type": "object",
+        "properties": {name: kind.schema for name, kind in _ARGUMENTS.items()},
+        "propertyNames": _FUNCTION.schema,
+        "minProperties": 1,
+        "maxProperties": 1,
+    },
+)
+_PADDING = _any_of(
+    _PADDING_WORD.schema,
+    _AMOUNT.schema,
+    _array(_any_of(_AMOUNT.schema, _array(_AMOUNT.schema, 2)), 2),
+)
+_SHAPE = _array(_any_of(_SIZE.schema, _text(_EXTENT_NAME), {"type": "null"}))
+_BORDER = choice(
+    "constant",
+    "replicate",
+    "reflect",
+    "symmetric",
+    "wrap",
+    synonyms={"zeros": "constant", "edge": "replicate", "circular": "wrap"},
+)
+
+Number = Annotated[float, Kind(_finite, _NUMBER)]
+Count = Annotated[int, integer(1, limits.CHANNELS)]
+Steps = Annotated[Pair, per_axis(integer(1))]
+Amounts = Annotated[Pair, per_axis(_AMOUNT)]
+KernelSize = Annotated[Pair, per_axis(integer(1, limits.KERNEL_SIDE))]
+Padding = Annotated[Literal["same", "same_lower"] | tuple[Pair, Pair], Kind(_padding, _PADDING)]
+Border = Annotated[Literal["constant", "replicate", "reflect", "symmetric", "wrap"], _BORDER]
+_Layout = Literal["NCHW", "NHWC", "CHW", "HWC", "HW"]
+Layout = Annotated[_Layout, choice(*get_args(_Layout))]
+_Algorithm = Literal["auto", "direct", "im2col", "winograd"]
+Algorithm = Annotated[_Algorithm, choice(*get_args(_Algorithm))]
+Dtype = Annotated[str, _DTYPE]
+Activation = Annotated[Function, Kind(_activation, _ACTIVATION)]
+WeightSource = Annotated[
+    Any, Kind(_weight_source, _any_of({"type": "boolean"}, choice(*_SWITCH).schema, _NUMBERS))
+]
+WeightLayout = Annotated[str, choice(*map("".join, permutations("OIHW")))]
+OpName = Annotated[str, Kind(op_name, _OP_NAME)]
+OpNames = Annotated[tuple[str, ...], Kind(op_names, _any_of(_OP_NAME, _array(_OP_NAME)))]
+Shape = Annotated[
+    tuple[int | str | None, ...], Kind(_shape, _SHAPE | {"minItems": 2, "maxItems": 4})
+]
+ValueRange = Annotated[tuple[float, float], Kind(_value_range, _array(_NUMBER, 2))]

@@ -1,0 +1,17 @@
+"""How large a spec may be. Anything larger is refused before work is spent on it."""
+
+SPEC_BYTES = 8 * 2**20  # with aliases expanded
+NESTING = 16
+OPS = 2000
+KERNEL_SIDE = 255
+TENSOR_ELEMENTS = 2**40
+CHANNELS = 2**20
+FIELD_VALUE = 2**31 - 1  # a stride, a padding and the like
+NAME_LENGTH = 128
+
+TOO_LARGE = (
+    f"the spec is larger than the limit of {SPEC_BYTES >> 20} MiB, with aliases expanded; "
+    "keep large weights in a `weights` file"
+)
+TOO_DEEP = f"lists and mappings are nested more than {NESTING} deep"
+TOO_MANY_OPS = f"there are more than the limit of {OPS:,} ops; split the spec"
