@@ -1,0 +1,9 @@
+"""NumPy's answer for a spec, against which kernels are checked.
+
+It follows the definitions, from the spec's own fields, and shares no shape, padding or index
+arithmetic with the graph or the planner.
+"""
+
+from .evaluation import Answer, evaluate, magnitude, reference
+
+__all__ = ["Answer", "evaluate", "magnitude", "reference"]
