@@ -24,6 +24,11 @@ class Target:
     dot_product: bool = False  # four 8-bit products summed into each 32-bit lane
     permutes_bytes: bool = True  # a constant shuffle of bytes is an instruction or two
 
+    @property
+    def simd_headers(self) -> tuple[str, ...]:
+        shared = ("simd/lanes.h",) if self.vector_bytes == 16 else ()
+        return (*shared, f"simd/{self.simd}.h")
+
     def lanes(self, element_bytes: int) -> int:
         return self.vector_bytes // element_bytes
 

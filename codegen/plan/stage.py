@@ -100,3 +100,11 @@ class Stage:
     # Step q writes rows from q * rows_per_step - crop on.
     rows_per_step: int = 1
     crop: int = 0
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def round_up(count: int, size: int) -> int:
+    return ceil_div(count, size) * size

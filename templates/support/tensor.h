@@ -8,6 +8,7 @@
 
 #define CG_INLINE static inline __attribute__((always_inline))
 #define CG_NOINLINE static __attribute__((noinline))
+#define CG_UNROLL _Pragma("GCC unroll 16")
 #define CG_LINE 64 /* bytes in a cache line */
 
 #ifdef __cplusplus
@@ -78,6 +79,11 @@ CG_INLINE char *cg_row(const cg_tensor *tensor, int64_t image, int64_t y)
     if (row < passing)
         return tensor->base + row * tensor->row_pitch;
     return tensor->ring + (band * tensor->carried + row - passing) % tensor->ring_rows * tensor->row_pitch;
+}
+
+CG_INLINE void *cg_plane_row(const cg_tensor *tensor, int64_t image, int64_t y, int64_t plane)
+{
+    return cg_row(tensor, image, y) + plane * tensor->plane_pitch;
 }
 
 /* The row or column that stands at `index` once an axis of `size` is padded; -1 for a constant. */

@@ -1,0 +1,51 @@
+"""Values as C spells them. Users' text goes through here, and stays text."""
+
+import math
+import re
+import textwrap
+from collections.abc import Iterable
+
+import numpy as np
+
+_FLOATS = {"float32": "float", "float64": "double"}
+
+
+def c_type(dtype: str) -> str:
+    """Types that C lacks, which kernels only move, become the unsigned integer of their size."""
+    if dtype in _FLOATS:
+        return _FLOATS[dtype]
+    kind = np.dtype(dtype)
+    return f"{'int' if kind.kind == 'i' else 'uint'}{8 * kind.itemsize}_t"
+
+
+def c_float(value: float, dtype: str) -> str:
+    """A hexadecimal literal, which holds the very bits."""
+    with np.errstate(over="ignore"):
+        rounded = float(np.dtype(dtype).type(value))
+    if math.isinf(rounded):
+        return "-__builtin_inff()" if rounded < 0 else "__builtin_inff()"
+    return re.sub(r"\.?0*p", "p", rounded.hex()) + ("f" if dtype == "float32" else "")
+
+
+def c_number(value: float, dtype: str) -> str:
+    return c_float(value, dtype) if dtype in _FLOATS else str(int(value))
+
+
+def c_list(items: Iterable[object]) -> str:
+    lines = textwrap.wrap(", ".join(map(str, items)), 100, break_on_hyphens=False)
+    return f"{{{lines[0]}}}" if len(lines) == 1 else "{\n    " + "\n    ".join(lines) + ",\n}"
+
+
+def c_string(text: str) -> str:
+    """`?` is escaped too, since it starts trigraphs."""
+    plain = set(range(32, 127)) - set(b'"\\?')
+    return '"' + "".join(chr(b) if b in plain else f"\\{b:03o}" for b in text.encode()) + '"'
+
+
+def c_comment(text: str) -> str:
+    return re.sub(r"[^\w .,:\[\]-]", "_", text, flags=re.ASCII)
+
+
+def c_identifier(text: str) -> str:
+    name = re.sub(r"\W", "_", text, flags=re.ASCII)
+    return name if name[0].isalpha() else f"op{name}"

@@ -1,0 +1,2 @@
+def lower_conv(node, followers, graph, planar, target):
+    raise NotImplementedError

@@ -1,0 +1,54 @@
+/* AVX2 with FMA. Every ISA header defines these same types and operations; simd/math.h builds on them.
+ * Partial loads and stores touch only the first `count` lanes, 0 to all of them.
+ * min and max give their second argument if it is NaN. */
+#ifndef CONVGEN_SIMD_H
+#define CONVGEN_SIMD_H
+
+#include <immintrin.h>
+
+#define CG_VECTOR_BYTES 32
+typedef float f32v __attribute__((vector_size(CG_VECTOR_BYTES)));
+typedef double f64v __attribute__((vector_size(CG_VECTOR_BYTES)));
+
+CG_INLINE __m256i cg_first_words(int count)
+{
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(count), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+CG_INLINE f32v f32_splat(float x) { return _mm256_set1_ps(x); }
+CG_INLINE f32v f32_fma(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
+CG_INLINE f32v f32_min(f32v a, f32v b) { return _mm256_min_ps(a, b); }
+CG_INLINE f32v f32_max(f32v a, f32v b) { return _mm256_max_ps(a, b); }
+CG_INLINE f32v f32_load_part(const float *from, int count) { return _mm256_maskload_ps(from, cg_first_words(count)); }
+CG_INLINE void f32_store_part(float *to, f32v v, int count) { _mm256_maskstore_ps(to, cg_first_words(count), v); }
+
+CG_INLINE f64v f64_splat(double x) { return _mm256_set1_pd(x); }
+CG_INLINE f64v f64_fma(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }
+CG_INLINE f64v f64_min(f64v a, f64v b) { return _mm256_min_pd(a, b); }
+CG_INLINE f64v f64_max(f64v a, f64v b) { return _mm256_max_pd(a, b); }
+CG_INLINE f64v f64_load_part(const double *from, int count) { return _mm256_maskload_pd(from, cg_first_words(2 * count)); }
+CG_INLINE void f64_store_part(double *to, f64v v, int count) { _mm256_maskstore_pd(to, cg_first_words(2 * count), v); }
+
+/* The larger of two magnitudes, compared as integers: NaN is the largest of all. */
+CG_INLINE f32v f32_larger(f32v a, f32v b) { return (f32v)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+
+CG_INLINE void f32_transpose(f32v v[8])
+{
+    f32v pairs[8], quads[8];
+    CG_UNROLL for (int i = 0; i < 8; i += 2) {
+        pairs[i] = _mm256_unpacklo_ps(v[i], v[i + 1]);
+        pairs[i + 1] = _mm256_unpackhi_ps(v[i], v[i + 1]);
+    }
+    CG_UNROLL for (int i = 0; i < 8; i += 4) {
+        quads[i] = _mm256_shuffle_ps(pairs[i], pairs[i + 2], 0x44);
+        quads[i + 1] = _mm256_shuffle_ps(pairs[i], pairs[i + 2], 0xee);
+        quads[i + 2] = _mm256_shuffle_ps(pairs[i + 1], pairs[i + 3], 0x44);
+        quads[i + 3] = _mm256_shuffle_ps(pairs[i + 1], pairs[i + 3], 0xee);
+    }
+    CG_UNROLL for (int i = 0; i < 4; i++) {
+        v[i] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x20);
+        v[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
+    }
+}
+
+#endif
