@@ -32,7 +32,7 @@ CG_INLINE void f64_store_part(double *to, f64v v, int count) { _mm256_maskstore_
 /* The larger of two magnitudes, compared as integers: NaN is the largest of all. */
 CG_INLINE f32v f32_larger(f32v a, f32v b) { return (f32v)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 
-CG_INLINE void f32_transpose(f32v v[8])
+CG_INLINE void f32_transpose_vectors(f32v v[8])
 {
     f32v pairs[8], quads[8];
     CG_UNROLL for (int i = 0; i < 8; i += 2) {

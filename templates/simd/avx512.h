@@ -30,7 +30,7 @@ CG_INLINE void f64_store_part(double *to, f64v v, int count) { _mm512_mask_store
 /* The larger of two magnitudes, compared as integers: NaN is the largest of all. */
 CG_INLINE f32v f32_larger(f32v a, f32v b) { return (f32v)_mm512_maskz_max_epi32(0xffff, (__m512i)a, (__m512i)b); }
 
-CG_INLINE void f32_transpose(f32v v[16])
+CG_INLINE void f32_transpose_vectors(f32v v[16])
 {
     f32v t[16];
     CG_UNROLL for (int i = 0; i < 16; i += 2) {

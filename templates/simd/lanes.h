@@ -46,7 +46,7 @@ CG_INLINE void f64_store_part(double *to, f64v v, int count)
         to[1] = v[1];
 }
 
-CG_INLINE void f32_transpose(f32v v[4])
+CG_INLINE void f32_transpose_vectors(f32v v[4])
 {
     const f32v low01 = {v[0][0], v[1][0], v[0][1], v[1][1]}, high01 = {v[0][2], v[1][2], v[0][3], v[1][3]};
     const f32v low23 = {v[2][0], v[3][0], v[2][1], v[3][1]}, high23 = {v[2][2], v[3][2], v[2][3], v[3][3]};

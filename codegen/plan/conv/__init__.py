@@ -1,2 +1,88 @@
-def lower_conv(node, followers, graph, planar, target):
-    raise NotImplementedError
+"""Lowers a convolution, with the ops fused into it, to stages, and picks each one's core."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from ...graph.nodes import Conv, Graph, Node, Shuffle
+from ...targets import Target
+from ..stage import Reach, Source, Stage
+from .core import ConvCore
+from .correlation import Correlation, correlations
+from .depthwise import over_channels
+from .direct import over_filters, over_pixels
+from .filter_order import filter_digits
+from .fusion import fuse
+from .layer import Layer
+from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
+
+
+def lower_conv(
+    node: Conv, followers: list[Node], graph: Graph, planar: dict[str, bool], target: Target
+) -> list[Stage]:
+    source, pieces = node.sources[0], correlations(node)
+    fusion = fuse(node, pieces, followers, planar[node.name])
+    output, front, back = fusion.chain[-1].output, fusion.front, fusion.back
+    outer = source == graph.input and output == graph.output
+    layers = []
+    for piece in pieces:
+        conv = _shuffled(piece, fusion.shuffle) if fusion.shuffle else piece
+        layers.append(
+            Layer(
+                target=target,
+                conv=conv,
+                steps=(conv.rows.steps, conv.columns.steps),
+                front=front.steps,
+                back=back.steps,
+                digits=filter_digits(node, piece, fusion.shuffle, planar[node.name]),
+                planar_source=planar[source.name],
+                planar_output=planar[node.name],
+                output_channels=output.channels,
+                output_dtype=output.dtype,
+                images=max(graph.extents[0], 1) if outer and isinstance(graph.extents[0], int) else 1,
+                joins_rows=outer and conv.is_pointwise,
+            )
+        )
+    if node.algorithm == "winograd" and all(needs := [why_not(layer) for layer in layers]):
+        raise node.origin.error("algorithm", f"winograd needs {needs[0]}; use auto or direct")
+
+    rows = layers[0].conv.rows
+    beside = Reach(rows.scale, -rows.crop, rows.scale - 1 - rows.crop)
+    return [
+        Stage(
+            ops=tuple(link.name for link in fusion.chain),
+            core=_choose(layer, node.algorithm),
+            sources=(
+                Source(source, layer.conv.rows.reach(node.border)),
+                *(Source(operand, beside) for operand in back.operands),
+            ),
+            output=output,
+            weights=(node.weight, *front.parameters, *back.parameters),
+            rows_per_step=rows.scale,
+            crop=rows.crop,
+        )
+        for layer in layers
+    ]
+
+
+def _shuffled(conv: Correlation, shuffle: Shuffle) -> Correlation:
+    rows, columns = (
+        replace(axis, scale=scale, phases=scale)
+        for axis, scale in zip(conv.axes, shuffle.scale, strict=True)
+    )
+    return replace(conv, rows=rows, columns=columns)
+
+
+@lru_cache(maxsize=256)  # networks repeat their layers
+def _choose(layer: Layer, algorithm: str) -> ConvCore:
+    cores: list[ConvCore | None]
+    if algorithm == "im2col":
+        cores = [over_filters(layer, im2col=True)]
+    elif algorithm == "winograd" and not why_not(layer):
+        cores = [winograd(layer)]
+    else:
+        cores = [over_filters(layer), over_pixels(layer), over_channels(layer)]
+        enough_channels = layer.conv.group_channels >= LEAST_AUTO_CHANNELS
+        if algorithm == "auto" and enough_channels and not why_not(layer):
+            cores.append(winograd(layer))
+    ranked = sorted(filter(None, cores), key=lambda core: core.cycles)
+    return replace(ranked[0], rivals=tuple((core.method, core.cycles) for core in ranked))

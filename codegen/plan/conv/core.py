@@ -1,0 +1,70 @@
+"""What the convolution cores have in common."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+from ...targets import CACHE_LINE
+from ..stage import Core, round_up
+from .correlation import Correlation
+from .microkernel import Packing
+from .store import Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvCore(Core):
+    conv: Correlation
+    lanes: int
+    packing: Packing
+    store: Store
+    cycles: float = field(compare=False)  # for each step, all filters
+    rivals: tuple[tuple[str, float], ...] = field(default=(), compare=False)
+
+    @property
+    @abstractmethod
+    def algorithm(self) -> str:
+        """As a spec names it."""
+
+    @property
+    @abstractmethod
+    def method(self) -> str:
+        """The algorithm, and which kind of it."""
+
+    @abstractmethod
+    def tiling(self) -> dict[str, object]: ...
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return ("simd/math.h.j2", "conv/moves.h.j2", "conv/blocks.h", "conv/prefetch.h")
+
+    @property
+    def finish_end(self) -> int:
+        """In packed elements. The parameters of a staged store follow the weights."""
+        staging = self.store.staging
+        finish_bytes = round_up(staging.finish.packed_bytes, CACHE_LINE) if staging else 0
+        return self.packing.elements + finish_bytes // self.conv.real.bytes
+
+    @property
+    def packed_bytes(self) -> int:
+        return max(self.finish_end * self.conv.real.bytes, CACHE_LINE)
+
+    @property
+    def cycles_per_pixel(self) -> float:
+        return self.cycles / (self.conv.rows.scale * self.conv.columns.scale)
+
+    def describe(self) -> dict[str, object]:
+        staging = self.store.staging
+        steps = (*self.store.steps, *(staging.finish.steps if staging else ()))
+        return {
+            "algorithm": self.algorithm,
+            "core": self.method,
+            "taps": [axis.taps for axis in self.conv.axes],
+            "phases": [axis.phases for axis in self.conv.axes],
+            **self.tiling(),
+            "store": "staged" if staging else "from registers",
+            "steps": [step.function for step in steps],
+            "scratch_bytes": self.scratch_bytes,
+            "estimates": [
+                {"method": method, "cycles_per_pixel": round(cycles, 1)}
+                for method, cycles in self.rivals
+            ],
+        }

@@ -1,0 +1,170 @@
+"""Convolutions, transposed or not, as ordinary correlations.
+
+A transposed convolution of stride s writes s phases of the output along each axis. Each phase is
+an ordinary correlation with every s-th tap, so no inserted zero is ever multiplied. Neighbouring
+phases that have the same window become more filters of one correlation, and its store shuffles.
+"""
+
+from dataclasses import dataclass, field
+from itertools import groupby, product
+
+from ...graph.nodes import Conv, Resize, Window
+from ..reals import REALS, Real
+from ..stage import Reach, ceil_div
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Step q reads from q * stride - pad_before, and writes from q * scale + first_phase - crop."""
+
+    taps: int  # 0 for phases that no tap reaches
+    stride: int = 1
+    dilation: int = 1
+    pad_before: int | str = 0  # "same" or "same_lower" where the call decides
+    most_pad_after: int = 0
+    first_tap: int = 0  # tap t of phase p is the user's first_tap + t * tap_step + p
+    tap_step: int = 1
+    scale: int = 1
+    first_phase: int = 0
+    phases: int = 1
+    crop: int = 0
+    steps: int | None = field(default=None, compare=False)  # where the spec fixes the size
+
+    @property
+    def extent(self) -> int:
+        return max(self.dilation * (self.taps - 1) + 1, 0)
+
+    @property
+    def pad_range(self) -> tuple[int, int]:
+        if isinstance(self.pad_before, int):
+            return self.pad_before, self.pad_before
+        odd_before = self.pad_before == "same_lower"
+        totals = max(self.extent - self.stride, 0), self.extent - 1
+        return (totals[0] + odd_before) // 2, (totals[1] + odd_before) // 2
+
+    @property
+    def is_point(self) -> bool:
+        """One tap, which never lies outside the image."""
+        return self.taps == 1 and self.pad_range == (0, 0) and self.most_pad_after <= 0
+
+    @property
+    def windows_touch_image(self) -> bool:
+        return max(self.pad_range[1], self.most_pad_after) < self.extent
+
+    def reach(self, border: str) -> Reach:
+        least, most = self.pad_range
+        first, last = -most, self.extent - 1 - least
+        if border != "constant":  # the bottom padding repeats rows this far back
+            first = min(first, self.extent - 1 - most - 2 * self.most_pad_after)
+        return Reach(self.stride, first, last, border)
+
+
+@dataclass(frozen=True)
+class Correlation:
+    real: Real
+    rows: Axis
+    columns: Axis
+    groups: int
+    group_channels: int
+    group_filters: int  # phases included
+    border: str
+    # Distances in the user's weights between input channels, and between rows of taps.
+    channel_weights: int
+    row_weights: int
+
+    @property
+    def axes(self) -> tuple[Axis, Axis]:
+        return self.rows, self.columns
+
+    @property
+    def channels(self) -> int:
+        return self.groups * self.group_channels
+
+    @property
+    def filters(self) -> int:
+        return self.groups * self.group_filters
+
+    @property
+    def taps(self) -> int:
+        return self.rows.taps * self.columns.taps
+
+    @property
+    def terms(self) -> int:
+        """Products in each sum."""
+        return self.taps * self.group_channels
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Pixel for pixel, so that rows can be joined into one."""
+        return all(a.is_point and a.stride == 1 and a.scale == 1 for a in self.axes)
+
+
+def correlations(node: Conv) -> list[Correlation]:
+    source, output = node.sources[0], node.output
+    sizes = (output.height, output.width)
+    if node.transposed:
+        rows, columns = map(_phase_axes, node.windows, node.resize, sizes)
+    else:
+        rows, columns = ([_axis(w, size)] for w, size in zip(node.windows, sizes, strict=True))
+    group_outputs = output.channels // node.groups
+    area = node.windows[0].kernel * node.windows[1].kernel
+    return [
+        Correlation(
+            real=REALS[source.dtype],
+            rows=down,
+            columns=across,
+            groups=node.groups,
+            group_channels=source.channels // node.groups,
+            group_filters=group_outputs * down.phases * across.phases,
+            border=node.border,
+            channel_weights=area * group_outputs if node.transposed else area,
+            row_weights=node.windows[1].kernel,
+        )
+        for down, across in product(rows, columns)
+    ]
+
+
+def _axis(window: Window, size: int | None) -> Axis:
+    padding = window.padding
+    before, after = (padding, window.extent // 2) if isinstance(padding, str) else padding
+    return Axis(window.kernel, window.stride, window.dilation, before, after, steps=size)
+
+
+def _phase_axes(window: Window, resize: Resize, size: int | None) -> list[Axis]:
+    assert not isinstance(window.padding, str)
+    scale, crop = window.stride, window.padding[0]
+    # Input i and tap k meet at uncropped output i * scale + k * dilation.
+    taps_of: list[list[int]] = [[] for _ in range(scale)]
+    for tap in reversed(range(window.kernel)):
+        taps_of[tap * window.dilation % scale].append(tap)
+
+    def likeness(phase: int) -> tuple[int, ...]:
+        taps = taps_of[phase]
+        return (taps[0] - phase, *(t * window.dilation // scale for t in taps)) if taps else ()
+
+    axes = []
+    for _, alike in groupby(range(scale), likeness):
+        phases = list(alike)
+        taps = taps_of[phases[0]]
+        back = [tap * window.dilation // scale for tap in taps] or [0]
+        steps_past_input = ceil_div(resize.offset + crop - phases[0], scale)
+        axes.append(
+            Axis(
+                taps=len(taps),
+                dilation=back[0] - back[1] if len(taps) > 1 else 1,
+                pad_before=back[0],
+                most_pad_after=steps_past_input - back[-1],
+                first_tap=taps[0] if taps else 0,
+                tap_step=taps[1] - taps[0] if len(taps) > 1 else 1,
+                scale=scale,
+                first_phase=phases[0],
+                phases=len(phases),
+                crop=crop,
+                steps=None if size is None else _steps(size, crop, phases, scale),
+            )
+        )
+    return axes
+
+
+def _steps(size: int, crop: int, phases: list[int], scale: int) -> int:
+    return max(ceil_div(size + crop - phases[0], scale) - ceil_div(crop - phases[-1], scale), 1)

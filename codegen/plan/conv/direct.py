@@ -1,0 +1,245 @@
+"""The direct and im2col algorithms: gather a block's patch, then run register tiles over it.
+
+Lanes go over filters where there are enough of them, and over pixels otherwise.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...targets import CACHE_LINE
+from ..stage import ceil_div, round_up
+from .core import ConvCore
+from .layer import Layer
+from .microkernel import (
+    Loop,
+    Microkernel,
+    fetch_cycles,
+    microkernel,
+    overlapped,
+    plan_packing,
+    register_tiles,
+    term_cycles,
+)
+from .patch import Patch, by_phase, by_tap, dense, plan_patch, smallest
+from .store import filters_kept_together, plan_store
+
+_TILE_CALL_CYCLES = 25
+_BLOCK_CYCLES = 150
+_MOST_BLOCK_PIXELS = 2048
+_CACHE_WAY_BYTES = 4096  # addresses this far apart compete for one set of L1
+_CACHE_WAYS = 8
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    columns: int
+    filters: int
+    pixel_lanes: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Direct(ConvCore):
+    template = "conv/direct.c.j2"
+
+    tile: Tile
+    microkernel: Microkernel
+    patch: Patch
+    block: tuple[int, int]  # the most rows and columns
+    unit_blocks: int  # blocks of filters that are never split among threads or parts
+    part_units: int  # the most units that one patch serves
+    im2col: bool
+    reads_in_place: bool
+    joins_rows: bool
+
+    @property
+    def algorithm(self) -> str:
+        return "im2col" if self.im2col else "direct"
+
+    @property
+    def method(self) -> str:
+        return f"{self.algorithm}, lanes over {'pixels' if self.tile.pixel_lanes else 'filters'}"
+
+    @property
+    def units(self) -> int:
+        return ceil_div(self.packing.blocks, self.unit_blocks)
+
+    @property
+    def unit_filters(self) -> int:
+        if self.conv.groups > 1:
+            return self.conv.filters // self.units
+        return self.unit_blocks * self.tile.filters
+
+    @property
+    def joined_pixel_bytes(self) -> tuple[int, ...]:
+        """Of the sources and the output, if their rows are to be joined."""
+        source = self.patch.source_step * self.conv.real.bytes
+        return (source, *self.store.pixel_bytes) if self.joins_rows else ()
+
+    @property
+    def col_buffer_bytes(self) -> int:
+        """Caffe's col_buffer, for one block and one group."""
+        size = math.prod(self.block) * self.conv.terms * self.conv.real.bytes
+        return round_up(size, CACHE_LINE) if self.im2col else 0
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.patch.bytes + self.col_buffer_bytes + self.store.scratch_bytes
+
+    @property
+    def row_multiple(self) -> int:
+        return self.tile.rows * self.conv.rows.scale
+
+    def tiling(self) -> dict[str, object]:
+        tile = self.tile
+        return {
+            "tile": f"{tile.rows} x {tile.columns} pixels x {tile.filters} filters",
+            "block": f"{self.block[0]} x {self.block[1]} pixels",
+        }
+
+
+def over_filters(layer: Layer, im2col: bool = False) -> Direct:
+    conv = layer.conv
+    tiles = (
+        Tile(1, pixels, vectors * layer.lanes, pixel_lanes=False)
+        for vectors, pixels in register_tiles(layer.target, most_held=5)
+        if vectors <= ceil_div(conv.group_filters, layer.lanes)
+    )
+    return _plan(layer, min(tiles, key=lambda tile: _tile_cycles(layer, tile)), im2col)
+
+
+def over_pixels(layer: Layer) -> Direct:
+    return _plan(layer, min(_pixel_tiles(layer), key=lambda tile: _tile_cycles(layer, tile)), False)
+
+
+def _pixel_tiles(layer: Layer) -> Iterator[Tile]:
+    for held, streamed in register_tiles(layer.target, most_held=5):
+        for filters, vectors in ((held, streamed), (streamed, held)):
+            if filters <= layer.conv.group_filters:
+                for rows in (rows for rows in (1, 2, 3, 4, 6, 7) if vectors % rows == 0):
+                    yield Tile(rows, vectors // rows * layer.lanes, filters, pixel_lanes=True)
+
+
+def _tile_cycles(layer: Layer, tile: Tile) -> float:
+    """For each pixel, all filters."""
+    conv, pixels = layer.conv, tile.rows * tile.columns
+    if tile.pixel_lanes:
+        # All columns of taps but the first straddle cache lines, at two accesses a load.
+        straddling = layer.target.vector_bytes / CACHE_LINE * (1 - 1 / max(conv.columns.taps, 1))
+        term = term_cycles(tile.filters, pixels // layer.lanes, 1 + straddling)
+    else:
+        term = term_cycles(pixels, tile.filters // layer.lanes)
+        pixel_bytes = conv.channels * conv.columns.stride * conv.real.bytes
+        sets = _CACHE_WAY_BYTES // math.gcd(pixel_bytes, _CACHE_WAY_BYTES)
+        term *= 1.5 if pixels > sets * _CACHE_WAYS else 1
+    stores = pixels * tile.filters / layer.lanes
+    blocks = conv.groups * ceil_div(conv.group_filters, tile.filters)
+    each = conv.terms * term + stores + _TILE_CALL_CYCLES
+    return blocks * each / pixels * layer.padded_share(tile.rows, tile.columns)
+
+
+def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
+    conv, planar = layer.conv, tile.pixel_lanes
+    group_blocks = ceil_div(conv.group_filters, tile.filters)
+    together = filters_kept_together(layer, planar)
+    if conv.groups > 1:
+        unit_groups = math.lcm(conv.group_filters, together) // conv.group_filters
+        unit_blocks, units = unit_groups * group_blocks, conv.groups // unit_groups
+    else:
+        unit_blocks = min(math.lcm(tile.filters, together) // tile.filters, group_blocks)
+        units = ceil_div(group_blocks, unit_blocks)
+
+    # Planes of different groups have nothing in common, so they are taken a few at a time.
+    by_groups = conv.groups > 1 and planar and layer.planar_source
+    unit_channels = conv.channels // units if by_groups else conv.channels
+    block = _block(layer, tile, unit_channels, conv.terms if im2col else 0)
+    rows = smallest(block[0], dense(conv.rows), by_tap(conv.rows))
+    point = conv.rows.is_point and conv.columns.is_point
+    in_place = point and not planar and not im2col and not layer.planar_source
+    if planar:
+        columns = smallest(block[1], by_phase(conv.columns), by_tap(conv.columns))
+    elif in_place or (layer.planar_source and conv.columns.stride > 1):
+        columns = dense(conv.columns)
+    else:
+        columns = smallest(block[1], dense(conv.columns), by_tap(conv.columns))
+    part_units = units
+    if by_groups:
+        unit_bytes = plan_patch(layer, (rows, columns), block, unit_channels, planar).bytes
+        part_units = min(max(layer.target.l1_bytes // 2 // max(unit_bytes, 1), 1), units)
+    part_channels = unit_channels * part_units if by_groups else conv.channels
+    part_filters = conv.filters // units * part_units if by_groups else conv.filters
+
+    patch = plan_patch(layer, (rows, columns), block, part_channels, planar)
+    store = plan_store(layer, planar, block, part_filters)
+    packing = plan_packing(conv, tile.filters, store.parameters, channels_first=planar)
+
+    height, width = (min(size or most, most) for size, most in zip(layer.size, block, strict=True))
+    gather = 0 if in_place else patch.cycles(height, width)
+    weights_bytes = packing.elements * conv.real.bytes
+    fetch = fetch_cycles(weights_bytes, weights_bytes, layer.target) / (height * width)
+    cycles = (
+        overlapped(_tile_cycles(layer, tile), fetch)
+        + (gather + _BLOCK_CYCLES * units / part_units) / (height * width)
+        + (store.vector_cycles - 1) * packing.slots / layer.lanes
+        + store.staging_cycles(conv.filters, width)
+        + (1.5 * conv.taps * conv.channels if im2col else 0)
+    )
+    return Direct(
+        conv=conv,
+        lanes=layer.lanes,
+        packing=packing,
+        store=store,
+        cycles=cycles,
+        tile=tile,
+        microkernel=_microkernel(layer, tile, patch, im2col),
+        patch=patch,
+        block=block,
+        unit_blocks=unit_blocks,
+        part_units=part_units,
+        im2col=im2col,
+        reads_in_place=in_place,
+        joins_rows=layer.joins_rows,
+    )
+
+
+def _block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int, int]:
+    """Its patch takes a part of L2; a larger one if weights must come from beyond for each block."""
+    conv, target = layer.conv, layer.target
+    weights_bytes = conv.terms * conv.filters * conv.real.bytes
+    budget = target.l2_bytes // (3 if weights_bytes > target.l2_bytes // 2 else 8)
+    if channels < conv.channels:
+        budget = target.l1_bytes * 3 // 4
+    read = channels * min(conv.rows.stride * conv.columns.stride, max(conv.taps, 1)) + col_terms
+    written = channels * conv.filters // conv.channels
+    pixels = min(budget // (max(read, written // 2) * conv.real.bytes), _MOST_BLOCK_PIXELS)
+    # Tall enough that the rows above and below are a small part of the patch.
+    least_rows = 4 * max(conv.rows.extent - conv.rows.stride, 0) // conv.rows.stride
+    height, width = layer.size
+    least_rows = max(min(least_rows, math.isqrt(pixels // 2), height or pixels), 1)
+    across = max(pixels // least_rows // tile.columns, 1)
+    if width:
+        tiles = ceil_div(width, tile.columns)
+        across = ceil_div(tiles, ceil_div(tiles, across + across // 4))
+    down = max(round(pixels / (across * tile.columns * tile.rows)), 1)
+    if height:
+        down = min(down, ceil_div(height, tile.rows))
+    return down * tile.rows, across * tile.columns
+
+
+def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microkernel:
+    conv, lanes = layer.conv, layer.lanes
+    if im2col:
+        pixels = tuple(pixel * conv.terms for pixel in range(tile.columns))
+        return microkernel(pixels, tile.filters, lanes, [Loop("k", range(conv.terms))], False)
+    step = max(patch.channel_step, 1)
+    channel = Loop("c", range(0, conv.group_channels * step, step))
+    taps = [Loop("ky", patch.row_offsets), Loop("kx", patch.column_offsets)]
+    pixels = tuple(
+        row * patch.rows.advance * patch.row_step
+        + column * patch.columns.advance * patch.column_step
+        for row in range(tile.rows)
+        for column in range(0, tile.columns, lanes if tile.pixel_lanes else 1)
+    )
+    loops = [channel, *taps] if tile.pixel_lanes else [*taps, channel]
+    return microkernel(pixels, tile.filters, lanes, loops, tile.pixel_lanes)

@@ -1,0 +1,50 @@
+"""What every core is planned from: one correlation, its store's work and its surroundings."""
+
+from dataclasses import dataclass
+
+from ...targets import Target
+from ..epilogue import Step
+from .correlation import Correlation
+from .filter_order import Digit
+
+_TYPICAL_SIZE = 360  # stands in for a named extent in estimates
+
+
+@dataclass(frozen=True)
+class Layer:
+    target: Target
+    conv: Correlation
+    steps: tuple[int | None, int | None]  # down and across, where the spec fixes them
+    front: tuple[Step, ...]  # as in Fusion
+    back: tuple[Step, ...]
+    digits: tuple[Digit, ...]
+    planar_source: bool
+    planar_output: bool
+    output_channels: int
+    output_dtype: str
+    images: int
+    joins_rows: bool  # a pointwise layer between the caller's tensors runs as one long row
+
+    @property
+    def lanes(self) -> int:
+        return self.target.lanes(self.conv.real.bytes)
+
+    @property
+    def size(self) -> tuple[int | None, int | None]:
+        """The steps as the core sees them."""
+        height, width = self.steps
+        if self.joins_rows:
+            return 1, height * width if height and width else None
+        return height, width
+
+    @property
+    def pixels(self) -> int:
+        height, width = (steps or _TYPICAL_SIZE for steps in self.steps)
+        return self.images * height * width
+
+    def padded_share(self, tile_rows: int, tile_columns: int) -> float:
+        """Pixels that whole tiles compute, for each that is wanted."""
+        share = 1.0
+        for size, tile in zip(self.size, (tile_rows, tile_columns), strict=True):
+            share *= 1 + (-size % tile / size if size else (tile - 1) / 2 / _TYPICAL_SIZE)
+        return share

@@ -1,0 +1,172 @@
+"""The register tile that every core but the depthwise one runs on, and its packed weights.
+
+A tile multiplies some scalars by some vectors, term after term. One side is the input and the
+other the weights, which are packed in the order that they are used.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...targets import CACHE_LINE, Target
+from ..stage import ceil_div, round_up
+from .correlation import Correlation
+
+# Rounding errors of like terms add up. A longer sum is made in parts, which keeps the error bound.
+LONGEST_SUM = 640
+_FMA_LATENCY = 4
+
+
+@dataclass(frozen=True)
+class Loop:
+    name: str
+    offsets: tuple[int, ...] | range  # of the input, at each turn
+
+    @property
+    def count(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def step(self) -> int | None:
+        """None where the offsets are not evenly spaced from 0, and need a table."""
+        if isinstance(self.offsets, range):
+            return self.offsets.step
+        step = self.offsets[1] if self.count > 1 else 0
+        return step if all(at == turn * step for turn, at in enumerate(self.offsets)) else None
+
+
+@dataclass(frozen=True)
+class Microkernel:
+    input_is_vectors: bool
+    scalars: tuple[int, ...]  # offsets from the input or the weights
+    vectors: tuple[int, ...]
+    loops: tuple[Loop, ...]  # outermost first
+    weights_per_term: int
+    longest_sum: int = LONGEST_SUM
+
+    @property
+    def terms(self) -> int:
+        return math.prod(loop.count for loop in self.loops)
+
+    @property
+    def accumulators(self) -> int:
+        return len(self.scalars) * len(self.vectors)
+
+    @property
+    def holds_vectors(self) -> bool:
+        """The smaller side stays in registers while the other streams past."""
+        return len(self.vectors) <= len(self.scalars)
+
+    @property
+    def parts(self) -> tuple[int, int] | None:
+        """For a long sum: a loop, and after how many of its turns a part ends."""
+        if self.terms <= self.longest_sum:
+            return None
+        level, body = 0, self.terms // self.loops[0].count
+        while body > self.longest_sum:
+            level += 1
+            body //= self.loops[level].count
+        return level, self.longest_sum // body
+
+
+def microkernel(
+    input_offsets: tuple[int, ...], filters: int, lanes: int, loops: list[Loop], pixel_lanes: bool
+) -> Microkernel:
+    """Joins loops that walk the input as one, and drops those of a single turn."""
+    joined: list[Loop] = []
+    for loop in loops:
+        if loop.count == 1 and loop.offsets[0] == 0:
+            continue
+        if joined and loop.step and loop.count and joined[-1].step == loop.step * loop.count:
+            outer = joined.pop()
+            loop = Loop(loop.name, range(0, outer.count * loop.count * loop.step, loop.step))
+        joined.append(loop)
+    if pixel_lanes:
+        return Microkernel(True, tuple(range(filters)), input_offsets, tuple(joined), filters)
+    return Microkernel(False, input_offsets, tuple(range(0, filters, lanes)), tuple(joined), filters)
+
+
+def register_tiles(target: Target, most_held: int) -> Iterator[tuple[int, int]]:
+    """Every (held, streamed) count that fits: accumulators, the held side, and one streaming."""
+    for held in range(1, most_held + 1):
+        for streamed in range((target.registers - 1 - held) // held, 0, -1):
+            yield held, streamed
+
+
+def term_cycles(scalars: int, vectors: int, vector_loads: float = 1) -> float:
+    """Two FMAs and two loads a cycle. Loads near their limit delay the FMAs."""
+    products, loads = scalars * vectors / 2, (scalars + vectors * vector_loads) / 2
+    return max(products, loads, _FMA_LATENCY) + 0.1 * min(products, loads) ** 2 / products + 0.1
+
+
+def fetch_cycles(size: float, resident: float, target: Target) -> float:
+    """To stream `size` bytes of data that takes up `resident` bytes in all."""
+    if resident <= target.l2_bytes * 0.6:
+        return size / 48
+    return size / (22 if resident <= target.l3_bytes else 9)
+
+
+def overlapped(first: float, second: float) -> float:
+    """Arithmetic and memory traffic hide most of each other."""
+    return max(first, second) + 0.2 * min(first, second)
+
+
+@dataclass(frozen=True)
+class Packing:
+    """[parameter][slot], then [block][term][filter of the block]. A group has whole blocks."""
+
+    groups: int
+    group_filters: int
+    block_filters: int
+    first_weight: int
+    term_loops: tuple[tuple[int, int], ...]  # count, and step in the user's weights
+    parameters: int
+    element_bytes: int
+
+    @property
+    def group_blocks(self) -> int:
+        return ceil_div(self.group_filters, self.block_filters)
+
+    @property
+    def blocks(self) -> int:
+        return self.groups * self.group_blocks
+
+    @property
+    def slots(self) -> int:
+        return self.blocks * self.block_filters
+
+    @property
+    def has_partial_blocks(self) -> bool:
+        return self.group_filters % self.block_filters != 0
+
+    @property
+    def block_weights(self) -> int:
+        return self.block_filters * math.prod(count for count, _ in self.term_loops)
+
+    @property
+    def weights_start(self) -> int:
+        return self._whole_lines(self.parameters * self.slots)
+
+    @property
+    def elements(self) -> int:
+        return self._whole_lines(self.weights_start + self.blocks * self.block_weights)
+
+    def _whole_lines(self, elements: int) -> int:
+        return round_up(elements, CACHE_LINE // self.element_bytes)
+
+
+def plan_packing(
+    conv: Correlation, block_filters: int, parameters: int, channels_first: bool
+) -> Packing:
+    rows, columns = conv.axes
+    channel = (conv.group_channels, conv.channel_weights)
+    taps = (rows.taps, rows.tap_step * conv.row_weights), (columns.taps, columns.tap_step)
+    return Packing(
+        groups=conv.groups,
+        group_filters=conv.group_filters,
+        block_filters=block_filters,
+        first_weight=rows.first_tap * conv.row_weights + columns.first_tap,
+        term_loops=(channel, *taps) if channels_first else (*taps, channel),
+        parameters=parameters,
+        element_bytes=conv.real.bytes,
+    )

@@ -1,0 +1,23 @@
+"""Picks the routine of templates/conv/moves.h.j2 that swaps rows and columns."""
+
+from typing import Literal
+
+Transposer = Literal["weave", "unweave", "transpose"]
+
+_MOST_WOVEN = 8  # n strands take n(n - 1) shuffles; past this, whole squares take fewer
+
+
+def transposer(lanes: int, *, from_stride: int = 0, dense_rows: int = 0) -> Transposer:
+    """`from_stride` and `dense_rows` are given where they are constants."""
+    most = min(_MOST_WOVEN, max(lanes // 2, 3))
+    if 0 < from_stride <= most:
+        return "unweave"
+    return "weave" if 0 < dense_rows <= most else "transpose"
+
+
+def transposer_cycles(routine: Transposer, lanes: int, strands: int, pixels: float) -> float:
+    """For `strands` channels of `pixels` pixels."""
+    vectors = -(-pixels // lanes)
+    if routine == "transpose":
+        return vectors * -(-strands // lanes) * lanes * 3.2 + 15
+    return vectors * strands * (1 + strands / 2) + 5

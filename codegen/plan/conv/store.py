@@ -1,0 +1,188 @@
+"""How a core's sums reach the output.
+
+Where the output has the core's own layout and type, vectors go straight there. Otherwise a block
+is staged in scratch memory, rearranged into the lines that the output holds, and finished there.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...targets import CACHE_LINE
+from ..epilogue import Finish, Step, step_cycles
+from ..stage import round_up
+from .filter_order import Index, index_of, split_run
+from .layer import Layer
+from .moves import Transposer, transposer, transposer_cycles
+
+
+@dataclass(frozen=True)
+class Staging:
+    """Indexed [row], then [filter][column] if the core is planar, else [column][filter]."""
+
+    rows: int
+    columns: int
+    filters: int
+    planar: bool
+    run: int  # filters that lie side by side in a line of the output
+    pixel_elements: int  # of the output
+    step_elements: int  # of the output, from one column of the block to the next
+    line_row: Index
+    line_column: Index
+    line_channel: Index
+    finish: Finish
+
+    @property
+    def plane_elements(self) -> int:
+        return round_up(self.columns, self.finish.lanes)
+
+    @property
+    def row_elements(self) -> int:
+        return self.plane_elements * self.filters
+
+    @property
+    def whole_rows(self) -> bool:
+        return self.run == self.step_elements
+
+    @property
+    def routine(self) -> str:
+        """How the block becomes lines."""
+        if self.planar:
+            return "in_place" if self.run == 1 else "planes_to_runs"
+        if self.run == self.filters or not self.whole_rows:
+            return "in_place"
+        return "pixels_to_planes" if self.run == 1 else "pixels_to_runs"
+
+    @property
+    def transposer(self) -> Transposer:
+        if self.planar:
+            return transposer(self.finish.lanes, dense_rows=self.run)
+        return transposer(self.finish.lanes, from_stride=self.filters)
+
+    @property
+    def lines_at_once(self) -> int:
+        return min(self.finish.lanes, self.filters) if self.routine == "pixels_to_planes" else 1
+
+    @property
+    def bytes(self) -> int:
+        lines = self.lines_at_once * self.run * self.plane_elements
+        return round_up((self.rows * self.row_elements + lines) * self.finish.real.bytes, CACHE_LINE)
+
+    def cycles(self, filters: int, columns: int) -> float:
+        """For one row of a block."""
+        lanes, lines = self.finish.lanes, filters // self.run
+        arrange = {
+            "in_place": 0,
+            "planes_to_runs": lines * transposer_cycles(self.transposer, lanes, self.run, columns),
+            "pixels_to_planes": transposer_cycles(self.transposer, lanes, filters, columns),
+            "pixels_to_runs": lines * columns * 1.5 * -(-self.run // lanes),
+        }[self.routine]
+        per_vector = 1.5 + step_cycles(self.finish.steps)
+        if self.whole_rows:
+            return arrange + lines * (6 + per_vector * -(-columns * self.run // lanes))
+        return arrange + lines * (6 + per_vector * columns * -(-self.run // lanes))
+
+
+@dataclass(frozen=True)
+class Store:
+    planar: bool  # whether the core's lanes are pixels
+    steps: tuple[Step, ...]  # done in registers
+    filter_weight: Index
+    filter_parameter: Index
+    pixel_elements: int  # where the core stores, from one pixel to the next
+    row_spacing: int  # steps from one row of a block to the next
+    planes: int  # of the output
+    pixel_bytes: tuple[int, ...]  # in a row of each tensor that is read beside the output, then its own
+    staging: Staging | None = None
+
+    @property
+    def parameters(self) -> int:
+        return sum(step.parameter is not None for step in self.steps)
+
+    @property
+    def operands(self) -> int:
+        return sum(step.operand is not None for step in self.steps)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.staging.bytes if self.staging else 0
+
+    @property
+    def vector_cycles(self) -> float:
+        return 0.6 + step_cycles(self.steps)
+
+    def staging_cycles(self, filters: int, columns: int) -> float:
+        """For each pixel, in blocks this wide."""
+        return self.staging.cycles(filters, columns) / columns if self.staging else 0
+
+
+def _pixel_elements(layer: Layer) -> int:
+    return 1 if layer.planar_output else layer.output_channels
+
+
+def is_direct(layer: Layer, planar: bool) -> bool:
+    conv = layer.conv
+    same_layout = planar == layer.planar_output or layer.output_channels == 1
+    unshuffled = conv.rows.scale == conv.columns.scale == 1
+    return same_layout and unshuffled and layer.output_dtype == conv.real.dtype
+
+
+def filters_kept_together(layer: Layer, planar: bool) -> int:
+    """Filters can be shared out only in multiples of this."""
+    return 1 if is_direct(layer, planar) else split_run(layer.digits, _pixel_elements(layer))[1]
+
+
+def plan_store(
+    layer: Layer, planar: bool, block: tuple[int, int], filters: int, row_spacing: int = 1
+) -> Store:
+    """For blocks of at most this many rows, columns and filters."""
+    front, back = layer.front, layer.back
+    real = layer.conv.real
+    operand_dtypes = tuple(real.dtype for step in back if step.operand is not None)
+    store = Store(
+        planar=planar,
+        steps=front,
+        filter_weight=index_of(layer.digits, lambda digit: digit.weight),
+        filter_parameter=index_of(layer.digits, lambda digit: digit.parameter),
+        pixel_elements=_pixel_elements(layer),
+        row_spacing=row_spacing,
+        planes=layer.output_channels // _pixel_elements(layer),
+        pixel_bytes=tuple(
+            _pixel_elements(layer) * np.dtype(dtype).itemsize
+            for dtype in (*operand_dtypes, layer.output_dtype)
+        ),
+    )
+    if is_direct(layer, planar):
+        later = (
+            step
+            if step.parameter is None
+            else replace(step, parameter=step.parameter + store.parameters)
+            for step in back
+        )
+        return replace(store, steps=(*front, *later))
+
+    lines, run = split_run(layer.digits, _pixel_elements(layer))
+    staging = Staging(
+        rows=block[0],
+        columns=block[1],
+        filters=filters,
+        planar=planar,
+        run=run,
+        pixel_elements=_pixel_elements(layer),
+        step_elements=_pixel_elements(layer) * layer.conv.columns.scale,
+        line_row=index_of(lines, lambda digit: digit.row),
+        line_column=index_of(lines, lambda digit: digit.column),
+        line_channel=index_of(lines, lambda digit: digit.channel),
+        finish=Finish(
+            real=real,
+            source_dtype=real.dtype,
+            output_dtype=layer.output_dtype,
+            steps=back,
+            operand_dtypes=operand_dtypes,
+            first_operand=1,
+            channels=layer.output_channels,
+            planar=layer.planar_output,
+            lanes=layer.lanes,
+        ),
+    )
+    return replace(store, pixel_elements=1 if planar else filters, staging=staging)

@@ -1,0 +1,112 @@
+"""Winograd's transforms F(outputs, taps) along one axis, derived from interpolation points.
+
+With the finite points p and one at infinity, outputs = A^T [(G taps) * (B^T inputs)], where
+A^T[i][p] = p^i, G[p][k] = p^k / product of (p - q), and B^T[p] holds the coefficients of the
+product of (x - q), both products over the other points q. Points come in pairs p and -p, whose
+rows share their even and odd halves.
+"""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+
+LARGEST_TILE = 8  # inputs along an axis; past this, float32 loses too many bits
+
+# The positive points, by how many pairs there are. Powers near 1 keep the error low, and binary
+# fractions keep A and B exact.
+_PAIRS = ((), (Fraction(1),), (Fraction(5, 8), Fraction(3, 2)), (Fraction(1, 2), Fraction(1), Fraction(2)))
+
+
+@dataclass(frozen=True)
+class Sum:
+    """name = the sum of factor * variable. A factor of 1 comes first, if there is one."""
+
+    name: str
+    terms: tuple[tuple[float, str], ...]
+
+
+@dataclass(frozen=True)
+class Transform:
+    outputs: int
+    taps: int
+    weights: tuple[tuple[float, ...], ...]  # G
+    input_sums: tuple[Sum, ...]  # from in[i] to out[i]
+    output_sums: tuple[Sum, ...]
+
+    @property
+    def inputs(self) -> int:
+        return self.outputs + self.taps - 1
+
+    @property
+    def probes(self) -> range:
+        """The fewest inputs such that each output's window holds one."""
+        return range(self.taps - 1, self.inputs, self.taps)
+
+
+def operations(sums: tuple[Sum, ...]) -> int:
+    return sum(len(each.terms) - (each.terms[0][0] == 1) for each in sums)
+
+
+@cache
+def transform(outputs: int, taps: int) -> Transform:
+    finite = outputs + taps - 2
+    pairs = _PAIRS[finite // 2]
+    points = [sign * point for point in pairs for sign in (1, -1)] + [Fraction(0)] * (finite % 2)
+    weights = [
+        [p**k / math.prod(p - q for q in points if q != p) for k in range(taps)] for p in points
+    ]
+    weights.append([Fraction(k == taps - 1) for k in range(taps)])
+    return Transform(
+        outputs,
+        taps,
+        tuple(tuple(map(float, row)) for row in weights),
+        _input_sums(points, pairs),
+        _output_sums(points, pairs, outputs),
+    )
+
+
+def _sum(name: str, terms: list[tuple[Fraction, str]]) -> Sum:
+    ordered = sorted((term for term in terms if term[0]), key=lambda term: term[0] != 1)
+    return Sum(name, tuple((float(factor), variable) for factor, variable in ordered))
+
+
+def _product(roots: list[Fraction], shift: int = 0) -> list[tuple[Fraction, str]]:
+    """The polynomial with these roots, times x^shift, as factors of the inputs."""
+    factors = [Fraction(1)]
+    for root in roots:
+        lower, higher = [*factors, Fraction(0)], [Fraction(0), *factors]
+        factors = [high - root * low for low, high in zip(lower, higher, strict=True)]
+    return [(factor, f"in[{power + shift}]") for power, factor in enumerate(factors)]
+
+
+def _input_sums(points: list[Fraction], pairs: tuple[Fraction, ...]) -> tuple[Sum, ...]:
+    sums = []
+    for n, point in enumerate(pairs):
+        others = [q for q in points if abs(q) != point]
+        sums += [
+            _sum(f"high{n}", _product(others, shift=1)),
+            _sum(f"low{n}", _product(others)),
+            _sum(f"out[{2 * n}]", [(Fraction(1), f"high{n}"), (point, f"low{n}")]),
+            _sum(f"out[{2 * n + 1}]", [(Fraction(1), f"high{n}"), (-point, f"low{n}")]),
+        ]
+    if len(points) % 2:
+        sums.append(_sum(f"out[{len(points) - 1}]", _product(points[:-1])))
+    return (*sums, _sum(f"out[{len(points)}]", _product(points)))
+
+
+def _output_sums(points: list[Fraction], pairs: tuple[Fraction, ...], outputs: int) -> tuple[Sum, ...]:
+    one = Fraction(1)
+    sums = [
+        _sum(f"{half}{n}", [(one, f"in[{2 * n}]"), (sign * one, f"in[{2 * n + 1}]")])
+        for n in range(len(pairs))
+        for half, sign in (("even", 1), ("odd", -1))[:outputs]
+    ]
+    for i in range(outputs):
+        terms = [(p**i, f"{'odd' if i % 2 else 'even'}{n}") for n, p in enumerate(pairs)]
+        if i == 0 and len(points) % 2:
+            terms.append((one, f"in[{len(points) - 1}]"))
+        if i == outputs - 1:
+            terms.append((one, f"in[{len(points)}]"))
+        sums.append(_sum(f"out[{i}]", terms))
+    return tuple(sums)
