@@ -23,7 +23,7 @@ def render(plan: Plan) -> dict[str, str]:
     ids: dict[Core, str] = {}
     ops: dict[Core, list[str]] = {}
     for stage in plan.stages:
-        ids.setdefault(stage.core, f"s{len(ids)}")
+        ids.setdefault(stage.core, f"cg_s{len(ids)}")
         ops.setdefault(stage.core, []).extend(stage.ops)
 
     def expand(template: str, **values: object) -> str:
