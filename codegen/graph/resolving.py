@@ -102,6 +102,8 @@ def _nodes(spec: Spec, source: Tensor, batch: Extent) -> list[Node]:
         try:
             node = _node(op, sources, origin)
             _check_size(node.output, batch, origin)
+            for weight in weights_of(node):
+                _check_elements(weight.name, weight.shape, origin)
         except SpecError as error:
             errors.append(error)
             if likely := _likely_output(op, sources[0]):
@@ -150,14 +152,17 @@ def _likely_output(op: models.Op, source: Tensor) -> Tensor | None:
 
 
 def _check_size(tensor: Tensor, batch: Extent, origin: Origin) -> None:
-    sizes = (batch, tensor.channels, tensor.height, tensor.width)
-    elements = math.prod(size for size in sizes if isinstance(size, int) and size)
-    if elements > limits.TENSOR_ELEMENTS:
-        message = f"{tensor.name} has {elements:,} elements, more than the limit of 2^40"
-        raise origin.error("", f"{message}; work in tiles or smaller batches")
+    _check_elements(tensor.name, (batch, tensor.channels, tensor.height, tensor.width), origin)
     if tensor.channels > limits.CHANNELS:
         message = f"{tensor.name} has {tensor.channels:,} channels"
         raise origin.error("", f"{message}, more than the limit of {limits.CHANNELS:,}")
+
+
+def _check_elements(name: str, sizes: Sequence[Extent], origin: Origin) -> None:
+    elements = math.prod(size for size in sizes if isinstance(size, int) and size)
+    if elements > limits.TENSOR_ELEMENTS:
+        message = f"{name} has {elements:,} elements, more than the limit of 2^40"
+        raise origin.error("", f"{message}; work in smaller pieces")
 
 
 def _used(nodes: list[Node]) -> tuple[Node, ...]:

@@ -100,6 +100,8 @@ def per_axis(side: Kind) -> Kind:
 
 def _real(value: Any) -> float:
     """A number, or a fraction such as 1/9."""
+    if type(value) is float:
+        return value
     terms = [_unquoted(term) for term in value.split("/")] if isinstance(value, str) else [value]
     if len(terms) > 2 or any(type(term) not in (int, float) for term in terms) or 0 in terms[1:]:
         raise ValueError(f"expected a number, not {shown(value)}")
@@ -116,7 +118,12 @@ def _finite(value: Any) -> float:
 
 
 def _numbers(value: Any) -> Any:
-    return [_numbers(item) for item in value] if isinstance(value, list) else _finite(value)
+    if not isinstance(value, list):
+        return _finite(value)
+    # Aliases are one object many times over, and are parsed once.
+    distinct = {id(item): item for item in value}
+    parsed = {key: _numbers(item) for key, item in distinct.items()}
+    return [parsed[id(item)] for item in value]
 
 
 _SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}

@@ -8,6 +8,7 @@ TENSOR_ELEMENTS = 2**40
 CHANNELS = 2**20
 FIELD_VALUE = 2**31 - 1  # a stride, a padding and the like
 NAME_LENGTH = 128
+MISTAKES = 100  # reported at once
 
 TOO_LARGE = (
     f"the spec is larger than the limit of {SPEC_BYTES >> 20} MiB, with aliases expanded; "

@@ -14,7 +14,7 @@ from ..errors import SpecError
 from . import fields, limits
 from .models import BACKEND, INPUT, OPS, Backend, Document, Input, Op, Part, Pva
 from .names import identifier
-from .origin import Origin, raise_all, suggestion
+from .origin import Origin, WrittenMapping, raise_all, suggestion
 from .reading import read_file, read_mapping
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -56,12 +56,16 @@ def load(source: Source, backend: str | None = None) -> Spec:
     else:
         path = Path(source)
         data, errors = read_file(path)
-    origin = Origin(path and str(path), (), data)
+    origin = Origin(str(path) if path else None, (), data)
     if not isinstance(data, dict):
         found = "is empty" if data is None else f"holds {fields.shown(data)}"
         raise origin.error("", f"the spec {found}; it needs the fields `input` and `ops`")
 
-    document = _validated(Document, data, origin, errors)
+    # People park the parts that they share, such as `defaults: &conv {...}`, at the top level.
+    parked = (
+        data.anchor_holders - {*Document.field_names()} if isinstance(data, WrittenMapping) else ()
+    )
+    document = _validated(Document, {k: data[k] for k in data if k not in parked}, origin, errors)
     ops = _ops(data["ops"], origin.at("ops"), errors) if isinstance(data.get("ops"), list) else ()
     try:
         override = BACKEND.parse(backend) if backend else None
@@ -87,6 +91,8 @@ def _ops(entries: list[Any], origin: Origin, errors: list[SpecError]) -> tuple[O
     names = [INPUT]
     ops = []
     for index, entry in enumerate(entries):
+        if len(errors) > limits.MISTAKES:
+            break
         place, name = origin.at(index), f"op{index}"
         if isinstance(entry, dict):
             name = name if entry.get("name") is None else str(entry["name"])
@@ -134,17 +140,16 @@ def _wiring_errors(name: str, sources: Any, earlier: list[str], at: Origin) -> I
         owner = "the input" if name == INPUT else f"ops[{earlier.index(name) - 1}]"
         yield at.error("name", f"'{name}' already names {owner}; choose another name")
     with suppress(ValueError):  # the op's model reports a malformed `from`
-        for source in fields.op_names(sources):
-            if source not in earlier:
-                remedy = suggestion(source, earlier[-100:])
-                yield at.error("from", f"no op before this one is named '{source}'; {remedy}")
+        for source in sorted(set(fields.op_names(sources)).difference(earlier))[: limits.MISTAKES]:
+            remedy = suggestion(source, earlier)
+            yield at.error("from", f"no op before this one is named '{source}'; {remedy}")
 
 
 def _validated(model: type[P], data: Any, origin: Origin, errors: list[SpecError]) -> P | None:
     try:
         return model.model_validate(data)
     except ValidationError as failure:
-        for details in failure.errors(include_url=False)[:100]:
+        for details in failure.errors(include_url=False)[: limits.MISTAKES + 1]:
             errors.append(origin.at(*details["loc"]).error("", _message(model, details)))
         return None
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import SpecError
+from . import limits
 
 
 class WrittenMapping(dict[str, Any]):
@@ -14,6 +15,7 @@ class WrittenMapping(dict[str, Any]):
     def __init__(self, line: int = 1) -> None:
         self.line = line
         self.key_lines: dict[str, int] = {}
+        self.anchor_holders: set[str] = set()  # keys whose values define anchors
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,9 @@ class Origin:
 
 def raise_all(errors: Iterable[SpecError]) -> None:
     """Raises one error with a line for each of `errors`, if there are any."""
-    if lines := dict.fromkeys(map(str, errors)):
-        raise SpecError("\n".join(lines))
+    if lines := list(dict.fromkeys(map(str, errors))):
+        more = ["and more"] if len(lines) > limits.MISTAKES else []
+        raise SpecError("\n".join(lines[: limits.MISTAKES] + more))
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:

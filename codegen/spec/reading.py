@@ -17,7 +17,8 @@ from ..errors import SpecError
 from . import limits
 from .origin import WrittenMapping
 
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_BLANKS = ("", "~", "null")
+_WORDS = dict.fromkeys((*_BLANKS, "none")) | {"true": True, "false": False}
 _NUMBER = re.compile(
     r"[-+]?(?:(?P<decimal>\d{1,100})|(?P<hexadecimal>0x[\da-f]{1,100})|(?P<special>\.inf|\.nan)"
     r"|(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)",
@@ -106,7 +107,7 @@ class _Reader:
         self.mistakes: list[SpecError] = []
 
     def document(self) -> Any:
-        documents = []
+        documents: list[Any] = []
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
                 if documents and getattr(event, "value", None) != "":
@@ -115,7 +116,7 @@ class _Reader:
         return documents[0] if documents else None
 
     def error(self, event: Any, message: str) -> SpecError:
-        return SpecError(f"{self.path}:{event.start_mark.line + 1}: {message}")
+        return SpecError(f"{self.path}:{_line(event)}: {message}")
 
     def grow(self, event: Any, size: int) -> None:
         self.size += size
@@ -138,7 +139,7 @@ class _Reader:
             self.grow(event, len(event.value) + 1)
             is_text = event.tag.endswith("str") if event.tag else bool(event.style)
             value = event.value if is_text else scalar(event.value)
-            if field in _TEXT_FIELDS and value is not None:
+            if field in _TEXT_FIELDS and event.value.lower() not in _BLANKS:
                 value = event.value
         else:
             self.grow(event, 1)
@@ -157,21 +158,24 @@ class _Reader:
         return items
 
     def mapping(self, start: Any, depth: int) -> WrittenMapping:
-        mapping = WrittenMapping(start.start_mark.line + 1)
+        mapping = WrittenMapping(_line(start))
         merged: list[Any] = []
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.error(event, "a field's name must be a word")
             key = event.value
             self.grow(event, len(key) + 1)
+            anchors_before = len(self.anchors)
             value = self.value(next(self.events), key, depth + 1)
+            if len(self.anchors) > anchors_before:
+                mapping.anchor_holders.add(key)
             if key == "<<":
                 merged += value if isinstance(value, list) else [value]
             elif key in mapping:
                 message = f"{key} is given twice, first on line {mapping.key_lines[key]}; keep one"
                 self.mistakes.append(self.error(event, message))
             else:
-                mapping[key], mapping.key_lines[key] = value, event.start_mark.line + 1
+                mapping[key], mapping.key_lines[key] = value, _line(event)
         for base in merged:
             if not isinstance(base, WrittenMapping):
                 raise self.error(start, "<< takes a mapping, or a list of them")
@@ -179,6 +183,10 @@ class _Reader:
                 mapping.setdefault(key, base[key])
                 mapping.key_lines.setdefault(key, base.key_lines[key])
         return mapping
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
 
 
 def _syntax_error(path: Path, text: bytes, error: yaml.MarkedYAMLError) -> SpecError:

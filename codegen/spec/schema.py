@@ -6,12 +6,12 @@ from pydantic.json_schema import models_json_schema
 
 from . import fields, limits
 from .loading import OP_KIND
-from .models import OPS, Document
+from .models import OPS, Document, Part
 
 
 def json_schema() -> dict[str, Any]:
     """Takes what `load` takes. Rules that need shapes are beyond it."""
-    models = dict.fromkeys([Document, *OPS.values()])
+    models: list[type[Part]] = [Document, *dict.fromkeys(OPS.values())]
     references, schema = models_json_schema([(model, "validation") for model in models])
     for definition in schema["$defs"].values():
         for name, field in definition["properties"].items():
@@ -32,6 +32,8 @@ def json_schema() -> dict[str, Any]:
     op = {"type": "object", "properties": {"op": OP_KIND.schema}, "required": ["op"]}
     document["properties"]["ops"] |= {"items": op | {"allOf": cases}, "maxItems": limits.OPS}
     document["properties"]["name"]["anyOf"].append({"type": "number"})
+    # Unknown fields may hold anchors, which a schema can't see. Unknown text is surely a mistake.
+    document["additionalProperties"] = {"type": ["object", "array", "number"]}
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         **document,
@@ -43,5 +45,5 @@ def json_schema() -> dict[str, Any]:
 def _or_blank(field: dict[str, Any]) -> dict[str, Any]:
     default = {"default": field.pop("default")} if "default" in field else {}
     forms = field.get("anyOf", [field])
-    blank = {"type": "null"}
-    return {"anyOf": forms if blank in forms else [*forms, blank], **default}
+    blank = {"type": ["null", "string"], "pattern": "^[Nn]one$"}
+    return {"anyOf": [*forms, blank], **default}

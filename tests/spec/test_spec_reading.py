@@ -65,6 +65,7 @@ def errors(read, tmp_path):
         ("int16", "s16"),
         ("float32", "f32"),
         ("float32", "null"),
+        ("name: b", "name: b, weight_layout: None"),
         ("\n", "\r\n"),
         ("name: net", "\ufeffname: net"),
         ("name: net", "---\n# caf\u00e9\nname: net"),
@@ -83,6 +84,12 @@ def test_anchors_and_merges(read):
     lines = CLEAN.replace("- {op: conv2d, name: a", "- &conv {op: conv2d, name: a").split("\n")
     lines[4] = "  - {name: b, <<: *conv, filters: 10}"
     assert read("\n".join(lines)) == read(CLEAN)
+
+
+def test_shared_parts_may_be_parked_at_the_top(read, errors):
+    text = "defaults:\n  size: &k 3\n" + CLEAN
+    assert read(text.replace("kernel: 3", "kernel: *k")) == read(CLEAN)
+    assert "defaults: unknown field" in errors(text.replace("&k", ""))[0]
 
 
 @pytest.mark.parametrize("free", ["null", "None", "-1", "~"])

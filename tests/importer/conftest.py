@@ -1,0 +1,16 @@
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """Imports a model and saves it, giving the spec's path."""
+    importer = pytest.importorskip("convgen.importer", exc_type=ImportError)
+
+    def save(model, **options):
+        result = importer.import_onnx(model, **options)
+        np.savez(tmp_path / "net.npz", **result.arrays)
+        (tmp_path / "net.yaml").write_text(result.text("net.npz"))
+        return tmp_path / "net.yaml"
+
+    return save

@@ -1,0 +1,248 @@
+"""Small ONNX graphs: the standard's own cases, each pattern, and what is refused."""
+
+import importlib
+import warnings
+
+import numpy as np
+import pytest
+
+from convgen.errors import SpecError
+from convgen.reference import reference
+from convgen.spec import load
+
+onnx = pytest.importorskip("onnx")
+evaluator = pytest.importorskip("onnx.reference")
+node = onnx.helper.make_node
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.normal(size=shape).astype(np.float32)
+
+
+def standard_cases():
+    # collect_testcases() would take many seconds to make the cases of every other op too.
+    with warnings.catch_warnings(action="ignore"):
+        for name in ("conv", "convtranspose", "depthtospace", "spacetodepth"):
+            importlib.import_module(f"onnx.backend.test.case.node.{name}")
+    cases = importlib.import_module("onnx.backend.test.case.node")._NodeTestCases
+    return [case for case in cases if case.data_sets[0][0][0].ndim == 4]
+
+
+@pytest.mark.parametrize("case", standard_cases(), ids=lambda case: case.name)
+def test_the_standard_cases(case, imported, tmp_path):
+    onnx.save(case.model, tmp_path / "m.onnx")
+    (x, *weights), (expected,) = case.data_sets[0]
+    bound = dict(zip(("weight", "bias"), weights, strict=False))
+    actual = reference(load(imported(tmp_path / "m.onnx")), x, bound)
+    np.testing.assert_allclose(actual, expected, rtol=1e-6, strict=True)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(nodes, shape=("n", 4, "h", "w"), opset=19, inputs=(), **constants):
+        def described(name, dims):
+            return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, dims)
+
+        graph = onnx.helper.make_graph(
+            nodes,
+            "g",
+            [described(*given) for given in (*inputs, ("x", shape))],
+            [described("y", None)],
+            [onnx.numpy_helper.from_array(np.asarray(v), name) for name, v in constants.items()],
+        )
+        opsets = [onnx.helper.make_opsetid("", opset), onnx.helper.make_opsetid("custom", 1)]
+        onnx.save(onnx.helper.make_model(graph, opset_imports=opsets), tmp_path / "m.onnx")
+        return tmp_path / "m.onnx"
+
+    return save
+
+
+def shuffle_by_reshape(split, order, joined):
+    nodes = [
+        node("Reshape", ["x", "split"], ["a"]),
+        node("Transpose", ["a"], ["b"], perm=order),
+        node("Reshape", ["b", "joined"], ["y"]),
+    ]
+    return nodes, {"shape": (2, 4, 6, 8), "split": split, "joined": joined}
+
+
+def padded_conv(mode, **attributes):
+    nodes = [
+        node("Pad", ["x", "p"], ["a"], mode=mode),
+        node("Conv", ["a", "w"], ["y"], **attributes),
+    ]
+    return nodes, {"p": [0, 0, 1, 2, 0, 0, 3, 0], "w": normal(3, 4, 3, 3)}
+
+
+def normalised(kind, weight, **attributes):
+    nodes = [
+        node(kind, ["x", "w"], ["a"], **attributes),
+        node("BatchNormalization", ["a", "s", "b", "m", "v"], ["n"], epsilon=0.01),
+        node("LeakyRelu", ["n"], ["y"], alpha=0.2),
+    ]
+    return nodes, {"w": weight, "s": normal(6), "b": normal(6), "m": normal(6), "v": normal(6) ** 2}
+
+
+def transposed(**attributes):
+    nodes = [node("ConvTranspose", ["x", "w"], ["y"], strides=[2, 3], **attributes)]
+    return nodes, {"w": normal(4, 2, 3, 4)}
+
+
+def resized(**attributes):
+    return [node("Resize", ["x", "", "s"], ["y"], **attributes)], {"s": np.float32([1, 1, 2, 3])}
+
+
+PATTERNS = {
+    "crd": (
+        shuffle_by_reshape([2, 2, 1, 2, 6, 8], [0, 1, 4, 2, 5, 3], [2, 2, 6, 16]),
+        "pixel_shuffle",
+    ),
+    "dcr": (shuffle_by_reshape([2, 2, 2, 6, 8], [0, 2, 3, 1, 4], [2, 2, -1, 8]), "pixel_shuffle"),
+    "uncrd": (
+        shuffle_by_reshape([-1, 4, 3, 2, 4, 2], [0, 1, 3, 5, 2, 4], [2, 16, 3, 4]),
+        "pixel_unshuffle",
+    ),
+    "undcr": (
+        shuffle_by_reshape([2, 4, 3, 2, 4, 2], [0, 3, 5, 1, 2, 4], [2, 16, 3, 4]),
+        "pixel_unshuffle",
+    ),
+    "zeros": (padded_conv("constant", pads=[1, 0, 0, 2]), "conv2d"),
+    "edge": (padded_conv("edge", strides=[2, 1]), "conv2d"),
+    "wrap": (padded_conv("wrap"), "conv2d"),
+    "two borders": (padded_conv("reflect", pads=[1] * 4), "conv2d conv2d"),
+    "same after pad": (
+        padded_conv("constant", auto_pad="SAME_LOWER", strides=[2, 2]),
+        "conv2d conv2d",
+    ),
+    "pad value": (
+        ([node("Pad", ["x", "p", "v", "a"], ["y"])], {"p": [1, 2], "v": np.float32(3), "a": [-1]}),
+        "affine conv2d",
+    ),
+    "batch norm": (normalised("Conv", normal(6, 2, 1, 3), group=2), "conv2d"),
+    "transposed batch norm": (normalised("ConvTranspose", normal(4, 6, 2, 2)), "conv_transpose2d"),
+    "same_upper": (transposed(auto_pad="SAME_UPPER"), "conv_transpose2d"),
+    "same_lower": (transposed(auto_pad="SAME_LOWER"), "conv_transpose2d"),
+    "resize": (resized(), "upsample"),
+    "resize by floor": (
+        resized(coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
+        "upsample",
+    ),
+    "constants": (
+        (
+            [
+                node("Sub", ["m", "x"], ["a"]),
+                node("Div", ["a", "s"], ["b"]),
+                node("Neg", ["b"], ["y"]),
+            ],
+            {"m": normal(4, 1, 1), "s": normal(1, 4, 1, 1)},
+        ),
+        "affine",
+    ),
+    "shared convolution": (
+        (
+            [
+                node("Conv", ["x", "w"], ["a"]),
+                node("Relu", ["a"], ["b"]),
+                node("Sub", ["b", "a"], ["y"]),
+            ],
+            {"w": normal(2, 4, 1, 1)},
+        ),
+        "conv2d activation subtract",
+    ),
+    "silu": (([node("Sigmoid", ["x"], ["a"]), node("Mul", ["a", "x"], ["y"])], {}), "activation"),
+    "old clip": (([node("Clip", ["x"], ["y"], max=0.5)], {"opset": 9}), "activation"),
+    "max": (([node("Max", ["c", "x"], ["y"])], {"c": np.float32(0.5)}), "activation"),
+    "identity": (([node("Identity", ["x"], ["y"])], {}), "upsample"),
+}
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_patterns(name, saved, imported):
+    (nodes, options), ops = PATTERNS[name]
+    model, x = saved(nodes, **options), normal(2, 4, 6, 8)
+    spec = load(imported(model))
+    (expected,) = evaluator.ReferenceEvaluator(str(model)).run(None, {"x": x})
+    np.testing.assert_allclose(
+        reference(spec, x), expected, atol=1e-5 * abs(expected).max(), strict=True
+    )
+    assert " ".join(op.op for op in spec.ops) == ops
+
+
+def test_negative_pads_crop(saved, imported):
+    spec = load(imported(saved([node("Pad", ["x", "p"], ["y"])], p=[0, 0, -1, 0, 0, 0, 0, -2])))
+    x = normal(1, 4, 5, 6)
+    np.testing.assert_array_equal(reference(spec, x), x[:, :, 1:, :-2])
+
+
+def test_weights_that_are_inputs_are_left_to_bind(saved, imported):
+    nodes = [node("Conv", ["x", "k", "b"], ["y"])]
+    path = imported(saved(nodes, inputs=[("k", (1, 4, 1, 1))], b=np.float32([2])))
+    assert "input 'k' to bind as conv1.weight" in path.read_text()
+    ones = np.ones((1, 4, 1, 1), np.float32)
+    assert reference(load(path), ones, {"conv1.weight": ones}).item() == 6
+
+
+def test_layout_range_and_uint8(saved, imported):
+    model = saved([node("Mul", ["x", "c"], ["y"])], c=np.float32(-1))
+    spec = load(imported(model, layout="hwc", value_range=(-1, 1), uint8=True))
+    x = np.arange(256, dtype=np.uint8).reshape(8, 8, 4)
+    np.testing.assert_array_equal(reference(spec, x), 255 - x, strict=True)
+    assert load(imported(model, value_range=(0, 1))).input.range == (0, 1)
+    with pytest.raises(SpecError, match="HW has no C axis"):
+        imported(model, layout="HW")
+
+
+def test_external_data(saved, imported, tmp_path):
+    model = saved([node("Conv", ["x", "w"], ["y"])], w=np.ones((1, 4, 1, 1), np.float32))
+    onnx.save(
+        onnx.load(model), model, save_as_external_data=True, location="data", size_threshold=0
+    )
+    assert reference(load(imported(model)), np.ones((1, 4, 1, 1), np.float32)).item() == 4
+    (tmp_path / "data").unlink()
+    with pytest.raises(SpecError, match="data"):
+        imported(model)
+
+
+def test_names_from_the_model_stay_text(saved, imported):
+    names = ("1e3.weight", "input.weight", "a\n*/ b.weight", "op3.weight")
+    tensors = ("x", "a", "b", "c", "y")
+    nodes = [node("Conv", [tensors[i], name], [tensors[i + 1]]) for i, name in enumerate(names)]
+    spec = load(imported(saved(nodes, **{name: normal(4, 4, 1, 1) for name in names})))
+    assert [op.name for op in spec.ops] == ["1e3", "input1", "conv1", "conv2"]
+
+
+def test_every_unsupported_node_is_listed(saved, imported):
+    nodes = [
+        node("MaxPool", ["x"], ["a"], "pool", kernel_shape=[2, 2]),
+        node("Resize", ["a", "", "s"], ["b"], "smooth", mode="linear"),
+        node("Resize", ["b", "", "s"], ["c"], "shifted", nearest_mode="floor"),
+        node("Add", ["c", "row"], ["d"], "by_column"),
+        node("Transpose", ["d"], ["e"], "turn", perm=[0, 1, 3, 2]),
+        node("Relu", ["e"], ["f"], "fine"),
+        node("Concat", ["f", "f"], ["g"], "stack", axis=2),
+        node("Relu", ["g"], ["h"], "foreign", domain="custom"),
+        node("Tanh", ["h"], ["i"], "fine_too"),
+        node("Softmax", ["i"], ["y"], "last"),
+        node("Exp", ["x"], ["unused"], "unused"),
+    ]
+    with pytest.raises(SpecError) as caught:
+        imported(saved(nodes, (1, 4, 5, 5), s=np.float32([1, 1, 2, 2]), row=normal(16)))
+    listed = [line.split("'")[1] for line in str(caught.value).split("\n")[1:]]
+    assert listed == ["pool", "smooth", "shifted", "by_column", "turn", "stack", "foreign", "last"]
+
+
+def test_a_reshape_that_is_no_shuffle_is_refused(saved, imported):
+    nodes, options = shuffle_by_reshape([2, 1, 2, 2, 6, 8], [0, 1, 4, 3, 5, 2], [2, 1, 12, 16])
+    with pytest.raises(SpecError, match="only as part of a pixel shuffle"):
+        imported(saved(nodes, **options))
+
+
+def test_files_that_are_not_models(imported, tmp_path):
+    path = tmp_path / "m.onnx"
+    with pytest.raises(SpecError, match="can't read"):
+        imported(path)
+    for content in (b"", b"input: {shape: [1, 2]}"):
+        path.write_bytes(content)
+        with pytest.raises(SpecError, match="not a valid ONNX model"):
+            imported(path)
