@@ -12,6 +12,8 @@ from ...graph.nodes import Conv, Resize, Window
 from ..reals import REALS, Real
 from ..stage import Reach, ceil_div
 
+_MOST_PHASES = 256
+
 
 @dataclass(frozen=True)
 class Axis:
@@ -103,7 +105,15 @@ def correlations(node: Conv) -> list[Correlation]:
     source, output = node.sources[0], node.output
     sizes = (output.height, output.width)
     if node.transposed:
+        if max(window.stride for window in node.windows) > _MOST_PHASES:
+            raise node.origin.error("stride", f"must be at most {_MOST_PHASES} when transposed")
         rows, columns = map(_phase_axes, node.windows, node.resize, sizes)
+        if len(rows) * len(columns) > _MOST_PHASES:
+            raise node.origin.error(
+                "dilation",
+                f"with this stride it makes {len(rows) * len(columns)} different convolutions, "
+                f"and the limit is {_MOST_PHASES}; use a smaller stride or no dilation",
+            )
     else:
         rows, columns = ([_axis(w, size)] for w, size in zip(node.windows, sizes, strict=True))
     group_outputs = output.channels // node.groups
@@ -148,18 +158,20 @@ def _phase_axes(window: Window, resize: Resize, size: int | None) -> list[Axis]:
         taps = taps_of[phases[0]]
         back = [tap * window.dilation // scale for tap in taps] or [0]
         steps_past_input = ceil_div(resize.offset + crop - phases[0], scale)
+        # Without phases the crop is only less padding, and steps are pixels of the output.
+        shift = crop if scale == 1 else 0
         axes.append(
             Axis(
                 taps=len(taps),
                 dilation=back[0] - back[1] if len(taps) > 1 else 1,
-                pad_before=back[0],
+                pad_before=back[0] - shift,
                 most_pad_after=steps_past_input - back[-1],
                 first_tap=taps[0] if taps else 0,
                 tap_step=taps[1] - taps[0] if len(taps) > 1 else 1,
                 scale=scale,
                 first_phase=phases[0],
                 phases=len(phases),
-                crop=crop,
+                crop=crop - shift,
                 steps=None if size is None else _steps(size, crop, phases, scale),
             )
         )

@@ -156,10 +156,11 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
     block = _block(layer, tile, unit_channels, conv.terms if im2col else 0)
     rows = smallest(block[0], dense(conv.rows), by_tap(conv.rows))
     point = conv.rows.is_point and conv.columns.is_point
-    in_place = point and not planar and not im2col and not layer.planar_source
+    compact = dense(conv.columns).size(block[1]) <= 4 * by_tap(conv.columns).size(block[1])
+    in_place = point and compact and not planar and not im2col and not layer.planar_source
     if planar:
         columns = smallest(block[1], by_phase(conv.columns), by_tap(conv.columns))
-    elif in_place or (layer.planar_source and conv.columns.stride > 1):
+    elif in_place or (compact and layer.planar_source and conv.columns.stride > 1):  # vector moves
         columns = dense(conv.columns)
     else:
         columns = smallest(block[1], dense(conv.columns), by_tap(conv.columns))
