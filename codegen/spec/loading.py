@@ -162,6 +162,8 @@ def _message(model: type[Part], details: ErrorDetails) -> str:
             return "is required; add it"
         case "extra_forbidden":
             *parents, key = map(str, details["loc"])
+            if ":" in key:
+                return "a field needs a plain space after its colon"
             parts: dict[str, type[Part]] = {"input": Input, "pva": Pva}
             known = (parts[parents[0]] if parents else model).field_names()
             word = _FOREIGN_FIELDS[key] if _FOREIGN_FIELDS.get(key) in known else key

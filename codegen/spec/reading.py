@@ -28,6 +28,11 @@ _TEXT_FIELDS = ("name", "from", "weights")  # where 1.10 is not 1.1
 _STANDARD_TAGS = {
     f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "null", "seq", "map")
 }
+_PASTING_ACCIDENTS = {
+    rb"[ -]*\t": "YAML can't be indented with a tab; use spaces",
+    rb"[^#]*\xc2\xa0": "this line has a no-break space (U+00A0); type a plain space in its place",
+    rb"```": "``` is Markdown, not YAML; remove the line",
+}
 
 
 def read_file(path: Path) -> tuple[Any, list[SpecError]]:
@@ -191,8 +196,12 @@ def _line(event: Any) -> int:
 
 def _syntax_error(path: Path, text: bytes, error: yaml.MarkedYAMLError) -> SpecError:
     line = error.problem_mark.line if error.problem_mark else 0
-    if re.match(rb"[ -]*\t", b"".join(text.splitlines()[line : line + 1])):
-        return SpecError(f"{path}:{line + 1}: YAML can't be indented with a tab; use spaces")
+    # YAML often notices only on the next line.
+    nearby = list(enumerate(text.split(b"\n", line + 1)[: line + 1], start=1))[-2:]
+    for number, written in nearby:
+        for pattern, cause in _PASTING_ACCIDENTS.items():
+            if re.match(pattern, written):
+                return SpecError(f"{path}:{number}: {cause}")
     context = ""
     if error.context and error.context_mark:
         context = f" {error.context} that starts on line {error.context_mark.line + 1}"
