@@ -1,0 +1,138 @@
+"""pixel_shuffle and pixel_unshuffle.
+
+Both move elements between a deep tensor, which has the many channels, and a wide one, which has
+the many pixels. A step is one row of the deep tensor and `rows` rows of the wide one.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...graph.nodes import Shuffle
+from ...targets import Target
+from ..stage import Reach, SizeRule, Source, Stage
+from .core import Move
+from .weave import MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shuffling(Move):
+    template = "move/shuffle.c.j2"
+
+    inverse: bool
+    rows: int
+    columns: int
+    channels: int  # of the wide tensor
+    channels_last: bool  # among the deep channels, as in dcr
+    across_channels: bool = False  # the weaves' unit is a channel of one pixel, not a pixel
+    step_weave: Weave | None = None  # for short rows with no gaps between them; its unit is a step
+
+    @property
+    def strides(self) -> tuple[int, int, int]:
+        """From one deep channel to that of the next wide channel, row and column."""
+        if self.channels_last:
+            return 1, self.columns * self.channels, self.channels
+        return self.rows * self.columns, self.columns, 1
+
+    @property
+    def block(self) -> list[tuple[int, int]]:
+        return [(i, j) for i in range(self.rows) for j in range(self.columns)]
+
+
+def lower_shuffle(node: Shuffle, planar: bool, target: Target) -> Stage:
+    source, (rows, columns) = node.sources[0], node.scale
+    deep, wide = (node.output, source) if node.inverse else (source, node.output)
+    core = Shuffling(
+        planar=planar,
+        element_bytes=source.element_bytes,
+        output_channels=node.output.channels,
+        weaves=(),
+        inverse=node.inverse,
+        rows=rows,
+        columns=columns,
+        channels=wide.channels,
+        channels_last=node.mode == "dcr" or wide.channels == 1 or rows * columns == 1,
+    )
+    core = (_planar if planar else _interleaved)(core, deep.width, target)
+    core = replace(core, step_weave=_step_weave(core, deep.height, deep.width, target))
+    if not node.inverse:
+        sources = (Source(source),)
+        return Stage(
+            ops=(node.name,), core=core, sources=sources, output=node.output, rows_per_step=rows
+        )
+    fault = f"{node.name}: the %s of {source.name} must be a multiple of the scale, %d"
+    rules = (
+        SizeRule("height", rows, range(1, rows), fault % ("height", rows)),
+        SizeRule("width", columns, range(1, columns), fault % ("width", columns)),
+    )
+    return Stage(
+        ops=(node.name,),
+        core=core,
+        sources=(Source(source, Reach(stride=rows, last=rows - 1)),),
+        output=node.output,
+        rules=tuple(rule for rule in rules if rule.remainders),
+    )
+
+
+def _weaves(
+    core: Shuffling, pattern: Pattern, count: int | None, target: Target
+) -> tuple[Weave, ...]:
+    return plan_weaves(pattern.inverse() if core.inverse else pattern, count, target)
+
+
+def _planar(core: Shuffling, width: int | None, target: Target) -> Shuffling:
+    """A wide row interleaves `columns` deep rows."""
+    if core.columns > MOST_VECTORS:
+        return core
+    columns = core.columns
+    pattern = Pattern.of(core.element_bytes, [1] * columns, [columns], range(columns))
+    return replace(core, weaves=_weaves(core, pattern, width, target))
+
+
+def _interleaved(core: Shuffling, width: int | None, target: Target) -> Shuffling:
+    """A deep pixel is dealt out to `rows` wide rows."""
+    size, block = core.element_bytes, core.rows * core.columns
+    run = core.columns * core.channels
+    if core.channels_last and copies_well(run * size, target):
+        return core
+    by_pixel: tuple[Weave, ...] = ()
+    if fits(core.rows * run * size, target):
+        order = _deep_channels(core).ravel()
+        pattern = Pattern.of(size, [order.size], [run] * core.rows, order)
+        by_pixel = _weaves(core, pattern, width, target)
+    if core.channels_last or block > MOST_VECTORS:
+        return replace(core, weaves=by_pixel)
+    # In crd order a pixel is a matrix to transpose, which can be done some channels at a time.
+    pattern = Pattern.of(size, [block], [1] * block, range(block))
+    by_channel = _weaves(core, pattern, core.channels, target)
+    if by_channel and (not by_pixel or by_pixel[0].vector_bytes < by_channel[0].vector_bytes):
+        return replace(core, weaves=by_channel, across_channels=True)
+    return replace(core, weaves=by_pixel)
+
+
+def _step_weave(
+    core: Shuffling, height: int | None, width: int | None, target: Target
+) -> Weave | None:
+    if width is None:
+        return None
+    size, block = core.element_bytes, core.rows * core.columns
+    channels = 1 if core.planar else core.channels
+    shortest_row = width * size * (1 if core.planar else core.columns * channels)
+    step = width * block * channels
+    if copies_well(shortest_row, target) or not fits(step * size, target):
+        return None
+    if core.planar:
+        order = np.arange(step).reshape(core.rows, core.columns, width).transpose(0, 2, 1)
+        pattern = Pattern.of(size, [width] * block, [step], order.ravel())
+    else:
+        pixels = np.arange(width).reshape(1, width, 1, 1) * block * channels
+        order = pixels + _deep_channels(core)[:, np.newaxis]
+        pattern = Pattern.of(size, [step], [step], order.ravel())
+    return next(iter(_weaves(core, pattern, height, target)), None)
+
+
+def _deep_channels(core: Shuffling) -> np.typing.NDArray[np.int_]:
+    """The deep channel of each row, column and wide channel."""
+    i, j, c = np.indices((core.rows, core.columns, core.channels))
+    channel, row, column = core.strides
+    return np.asarray(c * channel + i * row + j * column)
