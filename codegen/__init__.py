@@ -1,0 +1,21 @@
+"""Compiles convolutions, pixel shuffles and fixed-point filters from YAML to C.
+
+spec -> graph -> plan -> C (render) -> module (toolchain) -> Kernel (runtime)
+"""
+
+from .api import compile, explain, generate, reference
+from .errors import BuildError, Error, SpecError
+from .runtime.kernel import Kernel
+from .version import VERSION as __version__
+
+__all__ = [
+    "BuildError",
+    "Error",
+    "Kernel",
+    "SpecError",
+    "__version__",
+    "compile",
+    "explain",
+    "generate",
+    "reference",
+]

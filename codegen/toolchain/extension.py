@@ -1,0 +1,127 @@
+"""Builds a plan into a cffi extension module, and that into a Kernel."""
+
+import io
+import re
+import sys
+import sysconfig
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from importlib.resources import files
+from pathlib import Path
+
+from ..errors import BuildError
+from ..graph import Graph
+from ..plan import Plan, make_plan
+from ..runtime import library
+from ..runtime.kernel import Kernel
+from ..runtime.signature import Signature
+from ..runtime.weights import Array
+from . import cache as store
+from . import host
+from .compiler import OPENMP, Compiler, find_compiler, threaded
+from .objects import host_sources, kernel_object
+
+SUFFIX = ".so"
+_LINK_FLAGS = (
+    ("-bundle", "-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-shared",)
+)
+
+
+def open_kernel(graph: Graph, target: str, arrays: Mapping[str, Array]) -> Kernel:
+    plan = make_plan(graph, host.find_target(target))
+    if lacking := host.lacking(plan.target):
+        raise BuildError(
+            f"this CPU can't run the target {plan.target.name}, which needs {', '.join(lacking)}; "
+            f"choose from {', '.join(host.runnable_targets())}"
+        )
+    try:
+        module = library.load(build_extension(plan), graph.name)
+    except ImportError as error:
+        raise BuildError(str(error)) from None
+    # `target` as it was asked for, so that `native` is chosen afresh where a pickle arrives.
+    return Kernel(module, signature(plan), arrays, partial(open_kernel, graph, target, {}))
+
+
+def signature(plan: Plan) -> Signature:
+    graph = plan.graph
+    sizes = dict(zip("NHWC", (*graph.extents, graph.input.channels), strict=True))
+    return Signature(
+        name=graph.name,
+        target=plan.target.name,
+        layout=graph.layout,
+        input_shape=tuple(sizes[axis] for axis in graph.layout),
+        input_dtype=graph.input.dtype,
+        output_channels=graph.output.channels,
+        output_dtype=graph.output.dtype,
+        ops=tuple(node.name for node in graph.nodes),
+        weights=graph.weights,
+    )
+
+
+def build_extension(plan: Plan) -> Path:
+    """The extension's file in the cache."""
+    name, base = plan.graph.name, find_compiler()
+    if plan.target.machine not in (None, host.MACHINE):
+        raise BuildError(
+            f"a module for {plan.target.name} must be built on an {plan.target.machine} machine; "
+            "here, `convgen generate` writes its C and `convgen verify` runs it under QEMU"
+        )
+
+    def recipe(compiler: Compiler) -> str:
+        return repr((plan, compiler, _own_digest(), sysconfig.get_platform()))
+
+    if found := store.find(recipe(base.with_flags(OPENMP)), name, SUFFIX):
+        return found
+    compiler = threaded(base)
+
+    def make(folder: Path, output: str) -> None:
+        from ..render import render  # Jinja2 takes longer to import than a cached kernel to load
+
+        with ThreadPoolExecutor(1) as pool:
+            glue = pool.submit(_glue_object, compiler)
+            kernel = kernel_object(compiler, name, render(plan))
+            compiler.link(folder, [kernel, glue.result()], output, *_LINK_FLAGS)
+
+    path = store.fetch(recipe(compiler), name, SUFFIX, make)
+    if compiler == base:
+        warnings.warn(
+            f"{base.command[0]} has no OpenMP, so kernels run on one thread; install it (Debian's "
+            "Clang: apt install libomp-dev), or set CC to GCC",
+            RuntimeWarning,
+            stacklevel=4,
+        )
+    return path
+
+
+def _glue_object(compiler: Compiler) -> Path:
+    import cffi
+    from cffi.recompiler import make_c_source
+
+    include = Path(sysconfig.get_path("include"))
+    sources = host_sources("entry.h", "glue.h", "glue.c")
+
+    def make(folder: Path, output: str) -> None:
+        if not (include / "Python.h").exists():
+            raise BuildError(
+                f"Python's headers are missing from {include}; install them (Debian: apt install "
+                "python3-dev; Fedora: dnf install python3-devel)"
+            )
+        ffi = cffi.FFI()
+        ffi.cdef(re.sub("#include.*", "", sources["entry.h"] + sources["glue.h"]))
+        text = io.StringIO()
+        make_c_source(ffi, library.MODULE_NAME, '#include "glue.c"', text)  # emit_c_code prints
+        compiler.compile_in(
+            folder, "module.c", sources | {"module.c": text.getvalue()}, output, f"-I{include}"
+        )
+
+    return store.fetch(repr((compiler, sources, include, cffi.__version__)), "glue", ".o", make)
+
+
+@cache
+def _own_digest() -> str:
+    """Of convgen's code and templates: with a plan, they determine the C."""
+    roots = Path(__file__).parent.parent, Path(str(files("convgen.templates")))
+    paths = (p for root in roots for p in root.rglob("*") if p.suffix in (".py", ".j2", ".h", ".c"))
+    return library.digest(b"\0".join(path.read_bytes() for path in sorted(paths)))
