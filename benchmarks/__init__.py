@@ -1,0 +1,1 @@
+"""Races convgen against other libraries. Run `python -m benchmarks --help`."""

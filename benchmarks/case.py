@@ -1,0 +1,91 @@
+"""What a class of benchmarks is made of."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import convgen
+
+OURS = "convgen"
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str = "native"
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Runner:
+    call: Callable[[], object]  # what is timed
+    result: Callable[[], Array]  # comes first: makes a call, and gives its output to be checked
+
+
+class Case(ABC):
+    """A frozen dataclass that makes the same data in every process. Its repr identifies it."""
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def peers(self) -> tuple[str, ...]: ...
+
+    @abstractmethod
+    def spec(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def input(self) -> Array: ...
+
+    @abstractmethod
+    def peer_runner(self, peer: str, settings: Settings) -> Runner:
+        """Runs in the peer's own process, so the peer is imported here."""
+
+    def weights(self) -> dict[str, Array]:
+        return {}
+
+    def expected(self) -> Array:
+        return convgen.reference(self.spec(), self.input(), self.weights())
+
+    def fault(self, contender: str, output: Array, expected: Array) -> str | None:
+        """What is wrong with a contender's output, if anything."""
+        return None if np.array_equal(output, expected) else "differs from the reference"
+
+    def runner(self, contender: str, settings: Settings) -> Runner:
+        if contender != OURS:
+            return self.peer_runner(contender, settings)
+        kernel = convgen.compile(self.spec(), target=settings.target).bind(self.weights())
+        x, threads = self.input(), settings.threads
+        out = kernel(x, threads=threads)
+
+        def call() -> Array:
+            return kernel(x, out=out, threads=threads)
+
+        return Runner(call, call)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """For the time of the fastest of `peers` over ours."""
+
+    against: str
+    peers: tuple[str, ...]
+    mean: float
+    worst: float
+
+
+@dataclass(frozen=True)
+class BenchmarkClass:
+    name: str
+    goals: tuple[Goal, ...]
+    listed: tuple[Case, ...]
+    draw: Callable[[Random], Case]  # any case of the class
+    most_threads: int | None = None

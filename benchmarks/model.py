@@ -1,0 +1,148 @@
+"""Convolutions and networks of them, in a form that convgen and every peer can be given."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from .case import OURS, Array, Case, Goal, Runner, Settings
+
+LIBRARIES = ("torch", "openvino", "onnxruntime", "ncnn")
+
+_OUR_ERROR = 1e-4  # of the largest output: what convgen promises for a network
+_PEER_ERROR = 1e-3  # enough to show that the peer computes the same thing, in float32
+
+
+def against_libraries(mean: float, worst: float) -> tuple[Goal]:
+    return (Goal("best library", LIBRARIES, mean, worst),)
+
+
+@dataclass(frozen=True)
+class Conv:
+    filters: int
+    kernel: int
+    stride: int = 1
+    dilation: int = 1
+    groups: int = 1
+    activation: str | None = None
+    transposed: bool = False
+
+    @property
+    def padding(self) -> int:
+        if self.transposed:
+            return (self.kernel - 1) // 2
+        return self.dilation * (self.kernel // 2)
+
+    @property
+    def output_padding(self) -> int:
+        """Makes a transposed layer's output `stride` times its input."""
+        return self.stride + 2 * self.padding - self.kernel if self.transposed else 0
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    scale: int
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Adds an earlier tensor, upsampled by `scale`. Tensor 0 is the input, n is layer n's."""
+
+    tensor: int
+    scale: int = 1
+
+
+Layer = Conv | Shuffle | Skip
+
+
+@dataclass(frozen=True)
+class Model(Case):
+    title: str
+    shape: tuple[int, int, int, int]  # batch, channels, height, width
+    layers: tuple[Layer, ...]
+    layout: str = "NHWC"
+    named_extents: bool = False
+    algorithm: str = "auto"
+
+    @property
+    def name(self) -> str:
+        batch, *image = self.shape
+        notes = [f"batch {batch}"] * (batch > 1) + [self.layout] * (self.layout != "NHWC")
+        return ", ".join([self.title.format("x".join(map(str, image))), *notes])
+
+    @property
+    def peers(self) -> tuple[str, ...]:
+        return LIBRARIES
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The transposition from NCHW to the model's layout."""
+        return tuple("NCHW".index(axis) for axis in self.layout)
+
+    def nchw_input(self) -> Array:
+        return np.random.default_rng(0).standard_normal(self.shape, np.float32)
+
+    def input(self) -> Array:
+        return np.ascontiguousarray(self.nchw_input().transpose(self.axes))
+
+    def numbered_layers(self) -> list[tuple[int, Layer]]:
+        return list(enumerate(self.layers, start=1))
+
+    def weights(self) -> dict[str, Array]:
+        """In PyTorch's layouts, scaled so that deep networks neither fade nor blow up."""
+        rng, channels = np.random.default_rng(1), self.shape[1]
+        arrays: dict[str, Array] = {}
+        for number, layer in self.numbered_layers():
+            if isinstance(layer, Shuffle):
+                channels //= layer.scale**2
+            if not isinstance(layer, Conv):
+                continue
+            sides = (channels, layer.filters) if layer.transposed else (layer.filters, channels)
+            shape = (sides[0], sides[1] // layer.groups, layer.kernel, layer.kernel)
+            taps = channels // layer.groups * layer.kernel**2
+            gain = 2 if layer.activation else 0.25
+            arrays[f"t{number}.weight"] = rng.normal(0, (gain / taps) ** 0.5, shape)
+            arrays[f"t{number}.bias"] = rng.normal(0, 0.1, layer.filters)
+            if layer.activation == "prelu":
+                arrays[f"t{number}.slope"] = rng.uniform(0.1, 0.3, layer.filters)
+            channels = layer.filters
+        return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+    def spec(self) -> dict[str, Any]:
+        sizes = ("N", self.shape[1], "H", "W") if self.named_extents else self.shape
+        return {
+            "name": "benchmark",
+            "input": {"shape": [sizes[axis] for axis in self.axes], "layout": self.layout},
+            "ops": [op for pair in self.numbered_layers() for op in self._ops(*pair)],
+        }
+
+    def _ops(self, number: int, layer: Layer) -> list[dict[str, Any]]:
+        name = f"t{number}"
+        if isinstance(layer, Shuffle):
+            return [{"op": "pixel_shuffle", "name": name, "scale": layer.scale, "mode": "crd"}]
+        if isinstance(layer, Skip):
+            earlier = f"t{layer.tensor}" if layer.tensor else "input"
+            add = {"op": "add", "name": name, "from": [f"t{number - 1}", earlier]}
+            if layer.scale == 1:
+                return [add]
+            larger = {"op": "upsample", "name": f"u{number}", "from": earlier, "scale": layer.scale}
+            return [larger, add | {"from": [f"t{number - 1}", f"u{number}"]}]
+        fields = ("filters", "kernel", "stride", "dilation", "groups", "padding")
+        op = {field: getattr(layer, field) for field in fields}
+        op |= {"op": "conv2d", "name": name, "bias": True, "algorithm": self.algorithm}
+        op["weight_layout"] = "IOHW" if layer.transposed else "OIHW"
+        if layer.transposed:
+            op |= {"op": "conv_transpose2d", "output_padding": layer.output_padding}
+        if layer.activation:
+            op["activation"] = layer.activation
+        return [op]
+
+    def peer_runner(self, peer: str, settings: Settings) -> Runner:
+        runner: Runner = import_module(f".peers.{peer}", __package__).prepare(self, settings)
+        return runner
+
+    def fault(self, contender: str, output: Array, expected: Array) -> str | None:
+        error = np.abs(output - expected).max() / np.abs(expected).max()
+        bound = _OUR_ERROR if contender == OURS else _PEER_ERROR
+        return None if error <= bound else f"errs by {error:.1e} of the largest output"

@@ -1,0 +1,38 @@
+"""OpenVINO in float32, on tensors that it shares with the caller."""
+
+import sys
+from functools import partial
+
+from ..case import Array, Runner, Settings
+from ..model import Model
+from .onnx_model import to_onnx
+
+# Importing openvino reports usage, unless its telemetry package can't be imported.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+import openvino  # noqa: E402
+from openvino.preprocess import PrePostProcessor  # noqa: E402
+
+
+def prepare(model: Model, settings: Settings) -> Runner:
+    core = openvino.Core()
+    processor = PrePostProcessor(core.read_model(to_onnx(model)))
+    for port in (processor.input(), processor.output()):
+        port.tensor().set_layout(openvino.Layout(model.layout))
+        port.model().set_layout(openvino.Layout("NCHW"))
+    config = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": settings.threads,
+    }
+    request = core.compile_model(processor.build(), "CPU", config).create_infer_request()
+    x = model.input()
+    call = partial(request.infer, share_outputs=True)
+
+    def result() -> Array:
+        request.set_input_tensor(openvino.Tensor(x, shared_memory=True))  # for `call` too
+        call()
+        output: Array = request.get_output_tensor().data
+        return output
+
+    return Runner(call, result)

@@ -1,0 +1,92 @@
+"""PyTorch through oneDNN: channels last, weights reordered, activations and sums fused."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from ..case import Array, Runner, Settings
+from ..model import Conv, Model, Shuffle, Skip
+
+_ONEDNN = torch.ops.mkldnn
+
+Tensors = dict[int, Any]  # by number, those that are still needed
+Step = Callable[[Any, Tensors], Any]
+
+
+def prepare(model: Model, settings: Settings) -> Runner:
+    torch.set_num_threads(settings.threads)
+    torch.set_grad_enabled(False)
+    weights = {name: torch.from_numpy(array) for name, array in model.weights().items()}
+    x = torch.from_numpy(model.input()).permute([model.layout.index(axis) for axis in "NCHW"])
+    last_use = {layer.tensor: n for n, layer in model.numbered_layers() if isinstance(layer, Skip)}
+
+    steps: dict[int, Step] = {}  # by the number of the tensor that each makes
+    shape = list(model.shape)
+    for number, layer in model.numbered_layers():
+        if isinstance(layer, Conv):
+            after = model.layers[number] if number < len(model.layers) else None
+            skip = after.tensor if isinstance(after, Skip) and not layer.activation else None
+            step = _convolution(layer, f"t{number}", weights, shape, skip)
+            steps[number + (skip is not None)] = step
+            grown = [
+                side * layer.stride if layer.transposed else -(-side // layer.stride)
+                for side in shape[2:]
+            ]
+            shape = [shape[0], layer.filters, *grown]
+        elif isinstance(layer, Shuffle):
+            steps[number] = partial(_shuffle, layer.scale)
+            shape = [shape[0], shape[1] // layer.scale**2, *(n * layer.scale for n in shape[2:])]
+        elif number not in steps:
+            steps[number] = partial(_add, layer)
+
+    def call() -> Any:
+        y, kept = x, {0: x}
+        for number, step in steps.items():
+            y = step(y, kept)
+            if last_use:
+                kept = {
+                    n: t for n, t in (*kept.items(), (number, y)) if last_use.get(n, 0) > number
+                }
+        return y
+
+    def result() -> Array:
+        output: Array = call().permute(model.axes).numpy()
+        return output
+
+    return Runner(call, result)
+
+
+def _shuffle(scale: int, x: Any, kept: Tensors) -> Any:
+    return functional.pixel_shuffle(x, scale)
+
+
+def _add(layer: Skip, x: Any, kept: Tensors) -> Any:
+    earlier = kept[layer.tensor]
+    if layer.scale > 1:
+        earlier = functional.interpolate(earlier, scale_factor=layer.scale)
+    return x.add_(earlier)
+
+
+def _convolution(
+    layer: Conv, name: str, weights: dict[str, Any], shape: list[int], skip: int | None
+) -> Step:
+    padding = [[layer.padding] * 2, *[[layer.output_padding] * 2] * layer.transposed]
+    geometry = (*padding, [layer.stride] * 2, [layer.dilation] * 2, layer.groups)
+    if layer.transposed:
+        reorder = _ONEDNN._reorder_convolution_transpose_weight
+        convolve = _ONEDNN._convolution_transpose_pointwise.default
+    else:
+        reorder = _ONEDNN._reorder_convolution_weight
+        convolve = _ONEDNN._convolution_pointwise.default
+    weight = reorder(weights[f"{name}.weight"], *geometry, shape)
+    operands = (weight, weights[f"{name}.bias"], *geometry)
+    if skip is not None:
+        with_sum = _ONEDNN._convolution_pointwise.binary
+        return lambda x, kept: with_sum(x, kept[skip], *operands, "add", None, None, [], None)
+    if layer.activation == "prelu":
+        slope = weights[f"{name}.slope"]
+        return lambda x, kept: functional.prelu(convolve(x, *operands, "none", [], ""), slope)
+    return lambda x, kept: convolve(x, *operands, layer.activation or "none", [], "")

@@ -1,0 +1,73 @@
+"""Results as Markdown."""
+
+from collections.abc import Iterable
+
+from .case import OURS
+from .classes import CLASSES
+from .results import Results, Timing
+
+
+def markdown(results: Results, cases: bool = True) -> str:
+    standings = [
+        [
+            standing.class_name,
+            standing.goal.against,
+            standing.threads,
+            len(standing.speedups),
+            f"{standing.mean:.2f}x",
+            f"{min(standing.speedups):.2f}x",
+            f"{standing.goal.mean:g}x, {standing.goal.worst:g}x",
+            _verdict(standing.met),
+        ]
+        for standing in results.standings()
+    ]
+    figures = [
+        [
+            figure.name,
+            f"{figure.value:.3g}{figure.unit}",
+            f"at {'least' if figure.at_least else 'most'} {figure.goal:g}{figure.unit}",
+            _verdict(figure.met),
+            figure.detail,
+        ]
+        for figure in results.figures
+    ]
+    timings = [
+        [timing.class_name, _case(timing), timing.threads, _times(timing), _speedups(timing)]
+        for timing in results.timings
+    ]
+    parts = [
+        f"{results.machine}; target `{results.target}`; seed {results.seed}.",
+        _table(["Class", "Against", "Threads", "Cases", "Mean", "Worst", "Goal", "Met"], standings),
+        _table(["Figure", "Measured", "Goal", "Met", "Detail"], figures),
+        _table(["Class", "Case", "Threads", "Milliseconds", "Speed-up"], timings if cases else []),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def progress_line(timing: Timing) -> str:
+    return f"{_speedups(timing):>7} t{timing.threads} {_case(timing):<58} {_times(timing)}"
+
+
+def _verdict(met: bool) -> str:
+    return "yes" if met else "**no**"
+
+
+def _case(timing: Timing) -> str:
+    return timing.case + " (drawn)" * timing.drawn
+
+
+def _times(timing: Timing) -> str:
+    order = sorted(timing.seconds, key=lambda name: (name != OURS, timing.seconds[name]))
+    times = [f"{name} {timing.seconds[name] * 1e3:.4g}" for name in order]
+    faults = [f"{name} FAILED ({' '.join(text.split())})" for name, text in timing.faults.items()]
+    return ", ".join(times + faults)
+
+
+def _speedups(timing: Timing) -> str:
+    speedups = (timing.speedup(goal) for goal in CLASSES[timing.class_name].goals)
+    return ", ".join(f"{speedup:.2f}x" for speedup in speedups if speedup)
+
+
+def _table(heads: list[str], rows: Iterable[Iterable[object]]) -> str:
+    lines = ["| " + " | ".join(map(str, row)) + " |" for row in (heads, *rows)]
+    return "\n".join([lines[0], "|" + "---|" * len(heads), *lines[1:]]) if lines[1:] else ""
