@@ -66,33 +66,46 @@ CG_INLINE int64_t cg_filter_parts(int64_t units, int64_t least, int64_t pixels, 
     return even && (pixels < few_pixels || least > 1) ? parts : least;
 }
 
-CG_INLINE cg_grid cg_cut(const cg_job *job, const cg_area *area, const cg_blocking *blocking)
+CG_INLINE cg_range cg_share_tiles(cg_range all, int64_t tile, int64_t part, int64_t parts)
 {
+    const cg_range tiles = cg_share(cg_ceil_div(cg_length(all), tile), part, parts);
+    const cg_range range = {all.begin + tiles.begin * tile, cg_min(all.begin + tiles.end * tile, all.end)};
+    return range;
+}
+
+/* In a wide band each thread takes its own columns, as it does in the stages before and after,
+ * so that rows stay in one core's cache. Returns the threads that still share the area. */
+CG_INLINE int cg_claim_columns(const cg_job *job, cg_area *area, int64_t tile)
+{
+    const int64_t columns = cg_length(area->columns), tiles = cg_ceil_div(columns, tile);
+    const int even = tiles % job->threads == 0 || tiles >= 8 * job->threads;
+    if (job->images > 1 || columns < 3 * cg_length(area->rows) || job->y1 - job->y0 == job->output->height || !even)
+        return job->threads;
+    area->columns = cg_share_tiles(area->columns, tile, job->thread, job->threads);
+    return 1;
+}
+
+CG_INLINE cg_grid cg_cut(const cg_job *job, cg_area *area, const cg_blocking *blocking)
+{
+    const int threads = cg_claim_columns(job, area, blocking->tile_columns);
     const int64_t rows = cg_length(area->rows), columns = cg_length(area->columns);
     cg_grid grid;
     grid.parts = cg_filter_parts(blocking->units, cg_ceil_div(blocking->units, blocking->most_units),
-        job->images * rows * columns, blocking->few_pixels, job->threads);
+        job->images * rows * columns, blocking->few_pixels, threads);
     grid.images = job->images;
     grid.down = cg_ceil_div(rows, blocking->most_rows);
     grid.across = cg_ceil_div(columns, blocking->most_columns);
     int64_t count;
     /* A few blocks are cut finer, until every thread has as many. */
-    while ((count = grid.parts * grid.images * grid.down * grid.across) % job->threads && count < 24 * job->threads) {
+    while ((count = grid.parts * grid.images * grid.down * grid.across) % threads && count < 24 * threads) {
         const int64_t tiles_down = cg_ceil_div(rows, blocking->tile_rows) / (grid.down + 1);
         const int64_t tiles_across = cg_ceil_div(columns, blocking->tile_columns) / (grid.across + 1);
         if (tiles_down == 0 && tiles_across == 0)
             break;
         *(tiles_down >= tiles_across ? &grid.down : &grid.across) += 1;
     }
-    grid.mine = cg_share(count, job->thread, job->threads);
+    grid.mine = cg_share(count, job->thread, threads);
     return grid;
-}
-
-CG_INLINE cg_range cg_share_tiles(cg_range all, int64_t tile, int64_t part, int64_t parts)
-{
-    const cg_range tiles = cg_share(cg_ceil_div(cg_length(all), tile), part, parts);
-    const cg_range range = {all.begin + tiles.begin * tile, cg_min(all.begin + tiles.end * tile, all.end)};
-    return range;
 }
 
 CG_INLINE cg_block cg_block_at(const cg_grid *grid, const cg_area *area, const cg_blocking *blocking, int64_t index)

@@ -1,69 +1,67 @@
-/* Fetches what the next block will touch, a few cache lines between one tile and the next.
- * A block's loads come in one burst, which the hardware could not hide behind arithmetic. */
+/* Fetches what the next block will touch while this one is multiplied.
+ * A block's loads come in one burst, which the hardware can't hide, and a burst of prefetches is
+ * dropped. So the cache lines are listed first, and each term of a sum asks for the next few. */
 #ifndef CONVGEN_CONV_PREFETCH_H
 #define CONVGEN_CONV_PREFETCH_H
 
-enum { CG_MOST_SPANS = 96 };
-
-/* The same stretch of one row, in several planes. */
-typedef struct {
-    const char *start;
-    int64_t bytes, planes, plane_pitch;
-} cg_span;
+enum {
+    CG_AHEAD_BITS = 16,  /* of fraction in a position */
+    CG_AHEAD_SLACK = 16, /* entries that a list has beyond its capacity */
+    CG_AHEAD_LANES = CG_VECTOR_BYTES / sizeof(uintptr_t),
+};
 
 typedef struct {
-    cg_span spans[CG_MOST_SPANS];
-    int count, current;
-    int64_t done_bytes; /* of the current span's current plane */
-    int64_t lines, lines_each_turn;
+    uintptr_t *lines; /* numbers, since some lie past the end of their array */
+    int64_t count, capacity;
+    int64_t position, step;
 } cg_ahead;
 
-CG_INLINE void cg_ahead_clear(cg_ahead *ahead)
+CG_INLINE cg_ahead cg_ahead_start(void *memory, int64_t capacity)
 {
-    ahead->count = ahead->current = 0;
-    ahead->done_bytes = ahead->lines = 0;
+    const cg_ahead ahead = {(uintptr_t *)memory, 0, capacity, 0, 0};
+    return ahead;
 }
 
-/* Adds the part of a rectangle that is inside the tensor. */
+/* Lists the part of a rectangle that is inside the tensor. */
 static inline void cg_ahead_add(cg_ahead *ahead, const cg_tensor *tensor, int64_t image, cg_range rows,
     int64_t row_step, cg_range columns, int64_t pixel_bytes, cg_range planes)
 {
+    typedef uintptr_t addresses __attribute__((vector_size(CG_VECTOR_BYTES), aligned(sizeof(uintptr_t))));
+    addresses first_lines = {0};
+    CG_UNROLL for (int lane = 0; lane < CG_AHEAD_LANES; lane++)
+        first_lines[lane] = (uintptr_t)lane * CG_LINE;
     const int64_t left = cg_max(columns.begin, 0), bytes = (cg_min(columns.end, tensor->width) - left) * pixel_bytes;
-    for (int64_t y = rows.begin; y < cg_min(rows.end, tensor->height) && bytes > 0 && ahead->count < CG_MOST_SPANS; y += row_step) {
+    uintptr_t *const list = ahead->lines;
+    int64_t count = ahead->count;
+    for (int64_t y = rows.begin; y < cg_min(rows.end, tensor->height) && bytes > 0; y += row_step) {
         if (y < 0)
             continue;
-        cg_span *span = &ahead->spans[ahead->count++];
-        span->start = (const char *)cg_plane_row(tensor, image, y, planes.begin) + left * pixel_bytes;
-        span->bytes = bytes + CG_LINE - 1;
-        span->planes = cg_length(planes);
-        span->plane_pitch = tensor->plane_pitch;
-        ahead->lines += cg_ceil_div(span->bytes, CG_LINE) * span->planes;
+        uintptr_t start = (uintptr_t)cg_plane_row(tensor, image, y, planes.begin) + (uintptr_t)(left * pixel_bytes);
+        for (int64_t plane = planes.begin; plane < planes.end; plane++, start += (uintptr_t)tensor->plane_pitch) {
+            const int64_t lines = cg_min(cg_ceil_div((int64_t)(start % CG_LINE) + bytes, CG_LINE), ahead->capacity - count);
+            for (int64_t i = 0; i < lines; i += CG_AHEAD_LANES)
+                *(addresses *)(list + count + i) = first_lines + (start + (uintptr_t)i * CG_LINE);
+            count += lines;
+        }
     }
+    ahead->count = count;
 }
 
-CG_INLINE void cg_ahead_spread(cg_ahead *ahead, int64_t turns) { ahead->lines_each_turn = cg_ceil_div(ahead->lines, turns); }
-
-/* An address is passed as a number, since it may lie past the end of its array. */
-CG_INLINE void cg_prefetch(const void *base, int64_t bytes)
+/* Ends the list, and spreads it over `terms` terms that each fetch up to `each` lines. */
+CG_INLINE void cg_ahead_spread(cg_ahead *ahead, int64_t terms, int64_t each)
 {
-    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)bytes), 0, 2);
+    for (int64_t i = 0; i < each; i++)
+        ahead->lines[ahead->count + i] = (uintptr_t)ahead->lines;
+    ahead->step = ahead->count ? cg_min((ahead->count << CG_AHEAD_BITS) / terms, each << CG_AHEAD_BITS) : 0;
 }
 
-CG_INLINE void cg_ahead_turn(cg_ahead *ahead)
+CG_INLINE void cg_prefetch(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 3); }
+
+CG_INLINE void cg_ahead_term(cg_ahead *ahead, int each)
 {
-    for (int64_t allowed = ahead->lines_each_turn * CG_LINE; allowed > 0 && ahead->current < ahead->count;) {
-        cg_span *span = &ahead->spans[ahead->current];
-        const int64_t begin = ahead->done_bytes, end = cg_min(span->bytes, begin + allowed);
-        int64_t at = begin;
-        for (; at < end; at += CG_LINE)
-            cg_prefetch(span->start, at);
-        allowed -= at - begin;
-        ahead->done_bytes = at < span->bytes ? at : 0;
-        if (at >= span->bytes && --span->planes)
-            span->start += span->plane_pitch;
-        else if (at >= span->bytes)
-            ahead->current++;
-    }
+    CG_UNROLL for (int i = 0; i < each; i++)
+        cg_prefetch(ahead->lines[(ahead->position >> CG_AHEAD_BITS) + i]);
+    ahead->position += ahead->step;
 }
 
 #endif

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ...targets import CACHE_LINE
 from ..stage import Core, round_up
 from .correlation import Correlation
+from .lookahead import Lookahead
 from .microkernel import Packing
 from .store import Store
 
@@ -16,6 +17,7 @@ class ConvCore(Core):
     lanes: int
     packing: Packing
     store: Store
+    lookahead: Lookahead | None = None
     cycles: float = field(compare=False)  # for each step, all filters
     rivals: tuple[tuple[str, float], ...] = field(default=(), compare=False)
 
@@ -35,6 +37,16 @@ class ConvCore(Core):
     @property
     def headers(self) -> tuple[str, ...]:
         return ("simd/math.h.j2", "conv/moves.h.j2", "conv/blocks.h", "conv/prefetch.h")
+
+    @property
+    @abstractmethod
+    def own_scratch_bytes(self) -> int:
+        """What comes first in the scratch memory; then the staged block, then the prefetch list."""
+
+    @property
+    def scratch_bytes(self) -> int:
+        lookahead = self.lookahead.bytes if self.lookahead else 0
+        return self.own_scratch_bytes + self.store.scratch_bytes + lookahead
 
     @property
     def finish_end(self) -> int:

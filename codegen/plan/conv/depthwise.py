@@ -28,8 +28,8 @@ class Depthwise(ConvCore):
         return "direct, lanes over channels"
 
     @property
-    def scratch_bytes(self) -> int:
-        return self.store.scratch_bytes
+    def own_scratch_bytes(self) -> int:
+        return 0
 
     @property
     def uses(self) -> dict[int, list[tuple[int, int]]]:

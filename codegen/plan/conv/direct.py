@@ -11,6 +11,7 @@ from ...targets import CACHE_LINE
 from ..stage import ceil_div, round_up
 from .core import ConvCore
 from .layer import Layer
+from .lookahead import plan_lookahead, touched_lines
 from .microkernel import (
     Loop,
     Microkernel,
@@ -84,8 +85,8 @@ class Direct(ConvCore):
         return round_up(size, CACHE_LINE) if self.im2col else 0
 
     @property
-    def scratch_bytes(self) -> int:
-        return self.patch.bytes + self.col_buffer_bytes + self.store.scratch_bytes
+    def own_scratch_bytes(self) -> int:
+        return self.patch.bytes + self.col_buffer_bytes
 
     @property
     def row_multiple(self) -> int:
@@ -117,7 +118,7 @@ def _pixel_tiles(layer: Layer) -> Iterator[Tile]:
     for held, streamed in register_tiles(layer.target, most_held=5):
         for filters, vectors in ((held, streamed), (streamed, held)):
             if filters <= layer.conv.group_filters:
-                for rows in (rows for rows in (1, 2, 3, 4, 6, 7) if vectors % rows == 0):
+                for rows in (rows for rows in (6, 4, 3, 2, 1, 7) if vectors % rows == 0):
                     yield Tile(rows, vectors // rows * layer.lanes, filters, pixel_lanes=True)
 
 
@@ -135,6 +136,8 @@ def _tile_cycles(layer: Layer, tile: Tile) -> float:
         term *= 1.5 if pixels > sets * _CACHE_WAYS else 1
     stores = pixels * tile.filters / layer.lanes
     blocks = conv.groups * ceil_div(conv.group_filters, tile.filters)
+    # Passes that each write a part of every pixel defeat the hardware's prefetching of the output.
+    stores *= 1 if tile.pixel_lanes or blocks == 1 else 1 + 2 * layer.lanes / tile.filters
     each = conv.terms * term + stores + _TILE_CALL_CYCLES
     return blocks * each / pixels * layer.padded_share(tile.rows, tile.columns)
 
@@ -186,11 +189,14 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         + store.staging_cycles(conv.filters, width)
         + (1.5 * conv.taps * conv.channels if im2col else 0)
     )
+    terms = math.prod(block) // (tile.rows * tile.columns) * packing.blocks * conv.terms
     return Direct(
         conv=conv,
         lanes=layer.lanes,
         packing=packing,
         store=store,
+        # A few whole planes at a time is a pattern that the hardware follows by itself.
+        lookahead=None if by_groups else plan_lookahead(layer, touched_lines(layer, *block), terms),
         cycles=cycles,
         tile=tile,
         microkernel=_microkernel(layer, tile, patch, im2col),

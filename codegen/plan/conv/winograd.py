@@ -13,6 +13,7 @@ from ...targets import CACHE_LINE
 from ..stage import ceil_div, round_up
 from .core import ConvCore
 from .layer import Layer
+from .lookahead import plan_lookahead, touched_lines
 from .microkernel import (
     Loop,
     Microkernel,
@@ -98,8 +99,8 @@ class Winograd(ConvCore):
         return (self.positions + 1) * self.plane_elements * self.conv.real.bytes
 
     @property
-    def scratch_bytes(self) -> int:
-        return self.planes_bytes + self.patch.bytes + self.store.scratch_bytes
+    def own_scratch_bytes(self) -> int:
+        return self.planes_bytes + self.patch.bytes
 
     @property
     def block_weights(self) -> int:
@@ -261,11 +262,15 @@ def _plan(layer: Layer, choice: _Choice) -> Winograd:
     unit_blocks = math.lcm(block_filters, together) // block_filters
     width = min(columns.steps or chunk_columns, chunk_columns)
     gather = patch.cycles(down.outputs, width) / (down.outputs * width) if layer.planar_source else 0
+    lines = touched_lines(layer, down.outputs, choice.block_cells * cell_columns)
+    passes = ceil_div(choice.block_cells * columns.dilation, choice.tiles)
+    terms = down.inputs * across.inputs * packing.blocks * passes * conv.group_channels
     return Winograd(
         conv=conv,
         lanes=lanes,
         packing=packing,
         store=store,
+        lookahead=plan_lookahead(layer, lines, terms),
         cycles=choice.cycles
         + gather
         + store.vector_cycles * packing.slots / lanes
