@@ -1,0 +1,6 @@
+"""Runs generated C under hostile conditions, and compares it with the reference."""
+
+from .checker import Checker
+from .harness import Failure
+
+__all__ = ["Checker", "Failure"]
