@@ -1,0 +1,104 @@
+"""filter2d on the host's own vector instructions."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ...graph.nodes import Border, Filter
+from ...targets import Target
+from ..stage import Core, Reach, SizeRule, Source, Stage
+from .choose import for_data, for_listed
+from .methods import Geometry, Method
+from .multipliers import Span, size_of
+from .taps import FACTOR_TOLERANCE
+
+_PACKED_HEAD_BYTES = 16  # cg_packed_filter
+
+
+@dataclass(frozen=True)
+class FilterCore(Core):
+    template: ClassVar[str] = "filter/filter.c.j2"
+
+    methods: tuple[Method, ...]
+    weight_dtype: str
+    border: Border
+    border_value: float
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.methods[0].geometry
+
+    @property
+    def pixels(self) -> Span:
+        return Span.of(self.geometry.input)
+
+    @property
+    def factor_tolerance(self) -> float:
+        return FACTOR_TOLERANCE if self.weight_dtype == "float32" else 0
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return (*integer_headers(self.methods[0].target), "filter/weights.h", "filter/sweep.h")
+
+    @property
+    def packed_bytes(self) -> int:
+        return _PACKED_HEAD_BYTES + max(
+            sum((1 + each.words) * size_of(each.multiplier.word) for each in method.passes)
+            for method in self.methods
+        )
+
+    @property
+    def scratch_bytes(self) -> int:
+        return max(method.scratch_bytes for method in self.methods)
+
+    @property
+    def row_multiple(self) -> int:
+        return max(method.rows for method in self.methods)
+
+    @property
+    def cycles_per_pixel(self) -> float:
+        fastest_dense = next((m for m in self.methods if not m.separable), self.methods[0])
+        return fastest_dense.cycles * self.geometry.planes * self.geometry.step
+
+    def describe(self) -> dict[str, object]:
+        first, *others = (method.describe() for method in self.methods)
+        return {"algorithm": "filter", **first} | ({"fallbacks": others} if others else {})
+
+
+def integer_headers(target: Target) -> tuple[str, ...]:
+    own = {"x86_64": "x86.h.j2", "aarch64": "neon.h.j2", None: "portable.h"}[target.machine]
+    return ("filter/vectors.h", f"filter/{own}")
+
+
+def filter_stage(node: Filter, core: Core, rules: tuple[SizeRule, ...] = ()) -> Stage:
+    height = node.weight.shape[0]
+    reach = Reach(first=-(height // 2), last=(height - 1) // 2, border=node.border)
+    return Stage(
+        ops=(node.name,),
+        core=core,
+        sources=(Source(node.sources[0], reach),),
+        output=node.output,
+        weights=(node.weight,),
+        rules=rules,
+    )
+
+
+def lower_filter(node: Filter, planar: bool, target: Target) -> Stage:
+    source, weight = node.sources[0], node.weight
+    geometry = Geometry(
+        height=weight.shape[0],
+        width=weight.shape[1],
+        planes=source.channels if planar else 1,
+        step=1 if planar else source.channels,
+        input=source.dtype,
+        output=node.output.dtype,
+        qbits=node.qbits,
+        image_width=source.width,
+    )
+    if weight.values is None:
+        methods = for_data(geometry, weight.dtype, target)
+    else:
+        taps = np.array(weight.values, weight.dtype).reshape(weight.shape).astype(np.float64)
+        methods = (for_listed(geometry, taps, target),)
+    return filter_stage(node, FilterCore(methods, weight.dtype, node.border, node.border_value))

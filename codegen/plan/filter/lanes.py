@@ -1,0 +1,116 @@
+"""Which element of a row each lane holds, from the loads to the stores.
+
+A block of a row is summed in several vectors, its parts. Elements go to the lanes cheapest
+to load, and are put back in order once, after narrowing.
+"""
+
+from dataclasses import dataclass
+
+from .multipliers import Multiplier, size_of
+
+GROUP_BYTES = 16  # x86 shuffles and packs within groups of this size; a NEON vector is one
+
+Elements = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Shuffle:
+    """Picks lanes of `bits` bits from two vectors laid end to end."""
+
+    bits: int
+    lanes: tuple[int, ...]
+
+    @classmethod
+    def widest(cls, lane_bytes: int, lanes: list[int]) -> "Shuffle":
+        """Compilers find better instructions for wider lanes."""
+        while lane_bytes < 8 and all(
+            a % 2 == 0 and b == a + 1 for a, b in zip(lanes[::2], lanes[1::2], strict=True)
+        ):
+            lane_bytes, lanes = 2 * lane_bytes, [lane // 2 for lane in lanes[::2]]
+        return cls(8 * lane_bytes, tuple(lanes))
+
+
+@dataclass(frozen=True)
+class Operand:
+    """How one part's samples are fetched: one load, or a shuffle of two (which may be the same)."""
+
+    loads: tuple[int, ...]  # samples from the start of the block
+    shuffle: Shuffle | None
+    elements: Elements  # what the lanes of the sum stand for
+
+
+@dataclass(frozen=True)
+class Store:
+    """One vector of output: narrowed vectors `first` and `second` through the shuffles in turn."""
+
+    first: int
+    second: int
+    shuffles: tuple[Shuffle, ...]
+
+
+def can_gather(multiplier: Multiplier, step: int) -> bool:
+    """Four taps of four neighbours, `step` bytes apart, must lie within one group."""
+    return multiplier.taps < 4 or 4 + 3 * step <= GROUP_BYTES
+
+
+def operands(
+    multiplier: Multiplier, step: int, parts: int, vector_bytes: int
+) -> tuple[Operand, ...]:
+    """`step` is the distance from one tap's sample to the next one's."""
+    taps, sample_bytes = multiplier.taps, size_of(multiplier.sample)
+    lanes = vector_bytes // size_of(multiplier.total)
+    samples, group = lanes * taps, GROUP_BYTES // sample_bytes
+    found = []
+    for part in range(parts):
+        start, phase = part // taps * samples, part % taps
+        if taps == 1 or step == 1:
+            # A lane's taps lie side by side already; each phase serves every taps-th element.
+            elements = tuple(range(start + phase, start + samples, taps))
+            found.append(Operand((start + phase,), None, elements))
+            continue
+        share = group // taps
+        places = [base + i for base in range(0, samples, group) for i in range(share)]
+        skip = phase * share
+        if taps == 2:
+            loads = (start, start + step)
+            picks = [place + skip + tap * samples for place in places for tap in range(taps)]
+        else:
+            loads = (start + skip, start + skip)
+            picks = [place + tap * step for place in places for tap in range(taps)]
+        elements = tuple(start + skip + place for place in places)
+        found.append(Operand(loads, Shuffle.widest(sample_bytes, picks), elements))
+    return tuple(found)
+
+
+def stores(sums: list[Elements], lane_bytes: int, output_bytes: int) -> tuple[Store, ...]:
+    """Follows the elements through the narrowing, and undoes what it and the loads did to them."""
+    while lane_bytes > output_bytes:
+        # Doubles are converted and joined whole; integers are packed group by group.
+        group = len(sums[0]) if lane_bytes == 8 else GROUP_BYTES // lane_bytes
+        sums = [_packed(a, b, group) for a, b in zip(sums[::2], sums[1::2], strict=True)]
+        lane_bytes //= 2
+    lanes = len(sums[0])
+    found = []
+    for vector in range(len(sums)):
+        wanted = range(vector * lanes, (vector + 1) * lanes)
+        first, *others = (index for index, held in enumerate(sums) if set(held) & set(wanted))
+        (second,) = others or [first]
+        held = list(sums[first] + (sums[second] if others else ()))
+        orders = [list(wanted)]
+        if not others:
+            # Only wide lanes cross groups cheaply, so sort within the groups first.
+            group = GROUP_BYTES // lane_bytes
+            orders.insert(
+                0, [e for i in range(0, lanes, group) for e in sorted(held[i : i + group])]
+            )
+        shuffles = []
+        for order in orders:
+            if order != held:
+                shuffles.append(Shuffle.widest(lane_bytes, [held.index(e) for e in order]))
+            held = order
+        found.append(Store(first, second, tuple(shuffles)))
+    return tuple(found)
+
+
+def _packed(a: Elements, b: Elements, group: int) -> Elements:
+    return tuple(e for i in range(0, len(a), group) for e in a[i : i + group] + b[i : i + group])

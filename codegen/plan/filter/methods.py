@@ -1,0 +1,232 @@
+"""A method is one way to compute a filter: its passes, register tile, buffers and cost."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from math import gcd
+
+from ...targets import CACHE_LINE, Target
+from ..stage import round_up
+from .lanes import Operand, Store, stores
+from .multipliers import Multiplier, Span, size_of
+from .taps import Run
+
+# Adding n float32 products in turn errs by up to n * 2^-24, so long sums are made in blocks.
+_MOST_FLOAT_TAPS_IN_TURN = 256
+_RUNS_IN_BLOCK = 32
+_MOST_UNROLLED_WORDS = 28
+_INSTRUCTIONS_PER_CYCLE = 3.3
+_NARROWEST_STRIP_BLOCKS = 8
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """The filter, apart from its weights. Planar channels count as planes, others as `step`."""
+
+    height: int
+    width: int
+    planes: int
+    step: int
+    input: str
+    output: str
+    qbits: int
+    image_width: int | None
+
+    @property
+    def rounding(self) -> int:
+        return 1 << self.qbits >> 1
+
+
+@dataclass(frozen=True)
+class Loop:
+    """Runs `begin` to `end`, which all have one length."""
+
+    begin: int
+    end: int
+    words: int
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The sums of one kernel, or of one factor, over a tile of rows and parts."""
+
+    multiplier: Multiplier
+    runs: tuple[Run, ...]
+    operands: tuple[Operand, ...]
+    down: int = 1  # a word's taps lie side by side, or with 2 one above the other
+
+    @property
+    def across(self) -> int:
+        return self.multiplier.taps // self.down
+
+    @cached_property
+    def words(self) -> int:
+        return sum(run.words for run in self.runs)
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        loops, begin = [], 0
+        for words, runs in groupby(run.words for run in self.runs):
+            loops.append(Loop(begin, begin := begin + len(list(runs)), words))
+        return tuple(loops)
+
+    @property
+    def unrolled(self) -> bool:
+        return self.words <= _MOST_UNROLLED_WORDS and len(self.runs) <= 8
+
+    @property
+    def runs_in_block(self) -> int | None:
+        long = self.multiplier.total == "float32" and self.words > _MOST_FLOAT_TAPS_IN_TURN
+        return _RUNS_IN_BLOCK if long else None
+
+    def cycles(self, rows: int, load_cycles: float, finishing: float) -> float:
+        """For one part of one row, with `finishing` more instructions after the products."""
+        fetches = sum(
+            min(run.words * rows, (run.words - 1) * self.down + rows) for run in self.runs
+        )
+        shuffles = fetches / rows if self.operands[0].shuffle else 0
+        instructions = self.words * self.multiplier.instructions + shuffles + finishing
+        return max(
+            self.words * self.multiplier.cycles,
+            instructions / _INSTRUCTIONS_PER_CYCLE,
+            fetches / rows * load_cycles,
+        )
+
+
+@dataclass(frozen=True)
+class Method:
+    """One pass over the staged rows; or two, of which the first fills a ring with row sums."""
+
+    geometry: Geometry
+    target: Target
+    passes: tuple[Pass, ...]
+    offset: int  # taken from each pixel when it is staged
+    unsigned: bool  # whether the final sum is read as unsigned
+    rows: int
+
+    @property
+    def separable(self) -> bool:
+        return len(self.passes) == 2
+
+    @property
+    def first(self) -> Multiplier:
+        return self.passes[0].multiplier
+
+    @property
+    def parts(self) -> int:
+        return len(self.passes[0].operands)
+
+    @property
+    def sum_bytes(self) -> int:
+        return size_of(self.first.total)
+
+    @property
+    def output_bytes(self) -> int:
+        return size_of(self.geometry.output)
+
+    @property
+    def block(self) -> int:
+        """Elements of a row in one tile."""
+        return self.parts * self.target.lanes(self.sum_bytes)
+
+    @property
+    def sums(self) -> Span:
+        """The final sums, rounding included, that come out right."""
+        if self.first.is_float:
+            return Span.of(self.first.total)
+        return Span.of(("u" if self.unsigned else "") + self.first.total)
+
+    @cached_property
+    def stores(self) -> tuple[Store, ...]:
+        elements = [operand.elements for operand in self.passes[0].operands]
+        return stores(elements, self.sum_bytes, self.output_bytes)
+
+    @property
+    def packs(self) -> tuple[str, ...]:
+        """The types that integer sums are narrowed through, with saturation."""
+        output = self.geometry.output
+        if self.output_bytes == self.sum_bytes:
+            return ()
+        return ("int16", output) if self.output_bytes == 1 and self.sum_bytes > 2 else (output,)
+
+    @property
+    def ring_rows(self) -> int:
+        return self.geometry.height + self.rows - 1
+
+    @cached_property
+    def strip_grain(self) -> int:
+        """Strips of a multiple of this many pixels are whole blocks."""
+        step = self.geometry.step
+        return self.block // gcd(self.block, step) if step <= _NARROWEST_STRIP_BLOCKS else 1
+
+    @cached_property
+    def strip_pixels(self) -> int:
+        """The widest strip of the image whose buffers stay in the first cache."""
+        geometry, sample_bytes = self.geometry, size_of(self.first.sample)
+        column_bytes = self.ring_rows * (self.sum_bytes if self.separable else sample_bytes)
+        column_bytes += self.rows * sample_bytes * self.separable
+        elements = max(self.target.l1_bytes // column_bytes, _NARROWEST_STRIP_BLOCKS * self.block)
+        pixels = max(elements // geometry.step, geometry.width)
+        return round_up(min(pixels, geometry.image_width or pixels), self.strip_grain)
+
+    @property
+    def staged_lead(self) -> int:
+        """Bytes before a staged row, which put the strip's own first pixel on a cache line."""
+        geometry = self.geometry
+        return -(geometry.width // 2 * geometry.step * size_of(self.first.sample)) % CACHE_LINE
+
+    @property
+    def staged_pitch(self) -> int:
+        """With room for the loads of a whole block and a whole word past the last pixel."""
+        pixels = self.strip_pixels + self.geometry.width + self.first.taps
+        samples = pixels * self.geometry.step + 2 * self.block
+        return _odd_lines(self.staged_lead + samples * size_of(self.first.sample))
+
+    @property
+    def sums_pitch(self) -> int:
+        elements = round_up(self.strip_pixels * self.geometry.step, self.block)
+        return _odd_lines(elements * self.sum_bytes) if self.separable else 0
+
+    @property
+    def spare_pitch(self) -> int:
+        """Of the rows that take results which have no place in the output."""
+        elements = max(self.strip_pixels * self.geometry.step, self.block)
+        return _odd_lines(elements * self.output_bytes)
+
+    @property
+    def scratch_bytes(self) -> int:
+        staged_rows = self.rows if self.separable else self.ring_rows
+        buffers = staged_rows * self.staged_pitch + self.ring_rows * self.sums_pitch
+        return buffers + self.rows * self.spare_pitch
+
+    @cached_property
+    def cycles(self) -> float:
+        """For one element of the output."""
+        # A load as wide as a cache line nearly always touches two.
+        unaligned = 0.5 + 0.5 * self.target.vector_bytes / CACHE_LINE
+        finishing = {"float32": 0, "float64": 6}.get(self.first.total, 2)
+        if self.separable:
+            across, down = self.passes
+            pairing = 3 * (down.down - 1)
+            part = across.cycles(self.rows, unaligned, pairing) + 1
+            part += down.cycles(self.rows, 0.5, finishing)
+        else:
+            part = self.passes[0].cycles(self.rows, unaligned, finishing)
+        staging = 1.5 / self.target.lanes(size_of(self.first.sample))
+        return part / self.target.lanes(self.sum_bytes) + staging
+
+    def describe(self) -> dict[str, object]:
+        return {
+            "separable": self.separable,
+            "instructions": [each.multiplier.name for each in self.passes],
+            "multiplies_per_vector": [each.words for each in self.passes],
+            "accumulator": ("u" if self.unsigned else "") + self.first.total,
+            "tile": [self.rows, self.block],
+            "strip_pixels": self.strip_pixels,
+            "cycles_per_element": round(self.cycles, 3),
+        }
+
+
+def _odd_lines(size: int) -> int:
+    """Rows an odd number of cache lines apart fall in different sets."""
+    return round_up(size, CACHE_LINE) | CACHE_LINE

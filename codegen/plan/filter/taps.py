@@ -1,0 +1,89 @@
+"""What the planner works out from a kernel's weights: bounds, factors and runs of taps."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..stage import ceil_div
+from .multipliers import Multiplier, Span
+
+Taps = NDArray[np.float64]  # holds every type of weight exactly
+
+# Rounding an outer product to float32 moves a weight by 2^-24 of itself, and its factors with it.
+FACTOR_TOLERANCE = 2.0**-20
+_LONGEST_RUN = 8  # words; the code for a run is unrolled
+
+
+@dataclass(frozen=True)
+class Run:
+    """Words one below the other. Each vector loaded for a run serves several output rows."""
+
+    row: int
+    column: int
+    words: int
+
+    @property
+    def c_text(self) -> str:
+        return f"{{{self.row},{self.column},{self.words}}}"
+
+
+def sum_span(taps: Taps, pixels: Span) -> Span:
+    gain, loss = float(taps[taps > 0].sum()), float(taps[taps < 0].sum())
+    return Span(gain * pixels.low + loss * pixels.high, gain * pixels.high + loss * pixels.low)
+
+
+def factors(taps: Taps, integers: bool) -> tuple[Taps, Taps] | None:
+    """A row and a column whose product is the kernel. cg_factor finds the same ones in C."""
+    y, x = np.unravel_index(np.abs(taps).argmax(), taps.shape)
+    if taps[y, x] == 0:
+        return None
+    # A float row sums to 1 at most, so that the first pass can't overflow.
+    scale = np.gcd.reduce(taps[y].astype(np.int64)) if integers else np.abs(taps[y]).sum()
+    row = taps[y : y + 1] / (scale * np.sign(taps[y, x]))
+    column = taps[:, x : x + 1] / row[0, x]
+    if integers:
+        column = np.trunc(column)
+    tolerance = 0 if integers else FACTOR_TOLERANCE
+    return (
+        (row, column) if (np.abs(column * row - taps) <= tolerance * np.abs(taps)).all() else None
+    )
+
+
+def _words(taps: Taps, across: int, down: int) -> tuple[Taps, int, int]:
+    """The kernel cut into words, as [row, column, tap], and the row and column of the first.
+
+    A word stands at its leftmost column and its lowest row.
+    """
+    left = int(taps.any(axis=0).argmax())
+    above = -taps.shape[0] % down
+    padded = np.pad(taps[:, left:], ((above, 0), (0, (left - taps.shape[1]) % across)))
+    rows, columns = padded.shape[0] // down, padded.shape[1] // across
+    words = padded.reshape(rows, down, columns, across).swapaxes(1, 2).reshape(rows, columns, -1)
+    return words, down - 1 - above, left
+
+
+def takes_weights(multiplier: Multiplier, taps: Taps, across: int, down: int) -> bool:
+    if not multiplier.weights.holds(Span(taps.min(), taps.max())):
+        return False
+    if multiplier.word_limit is None:
+        return True
+    words, _, _ = _words(taps, across, down)
+    largest = max(side.clip(min=0).sum(axis=2).max() for side in (words, -words))
+    return bool(largest <= multiplier.word_limit)
+
+
+def find_runs(taps: Taps, across: int, down: int) -> tuple[Run, ...]:
+    """Runs that cover the words which are not all zero, longest first."""
+    words, top, left = _words(taps, across, down)
+    used = words.any(axis=2)
+    used[0, 0] |= not used.any()  # a kernel of zeros is a kernel like any other
+    runs = []
+    for column in range(used.shape[1]):
+        edges = np.flatnonzero(np.diff(used[:, column], prepend=False, append=False))
+        for begin, end in edges.reshape(-1, 2).tolist():
+            pieces = ceil_div(end - begin, _LONGEST_RUN)
+            cuts = [begin + (end - begin) * piece // pieces for piece in range(pieces + 1)]
+            runs += [Run(top + a * down, left + column * across, b - a) for a, b in pairwise(cuts)]
+    return tuple(sorted(runs, key=lambda run: -run.words))

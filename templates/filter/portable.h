@@ -1,0 +1,26 @@
+/* The filters' narrowing for any CPU. cg_pack_TYPE narrows the signed lanes of `a`, then those of
+ * `b`, to TYPE with saturation. */
+#ifndef CONVGEN_FILTER_PORTABLE_H
+#define CONVGEN_FILTER_PORTABLE_H
+
+#define CG_DEFINE_PACK(name, wide, narrow, low, high)                  \
+    CG_INLINE cg_u32v cg_pack_##name(cg_u32v a, cg_u32v b)             \
+    {                                                                  \
+        enum { LANES = 2 * CG_VECTOR_BYTES / sizeof(wide) };           \
+        wide from[LANES];                                              \
+        narrow to[LANES];                                              \
+        cg_store_vector(from, a);                                      \
+        cg_store_vector(from + LANES / 2, b);                          \
+        for (int i = 0; i < LANES; i++) {                              \
+            const wide raised = from[i] < (low) ? (low) : from[i];     \
+            to[i] = (narrow)(raised > (high) ? (high) : raised);       \
+        }                                                              \
+        return cg_load_vector(to);                                     \
+    }
+
+CG_DEFINE_PACK(int16, int32_t, int16_t, INT16_MIN, INT16_MAX)
+CG_DEFINE_PACK(uint16, int32_t, uint16_t, 0, UINT16_MAX)
+CG_DEFINE_PACK(int8, int16_t, int8_t, INT8_MIN, INT8_MAX)
+CG_DEFINE_PACK(uint8, int16_t, uint8_t, 0, UINT8_MAX)
+
+#endif

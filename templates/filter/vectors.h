@@ -1,0 +1,53 @@
+/* Integer vectors, and the filters' arithmetic that needs no instruction of a particular ISA.
+ * Integer sums and operands travel as cg_u32v, whatever their lanes are. Sums wrap. */
+#ifndef CONVGEN_FILTER_VECTORS_H
+#define CONVGEN_FILTER_VECTORS_H
+
+typedef uint8_t cg_u8v __attribute__((vector_size(CG_VECTOR_BYTES)));
+typedef uint16_t cg_u16v __attribute__((vector_size(CG_VECTOR_BYTES)));
+typedef uint32_t cg_u32v __attribute__((vector_size(CG_VECTOR_BYTES)));
+typedef uint64_t cg_u64v __attribute__((vector_size(CG_VECTOR_BYTES)));
+typedef int16_t cg_s16v __attribute__((vector_size(CG_VECTOR_BYTES)));
+typedef int32_t cg_s32v __attribute__((vector_size(CG_VECTOR_BYTES)));
+
+#define CG_PICK(type, a, b, ...) ((cg_u32v)__builtin_shufflevector((type)(a), (type)(b), __VA_ARGS__))
+
+CG_INLINE cg_u32v cg_load_vector(const void *from)
+{
+    cg_u32v v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+CG_INLINE void cg_store_vector(void *to, cg_u32v v) { memcpy(to, &v, sizeof v); }
+
+CG_INLINE cg_u32v cg_splat_word(uint32_t word)
+{
+    const cg_u32v zero = {0};
+    return zero + word;
+}
+
+CG_INLINE cg_u32v cg_mac_s16(cg_u32v sums, cg_u32v a, cg_u32v b) { return (cg_u32v)((cg_u16v)sums + (cg_u16v)a * (cg_u16v)b); }
+CG_INLINE cg_u32v cg_mac_s32(cg_u32v sums, cg_u32v a, cg_u32v b) { return sums + a * b; }
+CG_INLINE f32v cg_mac_f32(f32v sums, f32v a, f32v b) { return f32_fma(a, b, sums); }
+CG_INLINE f64v cg_mac_f64(f64v sums, f64v a, f64v b) { return f64_fma(a, b, sums); }
+
+CG_INLINE cg_u32v cg_at_least_zero_s16(cg_u32v v) { return v & ~(cg_u32v)((cg_s16v)v >> 15); }
+
+/* floor(x * scale) of two vectors as one of 32-bit lanes, held to a range that covers 16 bits. */
+CG_INLINE cg_u32v cg_floor_doubles(f64v a, f64v b, double scale)
+{
+    typedef int32_t half __attribute__((vector_size(CG_VECTOR_BYTES / 2)));
+    const f64v factor = f64_splat(scale), lift = f64_splat(32768), low = f64_splat(0), high = f64_splat(131072);
+    const half first = __builtin_convertvector(f64_min(f64_max(f64_fma(a, factor, lift), low), high), half);
+    const half second = __builtin_convertvector(f64_min(f64_max(f64_fma(b, factor, lift), low), high), half);
+#if CG_VECTOR_BYTES == 16
+    return (cg_u32v)__builtin_shufflevector(first, second, 0, 1, 2, 3) - 32768;
+#elif CG_VECTOR_BYTES == 32
+    return (cg_u32v)__builtin_shufflevector(first, second, 0, 1, 2, 3, 4, 5, 6, 7) - 32768;
+#else
+    return (cg_u32v)__builtin_shufflevector(first, second, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) - 32768;
+#endif
+}
+
+#endif

@@ -1,0 +1,184 @@
+/* Packs a filter's weights into the words that its instructions take, and checks on the way that a
+ * method is exact for them. Doubles hold every weight and every bound exactly. */
+#ifndef CONVGEN_FILTER_WEIGHTS_H
+#define CONVGEN_FILTER_WEIGHTS_H
+
+enum { CG_LONGEST_FILTER_SIDE = 255 };
+
+typedef struct {
+    double low, high;
+} cg_span;
+
+typedef struct {
+    const void *data;
+    double (*read)(const void *data, int index);
+    int height, width;
+} cg_taps;
+
+/* Words one below the other, from this row and column of the kernel. */
+typedef struct {
+    uint8_t row, column, words;
+} cg_run;
+
+typedef enum { CG_INTEGER_WORDS, CG_FLOAT_WORDS, CG_DOUBLE_WORDS } cg_word_kind;
+
+typedef struct {
+    const cg_run *runs;
+    int run_count;
+    int across, down; /* a word's taps */
+    cg_word_kind kind;
+    int weight_bits, sum_bits;
+    cg_span weights;
+    double word_limit; /* on a word's weights of one sign, added up; 0 for none */
+} cg_pass;
+
+typedef struct {
+    const cg_pass *passes[2]; /* the second is NULL unless the method is separable */
+    double offset;            /* taken from each pixel when it is staged */
+    cg_span sums;
+} cg_method;
+
+typedef struct {
+    cg_span pixels;
+    double rounding;
+    double tolerance; /* of a product of factors; 0 for integers */
+} cg_arithmetic;
+
+/* After this come, for each pass, the word that its sums start from and the words of its runs. */
+typedef struct {
+    int64_t method, second_pass; /* the latter in bytes from the first */
+} cg_packed_filter;
+
+static inline double cg_read_double(const void *data, int index) { return ((const double *)data)[index]; }
+
+static inline double cg_tap(const cg_taps *taps, int row, int column)
+{
+    return row >= 0 && column < taps->width ? taps->read(taps->data, row * taps->width + column) : 0;
+}
+
+static inline cg_span cg_sum_span(const cg_taps *taps, cg_span pixels)
+{
+    cg_span sums = {0, 0};
+    for (int i = 0; i < taps->height * taps->width; i++) {
+        const double weight = taps->read(taps->data, i);
+        sums.low += weight * (weight > 0 ? pixels.low : pixels.high);
+        sums.high += weight * (weight > 0 ? pixels.high : pixels.low);
+    }
+    return sums;
+}
+
+/* Finds a row and a column, and tells whether their product is the kernel. */
+static inline int cg_factor(const cg_taps *taps, double tolerance, double *row, double *column)
+{
+    int largest = 0;
+    for (int i = 1; i < taps->height * taps->width; i++) {
+        if (__builtin_fabs(taps->read(taps->data, i)) > __builtin_fabs(taps->read(taps->data, largest)))
+            largest = i;
+    }
+    const int y = largest / taps->width, x = largest % taps->width;
+    if (cg_tap(taps, y, x) == 0)
+        return 0;
+    double scale = 0;
+    for (int n = 0; n < taps->width; n++) {
+        const double size = __builtin_fabs(cg_tap(taps, y, n));
+        if (tolerance > 0) {
+            scale += size;
+            continue;
+        }
+        for (int32_t rest = (int32_t)size; rest;) { /* the greatest common divisor */
+            const int32_t divisor = rest;
+            rest = (int32_t)scale % divisor;
+            scale = divisor;
+        }
+    }
+    for (int n = 0; n < taps->width; n++)
+        row[n] = cg_tap(taps, y, n) / (cg_tap(taps, y, x) > 0 ? scale : -scale);
+    int separable = 1;
+    for (int m = 0; m < taps->height; m++) {
+        column[m] = cg_tap(taps, m, x) / row[x];
+        if (tolerance == 0)
+            column[m] = (int32_t)column[m];
+        for (int n = 0; n < taps->width; n++) {
+            const double weight = cg_tap(taps, m, n);
+            separable &= __builtin_fabs(column[m] * row[n] - weight) <= tolerance * __builtin_fabs(weight);
+        }
+    }
+    return separable;
+}
+
+/* Fills a word with `count` values of `bits` bits, over and over. Returns the place of the next. */
+static inline char *cg_put_word(char *to, cg_word_kind kind, const double *values, int count, int bits)
+{
+    if (kind == CG_DOUBLE_WORDS) {
+        memcpy(to, values, sizeof(double));
+        return to + sizeof(double);
+    }
+    if (kind == CG_FLOAT_WORDS) {
+        const float value = (float)values[0];
+        memcpy(to, &value, sizeof value);
+        return to + sizeof value;
+    }
+    uint32_t word = 0;
+    for (int i = 0; i < 32 / bits; i++)
+        word |= ((uint32_t)(int64_t)values[i % count] & UINT32_MAX >> (32 - bits)) << i * bits;
+    memcpy(to, &word, sizeof word);
+    return to + sizeof word;
+}
+
+/* The pass sees its samples less `offset`, and adds `extra` to its sums. Moves *to past the words. */
+static inline int cg_pack_pass(const cg_pass *pass, const cg_taps *taps, double offset, double extra, char **to)
+{
+    const cg_span offsets = {offset, offset};
+    const double start = extra + cg_sum_span(taps, offsets).low;
+    int exact = 1;
+    *to = cg_put_word(*to, pass->kind, &start, 1, pass->sum_bits);
+    for (const cg_run *run = pass->runs; run < pass->runs + pass->run_count; run++) {
+        for (int word = 0; word < run->words; word++) {
+            double weights[4] = {0}, gain = 0, loss = 0;
+            for (int tap = 0; tap < pass->across * pass->down; tap++) {
+                const int row = run->row + (word - 1) * pass->down + 1 + tap / pass->across;
+                const double weight = weights[tap] = cg_tap(taps, row, run->column + tap % pass->across);
+                exact &= weight >= pass->weights.low && weight <= pass->weights.high;
+                *(weight > 0 ? &gain : &loss) += __builtin_fabs(weight);
+            }
+            exact &= pass->word_limit == 0 || (gain <= pass->word_limit && loss <= pass->word_limit);
+            *to = cg_put_word(*to, pass->kind, weights, pass->across * pass->down, pass->weight_bits);
+        }
+    }
+    return exact;
+}
+
+static inline int cg_pack_method(const cg_method *method, const cg_arithmetic *arithmetic, const cg_taps *taps,
+    cg_packed_filter *packed)
+{
+    char *to = (char *)(packed + 1);
+    const cg_span sums = cg_sum_span(taps, arithmetic->pixels);
+    int exact = method->passes[0]->kind != CG_INTEGER_WORDS
+        || (sums.low + arithmetic->rounding >= method->sums.low && sums.high + arithmetic->rounding <= method->sums.high);
+    if (!method->passes[1])
+        return exact & cg_pack_pass(method->passes[0], taps, method->offset, arithmetic->rounding, &to);
+
+    double row[CG_LONGEST_FILTER_SIDE] = {0}, column[CG_LONGEST_FILTER_SIDE] = {0}, middle = 0;
+    const cg_taps across = {row, cg_read_double, 1, taps->width}, down = {column, cg_read_double, taps->height, 1};
+    exact &= cg_factor(taps, arithmetic->tolerance, row, column);
+    if (method->passes[1]->down == 2) { /* row sums are kept in 16 bits, around their middle */
+        const cg_span row_sums = cg_sum_span(&across, arithmetic->pixels);
+        exact &= row_sums.high - row_sums.low <= UINT16_MAX;
+        middle = row_sums.low - INT16_MIN;
+    }
+    exact &= cg_pack_pass(method->passes[0], &across, method->offset, -middle, &to);
+    packed->second_pass = to - (char *)(packed + 1);
+    return exact & cg_pack_pass(method->passes[1], &down, middle, arithmetic->rounding, &to);
+}
+
+/* Takes the first method that is exact. The planner has proved that of the last. */
+static inline void cg_pack_filter(const cg_method *methods, int count, const cg_arithmetic *arithmetic,
+    const cg_taps *taps, void *packed)
+{
+    cg_packed_filter *const head = (cg_packed_filter *)packed;
+    head->method = 0;
+    while (!cg_pack_method(&methods[head->method], arithmetic, taps, head) && head->method < count - 1)
+        head->method++;
+}
+
+#endif
