@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..errors import SpecError
 from ..graph import load_weights, resolve
 from ..graph.resolving import weights_of
+from ..runtime.signature import input_array
 from ..runtime.weights import Array, accept, complete
 from ..spec import Spec, models
 from . import pointwise, windows
@@ -33,7 +34,8 @@ def reference(spec: Spec, x: ArrayLike, weights: Mapping[str, Any] | None = None
     graph = resolve(spec)
     given = accept(graph.weights, [node.name for node in graph.nodes], weights or {})
     stored = load_weights(graph) if len(given) < len(graph.weights) else {}
-    return evaluate(spec, _input_array(x, spec.input.dtype), stored | given).output
+    image = input_array(x, spec.input.dtype).astype(spec.input.dtype, copy=False)
+    return evaluate(spec, image, stored | given).output
 
 
 def evaluate(spec: Spec, x: Array, arrays: Mapping[str, Array]) -> Answer:
@@ -66,18 +68,6 @@ def magnitude(spec: Spec, x: Array, arrays: Mapping[str, Array]) -> float | None
         else:
             sums = _convolve(op, image, sizes)
     return float(sums.max(initial=0, where=np.isfinite(sums)))
-
-
-def _input_array(x: ArrayLike, dtype: str) -> Array:
-    array = np.asarray(x)
-    if isinstance(x, list | tuple):  # a list has no dtype of its own, so its values decide
-        with np.errstate(invalid="ignore"):
-            converted = array.astype(dtype)
-        if converted.dtype.kind in "fc" or np.array_equal(converted, array):
-            return converted
-    elif np.can_cast(array.dtype, dtype):
-        return array.astype(dtype, copy=False)
-    raise TypeError(f"expected an input of {dtype}; this {array.dtype} one would lose values")
 
 
 def _prepare(

@@ -5,8 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-from convgen.reference import reference
-from convgen.spec import load
+import convgen
 
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
@@ -108,7 +107,9 @@ def test_networks(network, dynamo, imported, tmp_path):
     x = torch.rand(3, 3, 20, 16)
     expected = model(x).numpy()
     tolerance = 1e-4 * abs(expected).max()
-    np.testing.assert_allclose(reference(load(path), x), expected, 0, tolerance, strict=True)
+    # The two exporters give much the same spec, so one of them is enough to compile.
+    actual = convgen.reference(path, x) if dynamo else convgen.compile(path)(x)
+    np.testing.assert_allclose(actual, expected, 0, tolerance, strict=True)
     assert "only at sizes" not in path.read_text()
 
 

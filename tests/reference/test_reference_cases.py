@@ -145,7 +145,7 @@ def test_unfit_inputs():
     spec = spec_of(np.zeros((1, 2), np.uint8), FILTER | {"weight": [1]})
     assert reference(spec, [[1, 255]]).tolist() == [[1, 255]]
     for x in (np.zeros((1, 2)), [[1, 256]], [[1, 0.5]]):
-        with pytest.raises(TypeError, match="expected an input of uint8"):
+        with pytest.raises((TypeError, ValueError), match=r"expected .* uint8"):
             reference(spec, x)
     with pytest.raises(ValueError, match="does not fit"):
         reference(spec, [[1, 2, 3]])
