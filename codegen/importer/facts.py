@@ -5,10 +5,12 @@ made, so the sizes cost nothing. What comes out the same at each is a constant.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import onnx
+from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper, shape_inference
 from onnx.reference import ReferenceEvaluator
 
@@ -46,8 +48,11 @@ class Facts:
 
     def set_value(self, name: str, value: Array) -> None:
         self.values[name] = value
-        element = helper.np_dtype_to_tensor_dtype(value.dtype)
-        self.types[name] = helper.make_tensor_type_proto(element, value.shape)
+        self.set_type(name, value.dtype, value.shape)
+
+    def set_type(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> None:
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.types[name] = helper.make_tensor_type_proto(element, shape)
 
 
 def gather_facts(model: Model) -> tuple[list[Facts], Facts]:

@@ -1,13 +1,12 @@
 """Translates the nodes that only move elements."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from .convolutions import wrapped
 from .facts import Facts
-from .steps import Node, Parameter, Step, UnsupportedError, Value, View, as_step
+from .steps import Node, Step, UnsupportedError, Value
 
 _COORDINATES = {
     "asymmetric": lambda at, scale: at / scale,
@@ -73,62 +72,3 @@ def _repeats_pixels(coordinates: str, rounding: str, scale: int) -> bool:
         return False
     positions = (_COORDINATES[coordinates](at, scale) for at in (0, scale - 1))
     return all(_ROUNDINGS[rounding](position) == 0 for position in positions)
-
-
-def view(node: Node) -> Value:
-    """Follows reshapes and one Transpose until the tensor is an image again."""
-    before = node.values.get(node.inputs[0])
-    if isinstance(before, Parameter) and node.kind == "Unsqueeze":
-        return before
-    chain = before if isinstance(before, View) else View(node.inputs[0])
-    if node.kind == "Transpose":
-        if chain.transposed:
-            raise UnsupportedError("it is a second Transpose, so no pixel shuffle")
-        axes = range(len(node.shape(node.output)))
-        chain = View(chain.source, node.inputs[0], tuple(node.attribute("perm", axes[::-1])))
-    source = as_step(chain.source, node.values)
-    if len(node.shape(node.output)) == 4:
-        first, *others = (_shuffles(node, chain, facts) for facts in node.facts)
-        for shuffle in first:
-            if all(shuffle in other for other in others):
-                op, scale, mode = shuffle
-                return (
-                    source
-                    if scale == (1, 1)
-                    else Step(op, [source], {"scale": scale, "mode": mode})
-                )
-    return chain
-
-
-def _shuffles(node: Node, chain: View, facts: Facts) -> list[tuple[str, tuple[int, int], str]]:
-    """The shuffles that order the elements as the chain does."""
-    before, after = node.shape(chain.source, facts), node.shape(node.output, facts)
-    inverse = after[1] > before[1]
-    small, large = (after, before) if inverse else (before, after)
-    (batch, _, height, width), channels = small, large[1]
-    rows, columns = large[2] // height, large[3] // width
-    if large != (batch, channels, height * rows, width * columns):
-        return []
-    if chain.transposed:
-        actual = _walk(node.shape(chain.transposed, facts), chain.permutation)
-    else:
-        actual = _walk(before, range(4))
-    sizes = {"n": batch, "c": channels, "h": height, "w": width, "i": rows, "j": columns}
-    found = []
-    for mode, stacked in (("crd", "ncijhw"), ("dcr", "nijchw")):
-        start, end = ("nchiwj", stacked) if inverse else (stacked, "nchiwj")
-        if actual == _walk([sizes[axis] for axis in start], [start.index(axis) for axis in end]):
-            found.append(("pixel_unshuffle" if inverse else "pixel_shuffle", (rows, columns), mode))
-    return found
-
-
-def _walk(shape: Sequence[int], permutation: Sequence[int]) -> list[tuple[int, int]]:
-    """The fewest nested loops, as (count, stride), that read a transposed array in order."""
-    loops: list[tuple[int, int]] = []
-    for axis in permutation:
-        count, stride = shape[axis], math.prod(shape[axis + 1 :])
-        if count > 1:
-            if loops and loops[-1][1] == count * stride:
-                count *= loops.pop()[0]
-            loops.append((count, stride))
-    return loops

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ..errors import SpecError
-from . import arithmetic, convolutions, moves
+from . import arithmetic, convolutions, moves, views
 from .facts import gather_facts
 from .model import STANDARD_DOMAINS, Model
 from .steps import (
@@ -28,7 +28,7 @@ _TRANSLATORS: dict[str, Callable[[Node], Value]] = {
     "Neg": arithmetic.negation,
     **dict.fromkeys(("Identity", "Dropout"), moves.identity),
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), moves.block_shuffle),
-    **dict.fromkeys(("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"), moves.view),
+    **dict.fromkeys(("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"), views.view),
     **dict.fromkeys(("Resize", "Upsample"), moves.resize),
     **dict.fromkeys(("Add", "Sum", "Sub", "Mul", "Div"), arithmetic.binary),
     **dict.fromkeys(("Cast", "CastLike"), arithmetic.cast),
@@ -63,6 +63,9 @@ def translate(model: Model, image: Step) -> tuple[Step, list[str]]:
                 raise UnsupportedError("only its first output is supported")
             if not values.keys() & set(node.inputs):
                 raise UnsupportedError("it makes a tensor too large to be a constant")
+            images = (name for name in node.inputs if isinstance(values.get(name), Step))
+            if any(len(node.shape(name)) != 4 for name in images):
+                raise UnknownShapeError
             values[node.output] = _TRANSLATORS[node.kind](node)
         except UnsupportedError as error:
             refusals[node.output] = str(error)

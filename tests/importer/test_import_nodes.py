@@ -107,6 +107,24 @@ PATTERNS = {
         shuffle_by_reshape([2, 4, 3, 2, 4, 2], [0, 3, 5, 1, 2, 4], [2, 16, 3, 4]),
         "pixel_unshuffle",
     ),
+    "two shuffles with one reshape between": (
+        (
+            [
+                node("Reshape", ["x", "split"], ["a"]),
+                node("Transpose", ["a"], ["b"], perm=[0, 1, 3, 5, 2, 4]),
+                node("Reshape", ["b", "again"], ["c"]),
+                node("Transpose", ["c"], ["d"], perm=[0, 3, 4, 1, 5, 2]),
+                node("Reshape", ["d", "joined"], ["y"]),
+            ],
+            {
+                "shape": (2, 4, 6, 8),
+                "split": [2, 4, 3, 2, 4, 2],
+                "again": [2, 2, 2, 4, 3, 4],
+                "joined": [2, 4, 6, 8],
+            },
+        ),
+        "pixel_unshuffle pixel_shuffle",
+    ),
     "zeros": (padded_conv("constant", pads=[1, 0, 0, 2]), "conv2d"),
     "edge": (padded_conv("edge", strides=[2, 1]), "conv2d"),
     "wrap": (padded_conv("wrap"), "conv2d"),
@@ -236,6 +254,15 @@ def test_a_reshape_that_is_no_shuffle_is_refused(saved, imported):
     nodes, options = shuffle_by_reshape([2, 1, 2, 2, 6, 8], [0, 1, 4, 3, 5, 2], [2, 1, 12, 16])
     with pytest.raises(SpecError, match="only as part of a pixel shuffle"):
         imported(saved(nodes, **options))
+
+
+def test_nodes_after_a_refused_one_may_see_any_rank(saved, imported):
+    nodes = [
+        node("ReduceMean", ["x"], ["a"], "mean", keepdims=0),
+        node("Reshape", ["a", "s"], ["y"], "fine"),
+    ]
+    with pytest.raises(SpecError, match=r"imported:\n  ReduceMean 'mean': convgen has no such op$"):
+        imported(saved(nodes, s=[1, 1, 1, 1]))
 
 
 def test_files_that_are_not_models(imported, tmp_path):
