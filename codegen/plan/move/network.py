@@ -30,16 +30,16 @@ class Network:
         """Adds a vector that starts with each of `wants`.
 
         Each is mixed from two vectors that hold what it takes from either half of its loads.
-        Wants with the same loads share those, so a transposition costs n log n, not n squared.
+        Wants with a half in common share one, so a transposition costs n log n, not n squared.
         """
-        groups: dict[tuple[int, ...], list[Want]] = defaultdict(list)
-        for want in dict.fromkeys(wants):
-            groups[tuple(sorted({load for load, _ in want}))].append(want)
-        holders: dict[Want, list[Want | int]] = defaultdict(list)
-        for loads, group in groups.items():
-            for half in _halves(loads):
-                for want, holder in zip(group, self._holders(group, half), strict=True):
-                    holders[want].append(holder)
+        takers: dict[tuple[int, ...], list[Want]] = defaultdict(list)
+        holders: dict[Want, list[Want | int]] = {want: [] for want in wants}
+        for want in holders:
+            for half in _halves(tuple(sorted({load for load, _ in want}))):
+                takers[half].append(want)
+        for half, group in sorted(takers.items()):
+            for want, holder in zip(group, self._holders(group, half), strict=True):
+                holders[want].append(holder)
         needed = [held for pair in holders.values() for held in pair if isinstance(held, tuple)]
         made = self.make(needed) if needed else {}
         return {want: self._mix(want, pair, made) for want, pair in holders.items()}
@@ -74,5 +74,7 @@ class Network:
 def _halves(loads: tuple[int, ...]) -> list[tuple[int, ...]]:
     if len(loads) <= 2:
         return [(load,) for load in loads]
-    middle = (len(loads) + 2) // 4 * 2  # even, since loads are mixed in pairs
-    return [loads[:middle], loads[middle:]]
+    # Cutting at the roundest number near the middle makes more wants agree on their halves.
+    cuts = range((len(loads) + 2) // 3, 2 * len(loads) // 3 + 1)
+    cut = max(cuts, key=lambda cut: loads[cut - 1] ^ loads[cut])
+    return [loads[:cut], loads[cut:]]

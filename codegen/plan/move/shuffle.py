@@ -14,6 +14,8 @@ from ..stage import Reach, SizeRule, Source, Stage
 from .core import Move
 from .weave import MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
 
+_MOST_STREAMS = 4  # each holds one of the few write-combining buffers
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shuffling(Move):
@@ -25,6 +27,7 @@ class Shuffling(Move):
     channels: int  # of the wide tensor
     channels_last: bool  # among the deep channels, as in dcr
     across_channels: bool = False  # the weaves' unit is a channel of one pixel, not a pixel
+    streams_from: int | None = None  # bytes of output, from which stores go past the caches
     step_weave: Weave | None = None  # for short rows with no gaps between them; its unit is a step
 
     @property
@@ -55,6 +58,8 @@ def lower_shuffle(node: Shuffle, planar: bool, target: Target) -> Stage:
     )
     core = (_planar if planar else _interleaved)(core, deep.width, target)
     core = replace(core, step_weave=_step_weave(core, deep.height, deep.width, target))
+    if _can_stream(core, target):
+        core = replace(core, streams_from=target.l3_bytes * 3 // 4)
     if not node.inverse:
         sources = (Source(source),)
         return Stage(
@@ -129,6 +134,15 @@ def _step_weave(
         order = pixels + _deep_channels(core)[:, np.newaxis]
         pattern = Pattern.of(size, [step], [step], order.ravel())
     return next(iter(_weaves(core, pattern, height, target)), None)
+
+
+def _can_stream(core: Shuffling, target: Target) -> bool:
+    """x86 reads a line before it writes it, unless told not to. Arm cores notice by themselves."""
+    if target.machine != "x86_64" or not core.weaves or core.across_channels:
+        return False
+    weave = core.weaves[0]
+    whole_vectors = all(weave.units * size % weave.vector_bytes == 0 for size in weave.output_bytes)
+    return whole_vectors and weave.vector_bytes >= 16 and len(weave.output_bytes) <= _MOST_STREAMS
 
 
 def _deep_channels(core: Shuffling) -> np.typing.NDArray[np.int_]:

@@ -20,6 +20,7 @@ MOST_VECTORS = 64  # that a block stores: it is unrolled, and its lane indices t
 _WIDEST_LANE = 8
 _NARROWEST_VECTOR = 8
 _NEAR_BEST = 1.1  # a shorter block may take this many times the accesses of the best one
+_STRADDLING = 1.25  # the cost of an access in a block that leaves the next one unaligned
 _FEW_UNITS = 4  # rows shorter than this are left to plain loops
 
 
@@ -124,38 +125,45 @@ def _block_units(pattern: Pattern, lanes: int, count: int | None) -> int | None:
     for units in range(ceil_div(lanes, min(sizes)), min(lanes, count or lanes) + 1):
         if sum(ceil_div(units * size, lanes) for size in pattern.outputs) > MOST_VECTORS:
             break
-        accesses = sum(ceil_div(units * size, lanes) for size in sizes)
+        spans = [units * size for size in sizes]
+        accesses = sum(ceil_div(n, lanes) * (_STRADDLING if n % lanes else 1) for n in spans)
         costs[units] = accesses * (ceil_div(count, units) if count else 1 / units)
     good_enough = _NEAR_BEST * min(costs.values(), default=0)
     return next((units for units, cost in costs.items() if cost <= good_enough), None)
 
 
-def _starts(length: int, lanes: int) -> list[int]:
-    """Of the vectors that cover a stream. The last ends where the stream does."""
-    return [min(start, length - lanes) for start in range(0, length, lanes)]
+def _cover(sizes: tuple[int, ...], lanes: int, units: int) -> list[tuple[int, int]]:
+    """The stream and first lane of each vector of a block, all streams advancing together."""
+    vectors = [
+        (stream, min(start, units * size - lanes))
+        for stream, size in enumerate(sizes)
+        for start in range(0, units * size, lanes)
+    ]
+    return sorted(vectors, key=lambda vector: vector[1] / sizes[vector[0]])
 
 
 def _weave(pattern: Pattern, lanes: int, units: int) -> Weave:
     loads: list[Access] = []
+    inputs: list[list[Element]] = [[] for _ in pattern.inputs]
+    for stream, start in _cover(pattern.inputs, lanes, units):
+        inputs[stream] += [(len(loads), n) for n in range(len(inputs[stream]) - start, lanes)]
+        loads.append(Access(stream, start * pattern.lane_bytes))
     by_unit: list[list[Element]] = [[] for _ in range(units)]
-    for stream, size in enumerate(pattern.inputs):
-        elements: list[Element] = []
-        for start in _starts(units * size, lanes):
-            elements += [(len(loads), lane) for lane in range(len(elements) - start, lanes)]
-            loads.append(Access(stream, start * pattern.lane_bytes))
+    for elements, size in zip(inputs, pattern.inputs, strict=True):
         for unit, found in enumerate(by_unit):
             found += elements[unit * size : (unit + 1) * size]
-
-    stores = {}
-    for stream, (begin, end) in enumerate(pairwise(accumulate(pattern.outputs, initial=0))):
-        elements = [found[k] for found in by_unit for k in pattern.order[begin:end]]
-        for start in _starts(len(elements), lanes):
-            access = Access(stream, start * pattern.lane_bytes)
-            stores[access] = tuple(elements[start : start + lanes])
+    outputs = [
+        [found[k] for found in by_unit for k in pattern.order[begin:end]]
+        for begin, end in pairwise(accumulate(pattern.outputs, initial=0))
+    ]
+    stores = {
+        Access(stream, start * pattern.lane_bytes): tuple(outputs[stream][start : start + lanes])
+        for stream, start in _cover(pattern.outputs, lanes, units)
+    }
     network = Network(len(loads), lanes)
     vectors = network.make(list(stores.values()))
 
-    # Depth first, with all streams advancing together, so that few vectors are live at once.
+    # Depth first, so that few vectors are live at once.
     steps: list[Step] = []
     numbers: dict[int, int] = {}
 
@@ -170,8 +178,8 @@ def _weave(pattern: Pattern, lanes: int, units: int) -> Weave:
             numbers[vector] = len(numbers)
         return numbers[vector]
 
-    for store in sorted(stores, key=lambda store: store.offset / pattern.outputs[store.stream]):
-        steps.append(Step(emit(vectors[stores[store]]), store=store))
+    for store, want in stores.items():
+        steps.append(Step(emit(vectors[want]), store=store))
     return Weave(
         lane_bytes=pattern.lane_bytes,
         vector_bytes=lanes * pattern.lane_bytes,
