@@ -10,14 +10,18 @@ from random import Random, randrange
 
 from .case import OURS, BenchmarkClass, Case, Settings
 from .classes import CLASSES
+from .figures import memory, overheads, variants
+from .model import Model
 from .race import ANSWERS, Entry, Track, warm_caches
 from .report import markdown, progress_line
-from .results import Results, Timing
+from .results import Figure, Results, Timing
+
+Options = argparse.Namespace
 
 
-def _options() -> argparse.Namespace:
+def _options() -> Options:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Races convgen's peers.")
-    parts = [*CLASSES]
+    parts = [*CLASSES, "variants", "overheads", "memory"]
     add = parser.add_argument
     add("--class", dest="parts", nargs="+", choices=parts, default=parts, help="default: all")
     add("--case", nargs="+", default=[""], metavar="TEXT", help="cases whose name holds a TEXT")
@@ -26,54 +30,98 @@ def _options() -> argparse.Namespace:
     add("--seed", type=int, default=randrange(10_000), help="of the drawn cases; default: fresh")
     add("--draws", type=int, default=4, metavar="N", help="random cases of each class")
     add("--only", nargs="+", metavar="CONTENDER", help="such as convgen, or convgen ncnn")
-    add("--rounds", type=int, default=3, metavar="N")
+    add("--rounds", type=int, default=3, metavar="N", help="default: 3")
     add("--prepare", action="store_true", help="only compile, and work out the right answers")
     add("--output", type=Path, default=ANSWERS.parent / "speed", help="writes .json and .md")
+    add("--chart", type=Path, metavar="FILE", help="also draw a .png or .svg")
     add("--join", nargs="+", type=Path, metavar="JSON", help="report earlier runs, time nothing")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if min(options.rounds, *options.threads) < 1:
+        parser.error("--rounds and --threads must be 1 or more")
+    return options
 
 
-def _cases(options: argparse.Namespace) -> Iterator[tuple[BenchmarkClass, Case]]:
+def _wanted(options: Options, name: str) -> bool:
+    return any(text in name for text in options.case)
+
+
+def _cases(options: Options) -> Iterator[tuple[BenchmarkClass[Case], Case]]:
     for each in (CLASSES[name] for name in options.parts if name in CLASSES):
         rng = Random(f"{each.name} {options.seed}")
         for case in (*each.listed, *(each.draw(rng) for _ in range(options.draws))):
-            label = case.name + " (drawn)" * (case not in each.listed)
-            if any(text in label for text in options.case):
+            if _wanted(options, case.name + " (drawn)" * (case not in each.listed)):
                 yield each, case
 
 
-def _measure(options: argparse.Namespace) -> Results:
-    machine = f"{platform.machine()}, {os.cpu_count()} cores"
-    results = Results(machine, options.target, options.seed)
+def _comparisons(options: Options) -> list[variants.Comparison]:
+    if "variants" not in options.parts:
+        return []
+    found = variants.comparisons(options.target, Random(options.seed), options.draws)
+    return [each for each in found if each.heats and _wanted(options, each.name)]
+
+
+def _memory_models(options: Options) -> list[Model]:
+    return [m for m in memory.MODELS if "memory" in options.parts and _wanted(options, m.name)]
+
+
+def _timings(options: Options, track: Track) -> Iterator[Timing]:
+    for each, case in _cases(options):
+        names = [name for name in (OURS, *case.peers) if name in (options.only or [name])]
+        rivals = each.goals[0].peers if len(each.goals) == 1 else ()
+        drawn = case not in each.listed
+        for threads in (n for n in options.threads if n <= (each.most_threads or n)):
+            settings = Settings(options.target, threads)
+            outcome = track.race({name: Entry(name, case, settings) for name in names}, rivals)
+            timing = Timing(each.name, case.name, drawn, threads, outcome.seconds, outcome.faults)
+            print(progress_line(timing), flush=True)
+            yield timing
+
+
+def _figures(options: Options, track: Track) -> Iterator[Figure]:
+    for comparison in _comparisons(options):
+        yield variants.measure(comparison, track)
+    track.close()  # the workers hold on to their memory
+    if "overheads" in options.parts:
+        yield from overheads.measure(options.target)
+    for model in _memory_models(options):
+        yield memory.measure(model, options.target)
+
+
+def _measure(options: Options) -> Results:
     print(f"Seed {options.seed}. Speed-up, threads, case and milliseconds:", flush=True)
     with Track(options.target, options.rounds) as track:
-        for each, case in _cases(options):
-            names = [name for name in (OURS, *case.peers) if name in (options.only or [name])]
-            rivals = each.goals[0].peers if len(each.goals) == 1 else ()
-            for threads in (n for n in options.threads if n <= (each.most_threads or n)):
-                settings = Settings(options.target, threads)
-                outcome = track.race({name: Entry(name, case, settings) for name in names}, rivals)
-                drawn = case not in each.listed
-                timing = Timing(
-                    each.name, case.name, drawn, threads, outcome.seconds, outcome.faults
-                )
-                results.timings.append(timing)
-                print(progress_line(timing), flush=True)
-    return results
+        timings, figures = list(_timings(options, track)), list(_figures(options, track))
+    machine = f"{platform.machine()}, {os.cpu_count()} cores"
+    return Results(machine, options.target, options.seed, timings, figures)
 
 
-def main() -> int:
+def _prepare(options: Options) -> None:
+    cases = [case for _, case in _cases(options)]
+    cases += [entry.case for each in _comparisons(options) for heat in each.heats for entry in heat]
+    for case in dict.fromkeys(cases):
+        print(f"Preparing {case.name}", flush=True)
+        warm_caches(case, options.target)
+
+
+def main() -> int | str:
     options = _options()
     if options.prepare:
-        for _, case in _cases(options):
-            warm_caches(case, options.target)
+        _prepare(options)
         return 0
     results = Results.load(options.join) if options.join else _measure(options)
+    if not results.timings and not results.figures:
+        return "No case matches those options."
     options.output.parent.mkdir(parents=True, exist_ok=True)
     results.save(Path(f"{options.output}.json"))
     Path(f"{options.output}.md").write_text(markdown(results))
     print(f"\n{markdown(results, cases=False)}\nWrote {options.output}.json and .md")
-    return any(timing.faults for timing in results.timings)
+    if options.chart:
+        from .chart import draw_chart  # matplotlib is slow to import
+
+        if not results.standings():
+            return "There is nothing to chart: no case was timed against a peer."
+        draw_chart(results, options.chart)
+    return int(any(timing.faults for timing in results.timings))
 
 
 if __name__ == "__main__":

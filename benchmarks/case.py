@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +25,11 @@ class Settings:
 @dataclass(frozen=True)
 class Runner:
     call: Callable[[], object]  # what is timed
-    result: Callable[[], Array]  # comes first: makes a call, and gives its output to be checked
+    result: Callable[[], Array]  # makes a call, and gives its output to be checked
 
 
 class Case(ABC):
-    """A frozen dataclass that makes the same data in every process. Its repr identifies it."""
+    """A frozen dataclass that makes the same data in every process. Its repr fixes its answer."""
 
     @property
     @abstractmethod
@@ -72,6 +72,9 @@ class Case(ABC):
         return Runner(call, call)
 
 
+Kind = TypeVar("Kind", bound=Case, covariant=True)
+
+
 @dataclass(frozen=True)
 class Goal:
     """For the time of the fastest of `peers` over ours."""
@@ -83,9 +86,9 @@ class Goal:
 
 
 @dataclass(frozen=True)
-class BenchmarkClass:
+class BenchmarkClass(Generic[Kind]):
     name: str
     goals: tuple[Goal, ...]
-    listed: tuple[Case, ...]
-    draw: Callable[[Random], Case]  # any case of the class
+    listed: tuple[Kind, ...]
+    draw: Callable[[Random], Kind]  # any case of the class
     most_threads: int | None = None

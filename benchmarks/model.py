@@ -1,6 +1,6 @@
 """Convolutions and networks of them, in a form that convgen and every peer can be given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -62,8 +62,8 @@ class Model(Case):
     shape: tuple[int, int, int, int]  # batch, channels, height, width
     layers: tuple[Layer, ...]
     layout: str = "NHWC"
-    named_extents: bool = False
-    algorithm: str = "auto"
+    named_extents: bool = field(default=False, repr=False)
+    algorithm: str = field(default="auto", repr=False)
 
     @property
     def name(self) -> str:
@@ -89,15 +89,27 @@ class Model(Case):
     def numbered_layers(self) -> list[tuple[int, Layer]]:
         return list(enumerate(self.layers, start=1))
 
+    def shapes(self) -> list[tuple[int, ...]]:
+        """Of the input and of each layer's output, as NCHW."""
+        batch, channels, *sides = self.shape
+        shapes: list[tuple[int, ...]] = [self.shape]
+        for layer in self.layers:
+            if isinstance(layer, Conv):
+                channels, stride = layer.filters, layer.stride
+                sides = [n * stride if layer.transposed else -(-n // stride) for n in sides]
+            elif isinstance(layer, Shuffle):
+                channels, sides = channels // layer.scale**2, [n * layer.scale for n in sides]
+            shapes.append((batch, channels, *sides))
+        return shapes
+
     def weights(self) -> dict[str, Array]:
         """In PyTorch's layouts, scaled so that deep networks neither fade nor blow up."""
-        rng, channels = np.random.default_rng(1), self.shape[1]
+        rng, shapes = np.random.default_rng(1), self.shapes()
         arrays: dict[str, Array] = {}
         for number, layer in self.numbered_layers():
-            if isinstance(layer, Shuffle):
-                channels //= layer.scale**2
             if not isinstance(layer, Conv):
                 continue
+            channels = shapes[number - 1][1]
             sides = (channels, layer.filters) if layer.transposed else (layer.filters, channels)
             shape = (sides[0], sides[1] // layer.groups, layer.kernel, layer.kernel)
             taps = channels // layer.groups * layer.kernel**2
@@ -106,7 +118,6 @@ class Model(Case):
             arrays[f"t{number}.bias"] = rng.normal(0, 0.1, layer.filters)
             if layer.activation == "prelu":
                 arrays[f"t{number}.slope"] = rng.uniform(0.1, 0.3, layer.filters)
-            channels = layer.filters
         return {name: array.astype(np.float32) for name, array in arrays.items()}
 
     def spec(self) -> dict[str, Any]:
@@ -129,7 +140,7 @@ class Model(Case):
             larger = {"op": "upsample", "name": f"u{number}", "from": earlier, "scale": layer.scale}
             return [larger, add | {"from": [f"t{number - 1}", f"u{number}"]}]
         fields = ("filters", "kernel", "stride", "dilation", "groups", "padding")
-        op = {field: getattr(layer, field) for field in fields}
+        op = {key: getattr(layer, key) for key in fields}
         op |= {"op": "conv2d", "name": name, "bias": True, "algorithm": self.algorithm}
         op["weight_layout"] = "IOHW" if layer.transposed else "OIHW"
         if layer.transposed:

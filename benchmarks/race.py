@@ -115,6 +115,7 @@ def _enter(lane: str, entry: Entry, answer: Path) -> None:
         raise ValueError(f"gives the shape {output.shape}, not {expected.shape}")
     if fault := entry.case.fault(entry.contender, output, expected):
         raise ValueError(fault)
+    runner.call()  # some peers plan their memory on the second call
     _runners[lane] = runner
 
 

@@ -13,6 +13,7 @@ from ..model import Conv, Model, Shuffle, Skip
 
 _AS_PACKED = 1  # extract's `type`
 _FLOAT32_TAG = bytes(4)
+_POOL = ncnn.UnlockedPoolAllocator()  # extract would copy its output out of a net's own pool
 
 
 def prepare(model: Model, settings: Settings) -> Runner:
@@ -37,6 +38,7 @@ def prepare(model: Model, settings: Settings) -> Runner:
 def _load(layers: list[str], weights: bytes, settings: Settings) -> Any:
     net = ncnn.Net()
     net.opt.num_threads = settings.threads
+    net.opt.blob_allocator = _POOL
     for option in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
         setattr(net.opt, f"use_{option}", False)
     blobs = sum(int(layer.split()[3]) for layer in layers)
@@ -52,9 +54,9 @@ def _load(layers: list[str], weights: bytes, settings: Settings) -> Any:
 def _packed(image: Array, settings: Settings) -> Any:
     """Any layer's output is packed as ncnn likes it, so this goes through one that does nothing."""
     net = _load(["Input t0 0 1 t0", "ReLU t1 1 1 t0 t1 0=1.0"], b"", settings)
-    extractor = net.create_extractor()
-    extractor.input("t0", ncnn.Mat(image).clone())
-    return extractor.extract("t1", _AS_PACKED)[1].clone()
+    with net.create_extractor() as extractor:
+        extractor.input("t0", ncnn.Mat(image).clone())
+        return extractor.extract("t1", _AS_PACKED)[1]
 
 
 def _translate(model: Model) -> tuple[list[str], bytes]:

@@ -14,13 +14,13 @@ def prepare(model: Model, settings: Settings) -> Runner:
     options.intra_op_num_threads = settings.threads
     session = onnxruntime.InferenceSession(to_onnx(model), options, ["CPUExecutionProvider"])
     output = session.get_outputs()[0]
-    x, out = model.nchw_input(), np.empty(output.shape, np.float32)
+    out = onnxruntime.OrtValue.ortvalue_from_shape_and_type(output.shape, np.float32)
     binding = session.io_binding()
-    binding.bind_cpu_input(INPUT, x)
-    binding.bind_output(output.name, "cpu", 0, np.float32, out.shape, out.ctypes.data)
+    binding.bind_cpu_input(INPUT, model.nchw_input())
+    binding.bind_ortvalue_output(output.name, out)
 
     def result() -> Array:
         session.run_with_iobinding(binding)
-        return out.transpose(model.axes)
+        return np.asarray(out.numpy()).transpose(model.axes)
 
     return Runner(lambda: session.run_with_iobinding(binding), result)

@@ -1,7 +1,6 @@
 """OpenVINO in float32, on tensors that it shares with the caller."""
 
 import sys
-from functools import partial
 
 from ..case import Array, Runner, Settings
 from ..model import Model
@@ -27,10 +26,12 @@ def prepare(model: Model, settings: Settings) -> Runner:
     }
     request = core.compile_model(processor.build(), "CPU", config).create_infer_request()
     x = model.input()
-    call = partial(request.infer, share_outputs=True)
+    request.set_input_tensor(openvino.Tensor(x, shared_memory=True))
+
+    def call(alive: Array = x) -> object:  # the request does not own its input
+        return request.infer(share_outputs=True)
 
     def result() -> Array:
-        request.set_input_tensor(openvino.Tensor(x, shared_memory=True))  # for `call` too
         call()
         output: Array = request.get_output_tensor().data
         return output

@@ -24,21 +24,15 @@ def prepare(model: Model, settings: Settings) -> Runner:
     last_use = {layer.tensor: n for n, layer in model.numbered_layers() if isinstance(layer, Skip)}
 
     steps: dict[int, Step] = {}  # by the number of the tensor that each makes
-    shape = list(model.shape)
+    shapes = model.shapes()
     for number, layer in model.numbered_layers():
         if isinstance(layer, Conv):
             after = model.layers[number] if number < len(model.layers) else None
             skip = after.tensor if isinstance(after, Skip) and not layer.activation else None
-            step = _convolution(layer, f"t{number}", weights, shape, skip)
+            step = _convolution(layer, f"t{number}", weights, list(shapes[number - 1]), skip)
             steps[number + (skip is not None)] = step
-            grown = [
-                side * layer.stride if layer.transposed else -(-side // layer.stride)
-                for side in shape[2:]
-            ]
-            shape = [shape[0], layer.filters, *grown]
         elif isinstance(layer, Shuffle):
             steps[number] = partial(_shuffle, layer.scale)
-            shape = [shape[0], shape[1] // layer.scale**2, *(n * layer.scale for n in shape[2:])]
         elif number not in steps:
             steps[number] = partial(_add, layer)
 

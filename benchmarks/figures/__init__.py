@@ -1,0 +1,1 @@
+"""Measurements that have a bound of their own, outside the classes."""

@@ -1,0 +1,98 @@
+"""convgen against itself: what a named extent, a layout or `auto` costs, and what threads gain."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from random import Random
+
+import convgen
+
+from ..case import OURS, Settings
+from ..classes.convolutions import BOUND, DENSE, NARROW, SMALL_DENSE, single
+from ..classes.networks import compact
+from ..model import Conv, Model
+from ..race import Entry, Track
+from ..results import Figure
+
+_ALGORITHMS = ("direct", "im2col", "winograd")
+_COMPUTE_BOUND = (
+    single(64, 180, 320, Conv(64, 3)),
+    single(128, 28, 28, Conv(128, 3)),
+    single(48, 64, 64, Conv(64, 5)),
+    single(64, 112, 112, Conv(128, 3, stride=2)),
+    compact((180, 320), depth=4),
+)
+_LARGE_MAPS = (
+    single(64, 180, 320, Conv(64, 3)),
+    single(32, 360, 640, Conv(9, 3)),
+    single(3, 427, 640, Conv(2, 7, stride=2)),
+    single(96, 112, 112, Conv(96, 3, groups=96)),
+    compact((180, 320), depth=4),
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """In each heat, the time of the first entry over that of the fastest of the others."""
+
+    name: str
+    goal: float
+    heats: list[list[Entry]]
+    at_least: bool = False
+
+
+def comparisons(target: str, rng: Random, draws: int) -> list[Comparison]:
+    def entries(*models: Model, threads: int = 1) -> list[Entry]:
+        return [Entry(OURS, model, Settings(target, threads)) for model in models]
+
+    drawn = [each.draw(rng) for each in (DENSE, SMALL_DENSE, NARROW, BOUND) for _ in range(draws)]
+    return [
+        Comparison(
+            "Time with named extents over numbers",
+            1.1,
+            [entries(replace(model, named_extents=True), model) for model in _LARGE_MAPS],
+        ),
+        Comparison(
+            "Time on one thread over two",
+            1.8,
+            [entries(model) + entries(model, threads=2) for model in _COMPUTE_BOUND],
+            at_least=True,
+        ),
+        Comparison(
+            "Time in NCHW over NHWC",
+            1.15,
+            [entries(replace(model, layout="NCHW"), model) for model in _COMPUTE_BOUND],
+        ),
+        Comparison(
+            "Time of `auto` over the best forced algorithm",
+            1.2,
+            [entries(model, *_forced(model, target)) for model in drawn],
+        ),
+    ]
+
+
+def _forced(model: Model, target: str) -> Iterator[Model]:
+    for algorithm in _ALGORITHMS:
+        forced = replace(model, algorithm=algorithm)
+        try:
+            convgen.explain(forced.spec(), target)
+        except convgen.SpecError:  # the algorithm does not apply
+            continue
+        yield forced
+
+
+def measure(comparison: Comparison, track: Track) -> Figure:
+    """The figure is that of the worst heat."""
+    ratios = {}
+    for heat in comparison.heats:
+        outcome = track.race({str(lane): entry for lane, entry in enumerate(heat)})
+        name = heat[0].case.name
+        if outcome.faults:
+            raise RuntimeError(f"{comparison.name}, {name}: {outcome.faults}")
+        first, *others = outcome.seconds.values()
+        ratios[name] = first / min(others)
+        print(f"{ratios[name]:6.2f}x {comparison.name}: {name}", flush=True)
+    ranked = sorted(ratios, key=ratios.__getitem__, reverse=not comparison.at_least)
+    detail = f"worst of {len(ranked)}: {ranked[0]}; best {ratios[ranked[-1]]:.2f}x"
+    return Figure(
+        comparison.name, ratios[ranked[0]], "x", comparison.goal, comparison.at_least, detail
+    )
