@@ -7,6 +7,7 @@
 enum {
     CG_AHEAD_BITS = 16,  /* of fraction in a position */
     CG_AHEAD_SLACK = 16, /* entries that a list has beyond its capacity */
+    CG_AHEAD_ROWS = 64,
     CG_AHEAD_LANES = CG_VECTOR_BYTES / sizeof(uintptr_t),
 };
 
@@ -33,13 +34,19 @@ static inline void cg_ahead_add(cg_ahead *ahead, const cg_tensor *tensor, int64_
     const int64_t left = cg_max(columns.begin, 0), bytes = (cg_min(columns.end, tensor->width) - left) * pixel_bytes;
     uintptr_t *const list = ahead->lines;
     int64_t count = ahead->count;
-    for (int64_t y = rows.begin; y < cg_min(rows.end, tensor->height) && bytes > 0; y += row_step) {
-        if (y < 0)
-            continue;
-        uintptr_t start = (uintptr_t)cg_plane_row(tensor, image, y, planes.begin) + (uintptr_t)(left * pixel_bytes);
-        for (int64_t plane = planes.begin; plane < planes.end; plane++, start += (uintptr_t)tensor->plane_pitch) {
-            const int64_t lines = cg_min(cg_ceil_div((int64_t)(start % CG_LINE) + bytes, CG_LINE), ahead->capacity - count);
-            for (int64_t i = 0; i < lines; i += CG_AHEAD_LANES)
+    uintptr_t starts[CG_AHEAD_ROWS];
+    int row_count = 0;
+    for (int64_t y = rows.begin; y < cg_min(rows.end, tensor->height) && row_count < CG_AHEAD_ROWS && bytes > 0; y += row_step) {
+        if (y >= 0)
+            starts[row_count++] = (uintptr_t)cg_row(tensor, image, y) + (uintptr_t)(left * pixel_bytes);
+    }
+    /* Plane by plane: planes are often a multiple of 4 KiB apart, and would queue for one channel. */
+    for (int64_t plane = planes.begin; plane < planes.end; plane++) {
+        for (int row = 0; row < row_count; row++) {
+            const uintptr_t start = starts[row] + (uintptr_t)(plane * tensor->plane_pitch);
+            const int64_t lines = cg_min((int64_t)((start % CG_LINE + (uintptr_t)bytes + CG_LINE - 1) / CG_LINE), ahead->capacity - count);
+            *(addresses *)(list + count) = first_lines + start;
+            for (int64_t i = CG_AHEAD_LANES; i < lines; i += CG_AHEAD_LANES)
                 *(addresses *)(list + count + i) = first_lines + (start + (uintptr_t)i * CG_LINE);
             count += lines;
         }

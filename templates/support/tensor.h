@@ -10,7 +10,7 @@
 #define CG_NOINLINE static __attribute__((noinline))
 #define CG_UNROLL _Pragma("GCC unroll 16")
 #define CG_ROLLED _Pragma("GCC unroll 1")
-#define CG_KEEP_LOOP __asm__("") /* or it becomes a call of memcpy or memset, slower for short runs */
+#define CG_KEEP_LOOP __asm__("") /* or GCC calls memcpy or memset, which are slower for short runs */
 #define CG_LINE 64 /* bytes in a cache line */
 
 #ifdef __cplusplus

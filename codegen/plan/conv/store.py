@@ -24,6 +24,7 @@ class Staging:
     columns: int
     filters: int
     planar: bool
+    shuffles: bool
     run: int  # filters that lie side by side in a line of the output
     pixel_elements: int  # of the output
     step_elements: int  # of the output, from one column of the block to the next
@@ -54,6 +55,13 @@ class Staging:
         return "pixels_to_planes" if self.run == 1 else "pixels_to_runs"
 
     @property
+    def goes_straight(self) -> bool:
+        """Whether the transpose can write the output's planes itself."""
+        finish = self.finish
+        plain = not finish.steps and finish.output_dtype == finish.real.dtype
+        return plain and self.routine == "pixels_to_planes" and not self.shuffles
+
+    @property
     def transposer(self) -> Transposer:
         if self.planar:
             return transposer(self.finish.lanes, dense_rows=self.run)
@@ -77,6 +85,8 @@ class Staging:
             "pixels_to_planes": transposer_cycles(self.transposer, lanes, filters, columns),
             "pixels_to_runs": lines * columns * 1.5 * -(-self.run // lanes),
         }[self.routine]
+        if self.goes_straight:
+            return arrange
         per_vector = 1.5 + step_cycles(self.finish.steps)
         if self.whole_rows:
             return arrange + lines * (6 + per_vector * -(-columns * self.run // lanes))
@@ -167,6 +177,7 @@ def plan_store(
         columns=block[1],
         filters=filters,
         planar=planar,
+        shuffles=any(axis.scale > 1 for axis in layer.conv.axes),
         run=run,
         pixel_elements=_pixel_elements(layer),
         step_elements=_pixel_elements(layer) * layer.conv.columns.scale,
