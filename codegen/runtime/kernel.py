@@ -37,9 +37,9 @@ class Kernel:
         module: Any,
         signature: Signature,
         arrays: Mapping[str, Array],
-        reopen: Callable[[], "Kernel"],
+        reopen: Callable[[Mapping[str, Array]], "Kernel"],
     ) -> None:
-        """`reopen` can be pickled, and gives this kernel's code in another process."""
+        """`reopen` can be pickled, and makes this kernel from its arrays in another process."""
         self.signature = signature
         self._module = module
         self._arrays = dict(arrays)
@@ -93,7 +93,8 @@ class Kernel:
         if not isinstance(weights, Mapping | None):
             raise TypeError("bind takes a mapping of names to arrays, or keywords such as weight=w")
         accepted = partial(accept, self.signature.weights, self.signature.ops)
-        return self._with(self._arrays | accepted(weights or {}) | accepted(named))
+        arrays = self._arrays | accepted(weights or {}) | accepted(named)
+        return Kernel(self._module, self.signature, arrays, self._reopen)
 
     def output_shape(self, input_shape: Sequence[int]) -> Shape:
         batch, height, width = self.signature.extents(input_shape)
@@ -113,7 +114,7 @@ class Kernel:
         return int(self._module.lib.cg_entry_packed_bytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self._reopen, self._arrays)
+        return self._reopen, (self._arrays,)
 
     def __repr__(self) -> str:
         signature = self.signature
@@ -191,10 +192,3 @@ class Kernel:
 
     def _status_text(self, status: int) -> str:
         return str(self._module.ffi.string(self._module.lib.cg_entry_status_text(status)), "utf-8")
-
-    def _with(self, arrays: Mapping[str, Array]) -> "Kernel":
-        return Kernel(self._module, self.signature, arrays, self._reopen)
-
-
-def _unpickled(reopen: Callable[[], Kernel], arrays: Mapping[str, Array]) -> Kernel:
-    return reopen()._with(arrays)

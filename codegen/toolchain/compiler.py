@@ -48,6 +48,14 @@ class Compiler:
     def link(self, folder: Path, objects: Sequence[Path], output: str, *flags: str) -> None:
         self.run(folder, *flags, *map(str, objects), "-o", output)
 
+    def program(self, name: str, objects: Sequence[Path]) -> Path:
+        """A cached executable."""
+
+        def make(folder: Path, output: str) -> None:
+            self.link(folder, objects, output)
+
+        return store.fetch(repr((self, objects)), name, ".test", make)
+
     def run(self, folder: Path, *arguments: str) -> None:
         command = [*self.command, *self.flags, *arguments]
         result = _execute(command, folder)

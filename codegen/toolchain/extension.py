@@ -41,7 +41,7 @@ def open_kernel(graph: Graph, target: str, arrays: Mapping[str, Array]) -> Kerne
     except ImportError as error:
         raise BuildError(str(error)) from None
     # `target` as it was asked for, so that `native` is chosen afresh where a pickle arrives.
-    return Kernel(module, signature(plan), arrays, partial(open_kernel, graph, target, {}))
+    return Kernel(module, signature(plan), arrays, partial(open_kernel, graph, target))
 
 
 def signature(plan: Plan) -> Signature:

@@ -2,11 +2,9 @@
 
 import shutil
 from collections.abc import Mapping
-from pathlib import Path
 
 from ..errors import BuildError
 from ..targets import Target
-from . import cache as store
 from . import host
 from .compiler import Compiler, compiler_at, find_compiler, links, threaded
 from .objects import host_sources, kernel_object
@@ -30,11 +28,7 @@ def build_program(
         kernel_object(compiler, name, sources),
         compiler.compile("harness.c", host_sources("entry.h", "harness.c")),
     ]
-
-    def make(folder: Path, output: str) -> None:
-        compiler.link(folder, objects, output)
-
-    return [*emulator, str(store.fetch(repr((compiler, objects)), name, ".test", make))]
+    return [*emulator, str(compiler.program(name, objects))]
 
 
 def _sanitizing(compiler: Compiler) -> Compiler:

@@ -1,0 +1,11 @@
+"""convgen schema."""
+
+import json
+
+from ..spec import json_schema
+from .console import report
+
+
+def schema() -> None:
+    """Print the JSON Schema of a spec, for editors."""
+    report(json.dumps(json_schema(), indent=2))

@@ -1,0 +1,149 @@
+"""convgen verify."""
+
+import shlex
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from typer import Exit, Option
+
+from ..errors import BuildError, Error
+from ..files import write_file
+from ..graph.resolving import Shape
+from ..runtime.weights import Array, complete, missing
+from ..spec import Spec
+from ..toolchain.host import NATIVE, lacking
+from .arrays import read_array, suited_input
+from .console import BAD_INPUT, CHECK_FAILED, complain, report, working
+from .junit import Result, junit_xml
+from .options import Backend, Job, ShapeTexts, SpecPaths, TargetName, plan_jobs
+
+
+@dataclass(frozen=True)
+class Settings:
+    sanitize: bool
+    seed: int
+    input: Path | None
+    expect: Path | None
+    sources: Path | None
+
+
+def verify(
+    specs: SpecPaths,
+    target: TargetName = None,
+    backend: Backend = None,
+    shape: ShapeTexts = None,
+    sanitize: Annotated[
+        bool, Option("--sanitize", help="Use the address and undefined-behaviour sanitizers.")
+    ] = False,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Write a JUnit report.")] = None,
+    input: Annotated[
+        Path | None, Option(metavar="X.npy", help="Use this input, not random ones.")
+    ] = None,
+    expect: Annotated[
+        Path | None, Option(metavar="Y.npy", help="The output that --input should give.")
+    ] = None,
+    sources: Annotated[
+        Path | None,
+        Option(metavar="FOLDER", help="Check the C that `generate -o FOLDER` wrote, as it is now."),
+    ] = None,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Of the random data.")] = 0,
+) -> None:
+    """Compile each spec, run it, and compare it with NumPy.
+
+    Targets that this CPU lacks run under QEMU.
+    """
+    from ..toolchain.folder import recorded_target
+    from ..verify import Failure
+
+    def target_for(spec: Spec) -> str:
+        return target or (sources and recorded_target(sources / spec.name)) or NATIVE
+
+    if expect and not input:
+        raise Error("--expect needs --input")
+    settings = Settings(sanitize, seed, input, expect, sources)
+    results: list[Result] = []
+    for job in plan_jobs(specs, target_for, backend, shape):
+        name, failure, error = job.spec.name, None, None
+        where = job.plan.target.name + (" under QEMU" if lacking(job.plan.target) else "")
+        start = time.perf_counter()
+        try:
+            with working(f"Verifying {name}"):
+                summary = _check(job, settings)
+            report(f"ok      {name} ({where}): {summary}")
+        except Failure as problem:
+            failure = f"{problem}\nrepeat with: {_command(job, settings, backend)}"
+            report(f"FAILED  {name} ({where}): {failure}")
+        except Error as problem:
+            error = str(problem)
+            if error not in (result.error for result in results):
+                complain(f"{name}: {error}")
+        results.append(
+            Result(name, job.plan.target.name, time.perf_counter() - start, failure, error)
+        )
+    if junit:
+        write_file(junit, junit_xml(results))
+    if any(result.error for result in results):
+        raise Exit(BAD_INPUT)
+    if any(result.failure for result in results):
+        raise Exit(CHECK_FAILED)
+
+
+def _check(job: Job, settings: Settings) -> str:
+    from ..verify import Checker, samples
+
+    graph = job.plan.graph
+    absent = missing(graph.weights, job.arrays)
+    if settings.expect and absent:
+        raise Error(f"--expect needs real weights, and the spec's file lacks {', '.join(absent)}")
+    rng = np.random.default_rng(settings.seed)
+    random = samples.random_weights(graph, rng)
+    arrays = complete(graph.weights, {name: random[name] for name in absent} | job.arrays)
+    expected = read_array(settings.expect) if settings.expect else None
+
+    def random_inputs() -> Iterator[Array]:
+        for shape in samples.sample_shapes(job.spec, job.plan):
+            yield samples.random_input(graph.input.dtype, shape, rng)
+
+    inputs = [suited_input(settings.input, job)] if settings.input else random_inputs()
+    files = _read_sources(settings.sources / graph.name) if settings.sources else None
+    checker = Checker(job.spec, job.plan, settings.sanitize, files)
+    unit_normal = not settings.input and not job.arrays
+    outcomes = [checker.check(x, arrays, expected, unit_normal) for x in inputs]
+    worst = max(outcomes, key=lambda outcome: outcome.allowed and outcome.error / outcome.allowed)
+    parts = [
+        str(settings.input or f"{len(outcomes)} size{'s' * (len(outcomes) > 1)}"),
+        f"error {worst.error:.2g} of {worst.allowed:.2g} allowed" if worst.error else "exact",
+    ]
+    return ", ".join(parts + ["random weights"] * bool(absent))
+
+
+def _read_sources(folder: Path) -> dict[str, str]:
+    paths = [folder / f"{folder.name}.c", *sorted(folder.glob("*.h"))]
+    if not paths[0].is_file():
+        raise BuildError(f"{paths[0]} is missing; `convgen generate` writes it")
+    return {path.name: path.read_text("utf-8", errors="replace") for path in paths}
+
+
+def _command(job: Job, settings: Settings, backend: str | None) -> str:
+    options = {
+        "--target": job.plan.target.name,
+        "--seed": settings.seed,
+        "--backend": backend,
+        "--shape": _shape_text(job.shape) if job.shape else None,
+        "--input": settings.input,
+        "--expect": settings.expect,
+        "--sources": settings.sources,
+    }
+    words = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
+    sanitize = ["--sanitize"] * settings.sanitize
+    return shlex.join(["convgen", "verify", str(job.path), *words, *sanitize])
+
+
+def _shape_text(shape: Shape) -> str:
+    if isinstance(shape, Mapping):
+        return ",".join(f"{name}={size}" for name, size in shape.items())
+    return ",".join(map(str, shape))
