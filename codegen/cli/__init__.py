@@ -12,7 +12,7 @@ import typer
 from ..errors import Error
 from ..runtime.weights import WeightError
 from ..version import VERSION
-from . import bench, build, cache, explain, run, schema, verify
+from . import bench, build, cache, explain, import_model, run, schema, verify
 from .console import BAD_INPUT, complain, note
 
 app = typer.Typer(
@@ -29,6 +29,7 @@ app.command()(verify.verify)
 app.command()(explain.explain)
 app.command()(run.run)
 app.command()(bench.bench)
+app.command("import")(import_model.import_model)
 app.command()(schema.schema)
 app.add_typer(cache.app, name="cache")
 
