@@ -18,13 +18,19 @@ class Checked:
     """One compile. Each call is compared with the reference, and returns the output.
 
     `edit` may change the generated files, a dictionary, before they are compiled.
+    `thin_bands` makes bands as low as they can be, so that small images have many.
     """
 
-    def __init__(self, spec, target="native", backend=None, sanitize=False, edit=None):
+    def __init__(
+        self, spec, target="native", backend=None, sanitize=False, edit=None, thin_bands=False
+    ):
         self.spec = load(spec, backend)
         plan = make_plan(resolve(self.spec), find_target(target))
         # Small inputs would start no threads, and so leave the sharing of work untested.
-        self.plan = replace(plan, schedule=replace(plan.schedule, cycles_per_thread=1e-9))
+        schedule = replace(plan.schedule, cycles_per_thread=1e-9)
+        self.plan = replace(
+            plan, schedule=replace(schedule, most_units=1) if thin_bands else schedule
+        )
         sources = render(self.plan)
         if edit:
             edit(sources)

@@ -38,7 +38,9 @@ def lower_conv(
                 planar_output=planar[node.name],
                 output_channels=output.channels,
                 output_dtype=output.dtype,
-                images=max(graph.extents[0], 1) if outer and isinstance(graph.extents[0], int) else 1,
+                images=max(graph.extents[0], 1)
+                if outer and isinstance(graph.extents[0], int)
+                else 1,
                 joins_rows=outer and conv.is_pointwise,
             )
         )

@@ -83,7 +83,9 @@ def microkernel(
         joined.append(loop)
     if pixel_lanes:
         return Microkernel(True, tuple(range(filters)), input_offsets, tuple(joined), filters)
-    return Microkernel(False, input_offsets, tuple(range(0, filters, lanes)), tuple(joined), filters)
+    return Microkernel(
+        False, input_offsets, tuple(range(0, filters, lanes)), tuple(joined), filters
+    )
 
 
 def register_tiles(target: Target, most_held: int) -> Iterator[tuple[int, int]]:

@@ -136,7 +136,11 @@ class Patch:
 
 
 def plan_patch(
-    layer: Layer, strands: tuple[Strands, Strands], block: tuple[int, int], channels: int, planar: bool
+    layer: Layer,
+    strands: tuple[Strands, Strands],
+    block: tuple[int, int],
+    channels: int,
+    planar: bool,
 ) -> Patch:
     conv = layer.conv
     return Patch(

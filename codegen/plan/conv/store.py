@@ -74,7 +74,9 @@ class Staging:
     @property
     def bytes(self) -> int:
         lines = self.lines_at_once * self.run * self.plane_elements
-        return round_up((self.rows * self.row_elements + lines) * self.finish.real.bytes, CACHE_LINE)
+        return round_up(
+            (self.rows * self.row_elements + lines) * self.finish.real.bytes, CACHE_LINE
+        )
 
     def cycles(self, filters: int, columns: int) -> float:
         """For one row of a block."""
@@ -102,7 +104,9 @@ class Store:
     pixel_elements: int  # where the core stores, from one pixel to the next
     row_spacing: int  # steps from one row of a block to the next
     planes: int  # of the output
-    pixel_bytes: tuple[int, ...]  # in a row of each tensor that is read beside the output, then its own
+    pixel_bytes: tuple[
+        int, ...
+    ]  # in a row of each tensor that is read beside the output, then its own
     staging: Staging | None = None
 
     @property

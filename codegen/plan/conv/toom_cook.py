@@ -15,7 +15,12 @@ LARGEST_TILE = 8  # inputs along an axis; past this, float32 loses too many bits
 
 # The positive points, by how many pairs there are. Powers near 1 keep the error low, and binary
 # fractions keep A and B exact.
-_PAIRS = ((), (Fraction(1),), (Fraction(5, 8), Fraction(3, 2)), (Fraction(1, 2), Fraction(1), Fraction(2)))
+_PAIRS = (
+    (),
+    (Fraction(1),),
+    (Fraction(5, 8), Fraction(3, 2)),
+    (Fraction(1, 2), Fraction(1), Fraction(2)),
+)
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,9 @@ def _input_sums(points: list[Fraction], pairs: tuple[Fraction, ...]) -> tuple[Su
     return (*sums, _sum(f"out[{len(points)}]", _product(points)))
 
 
-def _output_sums(points: list[Fraction], pairs: tuple[Fraction, ...], outputs: int) -> tuple[Sum, ...]:
+def _output_sums(
+    points: list[Fraction], pairs: tuple[Fraction, ...], outputs: int
+) -> tuple[Sum, ...]:
     one = Fraction(1)
     sums = [
         _sum(f"{half}{n}", [(one, f"in[{2 * n}]"), (sign * one, f"in[{2 * n + 1}]")])

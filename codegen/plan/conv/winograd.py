@@ -204,12 +204,18 @@ def _choices(layer: Layer, downs: list[Transform], acrosses: list[Transform]) ->
         share = layer.padded_share(down.outputs * rows.dilation, across.outputs * columns.dilation)
         tiles_per_pixel = share / (down.outputs * across.outputs)
         all_tiles = max(round(layer.pixels * tiles_per_pixel), 1)
-        inward = down.inputs * operations(across.input_sums) + across.inputs * operations(down.input_sums)
-        outward = across.inputs * operations(down.output_sums) + down.outputs * operations(across.output_sums)
+        inward = down.inputs * operations(across.input_sums) + across.inputs * operations(
+            down.input_sums
+        )
+        outward = across.inputs * operations(down.output_sums) + down.outputs * operations(
+            across.output_sums
+        )
         transforms = 60 + input_vectors * (inward / 3 + 2.2 * positions)
         transforms += conv.groups * group_vectors * (outward / 3 + 1.8 * positions)
 
-        tile_bytes = positions * max(input_vectors, conv.groups * group_vectors) * target.vector_bytes
+        tile_bytes = (
+            positions * max(input_vectors, conv.groups * group_vectors) * target.vector_bytes
+        )
         weights_bytes = positions * conv.channels * group_vectors * target.vector_bytes
         wanted = _block_tiles(layer, tile_bytes, weights_bytes)
         for vectors, tiles, term in registers:
@@ -221,7 +227,9 @@ def _choices(layer: Layer, downs: list[Transform], acrosses: list[Transform]) ->
             resident = weights_bytes + block * tile_bytes
             fetch = fetch_cycles(weights_bytes, resident, target) * blocks / all_tiles
             spills = 1.3 if resident > target.l2_bytes else 1
-            cycles = (overlapped(products * computed, fetch) + transforms * spills) * tiles_per_pixel
+            cycles = (
+                overlapped(products * computed, fetch) + transforms * spills
+            ) * tiles_per_pixel
             yield _Choice(down, across, tiles, vectors, ceil_div(block, columns.dilation), cycles)
 
 
@@ -239,7 +247,9 @@ def _plan(layer: Layer, choice: _Choice) -> Winograd:
     down, across, block_filters = choice.down, choice.across, choice.vectors * lanes
     cell_columns = across.outputs * columns.dilation
     chunk_cells = 1
-    if layer.planar_source or not is_direct(layer, False):  # transposes want whole vectors of pixels
+    if layer.planar_source or not is_direct(
+        layer, False
+    ):  # transposes want whole vectors of pixels
         chunk_cells = max((max(2 * lanes, 32) - (columns.extent - 1)) // cell_columns, 1)
     chunk_columns = chunk_cells * cell_columns
 
@@ -261,7 +271,9 @@ def _plan(layer: Layer, choice: _Choice) -> Winograd:
     together = filters_kept_together(layer, False)
     unit_blocks = math.lcm(block_filters, together) // block_filters
     width = min(columns.steps or chunk_columns, chunk_columns)
-    gather = patch.cycles(down.outputs, width) / (down.outputs * width) if layer.planar_source else 0
+    gather = (
+        patch.cycles(down.outputs, width) / (down.outputs * width) if layer.planar_source else 0
+    )
     lines = touched_lines(layer, down.outputs, choice.block_cells * cell_columns)
     passes = ceil_div(choice.block_cells * columns.dilation, choice.tiles)
     terms = down.inputs * across.inputs * packing.blocks * passes * conv.group_channels

@@ -1,0 +1,45 @@
+"""Each way through the cores that random specs could miss, on shapes that make the planner take it."""
+
+import pytest
+
+import convgen
+from support import TARGETS, Checked
+from support.convolutions import conv, shape_of, spec_of, transposed
+
+CASES = {
+    "depthwise": ("over channels", "NHWC", 40, conv(40, groups=40, border="reflect")),
+    "depthwise strided": ("over channels", "NHWC", 32, conv(32, 5, groups=32, stride=2)),
+    "depthwise planar": ("over pixels", "NCHW", 40, conv(40, groups=40, stride=2)),
+    "few filters": ("over pixels", "NHWC", 3, conv(2, 7, stride=2)),
+    "few filters of many channels": ("over pixels", "NHWC", 37, conv(1, algorithm="direct")),
+    "pointwise in place": ("over filters", "NHWC", 48, conv(80, 1)),
+    "pointwise planar": ("over pixels", "NCHW", 48, conv(50, 1)),
+    "long sum": ("over filters", "NHWC", 300, conv(32, stride=2)),
+    "wide dilation": ("over filters", "NHWC", 16, conv(32, dilation=40, algorithm="direct")),
+    "winograd planar": ("winograd", "NCHW", 40, conv(72, activation="relu")),
+    "winograd dilated": ("winograd", "NHWC", 32, conv(32, dilation=[2, 3])),
+    "sub-pixel": ("winograd", "NHWC", 24, transposed(1, 9, stride=3, padding=4)),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_core(case):
+    core, layout, channels, op = CASES[case]
+    spec = spec_of([op], channels, layout=layout)
+    assert core in convgen.explain(spec, target="avx512")["stages"][0]["core"]
+    kernel = Checked(spec, TARGETS[0])
+    for height, width, batch in [(1, 1, 1), (7, 6, 3), (13, 28, 1), (30, 131, 1), (75, 50, 2)]:
+        kernel.random(shape_of(layout, channels, height, width, batch))
+
+
+@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("algorithm", ["direct", "winograd"])
+def test_threads_split_the_filters_of_a_small_map(algorithm, layout):
+    Checked(spec_of([conv(384, algorithm=algorithm)], 64, 7, 7, 1, layout)).random()
+
+
+def test_a_huge_stride_and_padding_need_no_huge_patch():
+    op = conv(4, stride=10**6, padding=10**6, border="wrap")
+    kernel = convgen.compile(spec_of([op], 3))
+    assert kernel.output_shape((1, 9, 9, 3)) == (1, 3, 3, 4)
+    assert kernel.workspace_bytes((1, 9, 9, 3), threads=1) < 2**20

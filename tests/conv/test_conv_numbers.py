@@ -1,0 +1,110 @@
+"""Error bounds, and what NaN, infinity and outliers may reach."""
+
+import numpy as np
+import pytest
+
+import convgen
+from support import TARGETS, Checked
+from support.convolutions import ACTIVATIONS, conv, spec_of, transposed
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32)
+
+
+@pytest.fixture(
+    scope="module", params=[(3, 1, TARGETS[0]), (5, 1, TARGETS[0]), (3, 2, TARGETS[-1])]
+)
+def winograd(request):
+    """The kernel, and which outputs have a given pixel in their window."""
+    taps, dilation, target = request.param
+    spec = spec_of([conv(32, taps, dilation=dilation)], 64, layout="HWC")
+    assert convgen.explain(spec, target=target)["ops"][0]["algorithm"] == "winograd"
+    kernel = convgen.compile(spec, target=target)
+
+    def window(y, x):
+        offsets = (np.arange(taps) - taps // 2) * dilation
+        return np.isin(np.arange(20), y + offsets)[:, None] & np.isin(np.arange(27), x + offsets)
+
+    return kernel.bind(weight=normal(32, 64, taps, taps), bias=normal(32)), window
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan, -9999, 1e6, 1e37, 300, 900])
+def test_one_value_stays_in_its_window(winograd, value):
+    kernel, window = winograd
+    image = normal(20, 27, 64, seed=1)
+    clean = kernel(image)
+    for y, x in np.ndindex(20, 27):
+        spoilt = image.copy()
+        spoilt[y, x, (y + x) % 64] = value
+        result, inside = kernel(spoilt), window(y, x)
+        assert (np.isfinite(result[inside]) == np.isfinite(value)).all()
+        assert np.abs(result - clean)[~inside].max() <= 1e-3 * np.abs(clean).max()
+
+
+def test_a_region_of_no_data_markers_spoils_nothing_beside_it(winograd):
+    kernel, window = winograd
+    image = normal(20, 27, 64, seed=1)
+    clean = kernel(image)
+    for corner in range(3, 25):
+        marked = np.add.outer(np.arange(20), np.arange(27)) < corner
+        reached = np.any([window(y, x) for y, x in np.argwhere(marked)], axis=0)
+        result = kernel(np.where(marked[..., None], np.float32(-9999), image))
+        assert np.abs(result - clean)[~reached].max() <= 1e-3 * np.abs(clean).max()
+
+
+@pytest.mark.parametrize("layout", ["HWC", "CHW"])
+def test_tiles_that_are_summed_directly_get_the_whole_store(layout):
+    ops = [
+        conv(36, activation="prelu", algorithm="winograd"),
+        {"op": "pixel_shuffle", "scale": 2, "mode": "dcr"},
+    ]
+    image = normal(17, 40, 16)
+    image[3, 5, 0], image[16, 39, 7], image[9:, 10:22] = np.nan, 1e5, 0
+    Checked(spec_of(ops, 16, layout=layout))(image if layout == "HWC" else image.transpose(2, 0, 1))
+
+
+def test_transposed_adds_no_taps():
+    image = normal(9, 9, 16)
+    image[4, 4, 3] = np.nan
+    y = Checked(spec_of([transposed(8, 3, stride=2, padding="valid")], 16, layout="HWC"))(image)
+    assert np.argwhere(np.isnan(y).any(axis=2)).tolist() == [
+        [i, j] for i in (8, 9, 10) for j in (8, 9, 10)
+    ]
+
+
+@pytest.mark.parametrize(("channels", "taps"), [(128, 3), (1024, 3), (256, 5), (128, 7)])
+def test_winograd_keeps_the_bound_with_many_channels(channels, taps):
+    kernel = Checked(spec_of([conv(32, taps, algorithm="winograd")], channels))
+    kernel.random((1, 36, 36, channels))
+    positive = np.abs(normal(32, channels, taps, taps))
+    kernel(np.abs(normal(1, 18, 18, channels)), {"weight": positive})
+    kernel(np.full((1, 18, 18, channels), 0.1, np.float32), {"weight": positive * 0 + 0.7})
+
+
+@pytest.mark.parametrize(("channels", "taps", "filters"), [(1, 151, 1), (2048, 3, 16)])
+def test_long_sums_of_like_terms_keep_the_bound(channels, taps, filters):
+    op = conv(filters, taps, padding="valid", bias=False, algorithm="direct")
+    image = np.full((1, taps + 1, taps + 2, channels), 0.1, np.float32)
+    y = Checked(spec_of([op], channels))(
+        image, {"weight": np.ones((filters, channels, taps, taps))}
+    )
+    np.testing.assert_allclose(y, 0.1 * channels * taps**2, rtol=5e-5)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("activation", ACTIVATIONS[1:], ids=str)
+def test_activations_over_the_whole_range(activation, dtype):
+    spec = spec_of([{"op": "activation", "activation": activation}], 1, layout="HW", dtype=dtype)
+    weights = {"slope": 0.25} if activation == "prelu" else {}
+    magnitudes = np.concatenate(
+        [np.geomspace(1e-30, 1e30, 500), np.linspace(0, 20, 2000), [np.inf]]
+    )
+    x = np.concatenate([magnitudes, -magnitudes, [np.nan]]).astype(dtype)[None]
+    kernel = convgen.compile(spec)
+    y = (kernel.bind(weights) if weights else kernel)(x)
+    precision = {"float32": 2e-6, "float64": 1e-13}[dtype]
+    expected = convgen.reference(spec, x, weights)
+    np.testing.assert_allclose(
+        y, expected, rtol=precision, atol=1e-30 if "si" in str(activation) else 0
+    )

@@ -1,0 +1,73 @@
+"""Specs of convolutions, written briefly or drawn at random."""
+
+LAYOUTS = ["NCHW", "NHWC", "NCHW", "NHWC", "CHW", "HWC"]
+BORDERS = ["constant", "constant", "replicate", "reflect", "symmetric", "wrap"]
+ACTIVATIONS = [
+    None,
+    "relu",
+    "relu6",
+    "tanh",
+    "sigmoid",
+    "silu",
+    "prelu",
+    {"leaky_relu": 0.2},
+    {"clip": [-0.5, 1]},
+]
+
+
+def shape_of(layout, channels, height, width, batch=1):
+    sizes = {"N": batch, "C": channels, "H": height, "W": width}
+    return [sizes[axis] for axis in layout]
+
+
+def spec_of(ops, channels, height="H", width="W", batch="N", layout="NHWC", dtype="float32"):
+    shape = shape_of(layout, channels, height, width, batch)
+    return {"name": "k", "input": {"shape": shape, "layout": layout, "dtype": dtype}, "ops": ops}
+
+
+def conv(filters, kernel=3, **fields):
+    defaults = {"op": "conv2d", "padding": "same", "bias": True}
+    fields = {key: value for key, value in fields.items() if value is not None}
+    return defaults | {"filters": filters, "kernel": kernel} | fields
+
+
+def transposed(filters, kernel, **fields):
+    return conv(filters, kernel, op="conv_transpose2d", **fields)
+
+
+def random_convolution(rng, algorithm):
+    """An op, and the channels of its input."""
+
+    def pair(*choices):
+        return [rng.choice(choices), rng.choice(choices)]
+
+    groups = rng.choice([1, 1, 1, 1, 2, 3, 21])
+    channels, filters = rng.choice([1, 2, 3, 8, 16, 19]), rng.choice([1, 2, 3, 9, 16, 24, 40, 64])
+    if groups > 3:
+        channels, filters = rng.choice([(1, 1), (1, 1), (1, 1), (1, 2), (2, 2), (4, 1)])
+    is_transposed = rng.random() < 0.25
+    kernel, stride, dilation = pair(1, 2, 3, 3, 3, 5), pair(1, 1, 1, 2, 3), pair(1, 1, 1, 2, 3)
+    if algorithm == "winograd":
+        kernel = [rng.choice([2, 3, 3, 5, 7]), rng.choice([1, 3, 3, 4, 5])]
+        stride = pair(1, 2) if is_transposed else [1, 1]
+        kernel = [min(taps + step - 1, 7) for taps, step in zip(kernel, stride, strict=True)]
+    elif rng.random() < 0.15:
+        kernel, stride = [1, 1], rng.choice([[1, 1], [1, 1], [2, 2]])
+    padding = rng.choice(["same", "same", "valid", [pair(0, 1, 2, 4), pair(0, 1, 2, 4)]])
+    fields = {"stride": stride, "dilation": dilation, "groups": groups, "algorithm": algorithm}
+    fields |= {
+        "bias": rng.random() < 0.7,
+        "activation": rng.choice(ACTIVATIONS[:1] * 6 + ACTIVATIONS),
+    }
+    if is_transposed:
+        extra = None if padding == "same" else pair(0, 0, 1, 2)
+        op = transposed(groups * filters, kernel, padding=padding, output_padding=extra, **fields)
+    else:
+        padding = "same_lower" if padding == "same" and rng.random() < 0.3 else padding
+        op = conv(groups * filters, kernel, padding=padding, border=rng.choice(BORDERS), **fields)
+    return op, groups * channels
+
+
+def least_size(op):
+    """An input side that gives this op an output, whatever its padding."""
+    return 9 if op["op"] == "conv_transpose2d" else max(op["dilation"]) * max(op["kernel"])
