@@ -53,7 +53,7 @@ class Case(ABC):
         return {}
 
     def expected(self) -> Array:
-        return convgen.reference(self.spec(), self.input(), self.weights())
+        return np.asarray(convgen.reference(self.spec(), self.input(), self.weights()))
 
     def fault(self, contender: str, output: Array, expected: Array) -> str | None:
         """What is wrong with a contender's output, if anything."""
@@ -66,7 +66,7 @@ class Case(ABC):
         x, threads = self.input(), settings.threads
         out = kernel(x, threads=threads)
 
-        def call() -> Array:
+        def call() -> Any:
             return kernel(x, out=out, threads=threads)
 
         return Runner(call, call)

@@ -38,7 +38,7 @@ def edsr(size: Size, scale: int = 2, width: int = 64, blocks: int = 16) -> Model
 
 
 def compact(size: Size, scale: int = 4, width: int = 64, depth: int = 16) -> Model:
-    layers = (
+    layers: tuple[Layer, ...] = (
         *[Conv(width, 3, activation="prelu")] * (1 + depth),
         Conv(3 * scale**2, 3),
         Shuffle(scale),

@@ -7,7 +7,12 @@ from ..case import Array, Runner, Settings
 
 _LANES = 64
 _STRIP_ROWS = 64
-_ABOVE_AVX2 = ("AVX512", "AVX512_Skylake", "AVX512_Cannonlake", "AVX512_SapphireRapids")
+_ABOVE_AVX2: tuple[str, ...] = (
+    "AVX512",
+    "AVX512_Skylake",
+    "AVX512_Cannonlake",
+    "AVX512_SapphireRapids",
+)
 _ABOVE_AVX2 += ("AVX512_KNL", "AVX512_Zen4", "AVX512_Zen5", "AVXVNNI")
 
 

@@ -61,7 +61,8 @@ def _packed(image: Array, settings: Settings) -> Any:
 
 def _translate(model: Model) -> tuple[list[str], bytes]:
     """The lines of a .param file, and the .bin file."""
-    weights, lines, data = model.weights(), [], bytearray()
+    weights, data = model.weights(), bytearray()
+    lines: list[str] = []
     skips = Counter(layer.tensor for layer in model.layers if isinstance(layer, Skip))
 
     def add(kind: str, inputs: list[str], outputs: list[str], fields: dict[int, object]) -> None:
