@@ -1,0 +1,175 @@
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import convgen
+from support.specs import BLUR, SCALE, saved
+
+X = np.arange(48, dtype=np.float32).reshape(2, 2, 3, 4)
+Y = X * np.float32([2, 3])[:, None, None]
+
+
+@pytest.fixture
+def kernel():
+    """It has seen X's shape, so later calls try the quick way first."""
+    kernel = convgen.compile(SCALE).bind(weight=[2, 3])
+    kernel(X)
+    return kernel
+
+
+def misaligned(array):
+    copy = np.ndarray(array.shape, array.dtype, bytearray(array.nbytes + 1), 1)
+    copy[...] = array
+    return copy
+
+
+def read_only(array):
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        X,
+        X.repeat(2, axis=3)[..., ::2],
+        X[::-1].copy()[::-1],
+        np.asfortranarray(X),
+        read_only(X),
+        X.astype(">f4"),
+        misaligned(X),
+        X.astype(np.uint8),
+        X.astype(np.float16),
+        X.tolist(),
+        X.astype(int).tolist(),
+        memoryview(X),
+        X.view(np.recarray),
+    ],
+)
+def test_any_input_that_casts_safely(kernel, x):
+    np.testing.assert_array_equal(kernel(x), Y, strict=True)
+
+
+def test_a_tensor_that_tracks_gradients(kernel):
+    torch = pytest.importorskip("torch")
+    np.testing.assert_array_equal(kernel(torch.tensor(X, requires_grad=True)), Y)
+
+
+def test_fit_arrays_are_not_copied_and_large_outputs_are_aligned(kernel):
+    x = read_only(np.ones((1, 2, 500, 500), np.float32))
+    out = np.empty_like(x)
+    tracemalloc.start()
+    assert kernel(x, out) is out and kernel(x, out=out) is out
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 4
+    assert all(y.ctypes.data % 64 == 0 for y in [kernel(x) for _ in range(4)])
+
+
+@pytest.mark.parametrize(
+    ("x", "error", "message"),
+    [
+        (X.astype(np.float64), TypeError, "expected an input of float32; this float64"),
+        (X.astype(np.int32), TypeError, "expected an input of float32"),
+        ("photo.png", TypeError, "expected an array of float32, not str"),
+        (None, TypeError, "not NoneType"),
+        ([[[[1e300]], [[0]]]], ValueError, "float32 can hold, not 1e"),
+        (X[0], ValueError, r"\[N, 2, H, W\] \(NCHW\), and can't take \[2, 3, 4\].*4 axes"),
+        (X[:, :1], ValueError, "channels must be 2"),
+        (X[:, :, :0], ValueError, "height must be at least 1"),
+    ],
+)
+def test_unfit_inputs(kernel, x, error, message):
+    with pytest.raises(error, match=message):
+        kernel(x)
+
+
+@pytest.mark.parametrize(
+    ("out", "message"),
+    [
+        (Y.tolist(), "NumPy array"),
+        (Y.astype(np.int32), "dtype float32"),
+        (Y.astype(">f4"), "dtype float32"),
+        (Y.reshape(2, 2, 4, 3), r"shape \[2, 2, 3, 4\]"),
+        (read_only(Y), "writable"),
+        (np.asfortranarray(Y), "C-contiguous"),
+        (misaligned(Y), "aligned"),
+    ],
+)
+def test_unfit_outs(kernel, out, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        kernel(X, out=out)
+
+
+def test_out_may_touch_the_input_but_not_overlap_it(kernel):
+    memory = np.tile(X.ravel(), 2)
+    first, shifted, second = (memory[at : at + 48].reshape(X.shape) for at in (0, 47, 48))
+    for x, out in [(first, first), (first, shifted), (shifted, first), (first[::-1], first)]:
+        with pytest.raises(ValueError, match="overlap"):
+            kernel(x, out=out)
+    np.testing.assert_array_equal(kernel(first, out=second), Y)
+
+
+@pytest.mark.parametrize("threads", [0, -1, 10**12, 1.5, "2"])
+def test_unfit_thread_counts(kernel, threads):
+    with pytest.raises((TypeError, ValueError), match="threads must be"):
+        kernel(X, threads=threads)
+
+
+@pytest.mark.parametrize(("setting", "threads"), [("3", 3), (" 5,2", 5), ("0", None), ("x", None)])
+def test_default_threads(monkeypatch, setting, threads):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    processors = convgen.compile(SCALE).threads
+    monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    assert convgen.compile(SCALE).threads == (threads or processors)
+
+
+def test_an_empty_batch(kernel):
+    assert kernel(X[:0]).shape == kernel(X[:0]).shape == (0, 2, 3, 4)
+
+
+def test_sizes_without_a_call():
+    kernel = convgen.compile(BLUR)
+    assert kernel.output_shape([10, np.int64(20)]) == (8, 18)
+    assert 0 < kernel.workspace_bytes((9, 9), threads=1) <= kernel.workspace_bytes((9, 9), 2)
+    for shape, message in [((2, 9), "at least 3"), ((2**30,) * 2, "2\\^40"), ((2**70, 9), "range")]:
+        with pytest.raises(ValueError, match=message):
+            kernel.workspace_bytes(shape)
+
+
+def test_many_shapes_in_turn():
+    kernel = convgen.compile(BLUR)
+    for width in [*range(3, 300), 5000, 3]:
+        np.testing.assert_array_equal(kernel(np.ones((3, width), "f")), [[16] * (width - 2)])
+
+
+def test_bind_makes_a_new_kernel_from_a_copy(kernel):
+    unbound = convgen.compile(SCALE)
+    assert unbound.missing_weights == ["a.weight"]
+    with pytest.raises(ValueError, match=r"missing weights: a\.weight"):
+        unbound(X)
+    weight = np.float32([1, 1])
+    rebound = kernel.bind({"a.weight": weight})
+    weight[:] = 7
+    np.testing.assert_array_equal(rebound(X), X)
+    np.testing.assert_array_equal(kernel(X), Y)
+    with pytest.raises(TypeError, match="mapping"):
+        kernel.bind(weight)
+
+
+def test_a_pickle_needs_neither_the_spec_nor_its_weights_file(tmp_path):
+    np.savez(tmp_path / "w.npz", **{"a.weight": [2, 3]})
+    pickled = pickle.dumps(convgen.compile(saved(tmp_path, SCALE, weights="w.npz")))
+    for path in tmp_path.iterdir():
+        path.unlink()
+    np.testing.assert_array_equal(pickle.loads(pickled)(X), Y)
+
+
+def test_the_other_functions_need_no_compiler(monkeypatch):
+    monkeypatch.setenv("CC", "absent")
+    assert "for target neon" in convgen.generate(SCALE, target="neon")["scale.c"]
+    assert convgen.explain(BLUR, shape={"H": 9})["output_shape"] == [7, None]
+    np.testing.assert_array_equal(convgen.reference(SCALE, X, {"weight": [2, 3]}), Y)
+    with pytest.raises(convgen.Error, match="did you mean 'avx2'"):
+        convgen.generate(SCALE, target="avx")

@@ -1,0 +1,87 @@
+"""Kernels among threads, forks, other libraries and workers."""
+
+import importlib.util
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import convgen
+from support import python
+from support.specs import BLUR
+
+# Large enough to start threads.
+SET_UP = f"""
+import numpy as np, convgen
+kernel = convgen.compile({BLUR})
+x = np.ones((1500, 1500), "float32")
+def works(): return (kernel(x, threads=2) == 16).all()
+assert works()
+"""
+
+
+def images(count):
+    rng = np.random.default_rng(0)
+    return [rng.standard_normal((200 + i, 300 + 50 * i), np.float32) for i in range(count)]
+
+
+def test_a_child_of_fork_runs_on_threads_and_so_does_its_parent():
+    code = """
+import os, signal
+for _ in range(2):
+    if (child := os.fork()) == 0:
+        signal.alarm(30)
+        os._exit(0 if works() else 1)
+    assert os.waitpid(child, 0)[1] == 0 and works()
+"""
+    python(SET_UP + code)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
+@pytest.mark.parametrize("torch_first", [True, False])
+def test_beside_pytorch(torch_first):
+    use_torch = "import torch\nassert torch.ones(500, 500).mm(torch.ones(500, 500)).min() == 500\n"
+    python((use_torch + SET_UP if torch_first else SET_UP + use_torch) + "assert works()")
+
+
+def test_loading_and_deleting_a_kernel_leaves_the_process_as_it_was():
+    code = """
+import gc, sys, time
+assert np.float32(1e-40) * np.float32(1) != 0
+del kernel
+gc.collect()
+time.sleep(0.05)
+kernel = convgen.compile(SPEC)
+assert works() and not [name for name in sys.modules if name.startswith(("_convgen", "jinja2"))]
+"""
+    convgen.compile(BLUR)
+    python(SET_UP + code.replace("SPEC", repr(BLUR)))
+
+
+def test_calls_from_several_threads_at_once():
+    kernel, inputs = convgen.compile(BLUR), images(8) * 10
+    with ThreadPoolExecutor(4) as pool:
+        for x, y in zip(inputs, list(pool.map(kernel, inputs)), strict=True):
+            np.testing.assert_array_equal(y, kernel(x))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_multiprocessing(method):
+    kernel, inputs = convgen.compile(BLUR), images(3)
+    expected = [kernel(x) for x in inputs]
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        for y, wanted in zip(pool.map_async(kernel, inputs).get(120), expected, strict=True):
+            np.testing.assert_array_equal(y, wanted)
+
+
+def test_dask_workers():
+    distributed = pytest.importorskip("distributed")
+    array = pytest.importorskip("dask.array")
+    kernel, (x,) = convgen.compile(BLUR), images(1)
+    x = np.rint(x * 100)
+    with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
+        tiles = array.from_array(x, chunks=(100, 150))
+        y = tiles.map_overlap(kernel, depth=1, boundary=0, trim=False, meta=x[:0, :0]).compute()
+    np.testing.assert_array_equal(y, kernel(np.pad(x, 1)))
