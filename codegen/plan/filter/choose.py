@@ -13,6 +13,8 @@ from .taps import Taps, factors, find_runs, sum_span, takes_weights
 
 # Another method costs compile time, so it must be this much faster than the one it falls back on.
 _WORTH_A_METHOD = 1.5
+_SPARE_REGISTERS = 8  # for operands, weights and products
+_MOST_ROWS = 6  # more save few loads, and crowd the cache
 
 
 def for_listed(geometry: Geometry, taps: Taps, target: Target) -> Method:
@@ -105,10 +107,9 @@ def _down_passes(first: Pass, column: Taps, multipliers: tuple[Multiplier, ...])
 
 
 def _tile(multiplier: Multiplier, geometry: Geometry, target: Target) -> tuple[int, int]:
-    """Rows and parts. Half the registers hold sums, and a row of them makes whole vectors."""
-    sums = target.registers // 2
+    """Rows and parts. A row of sums makes whole output vectors."""
     parts = max(size_of(multiplier.total) // size_of(geometry.output), multiplier.taps, 2)
-    rows = max(min(sums // parts, 4), 1)
+    rows = min((target.registers - _SPARE_REGISTERS) // parts, _MOST_ROWS)
     return rows, parts
 
 

@@ -151,7 +151,20 @@ class Method:
 
     @property
     def ring_rows(self) -> int:
-        return self.geometry.height + self.rows - 1
+        return self.geometry.height - 1 + self.rows
+
+    @property
+    def reads_in_place(self) -> bool:
+        """Pixels that need no conversion are staged only at the ends of a row."""
+        return self.first.sample == self.geometry.input
+
+    @property
+    def reach(self) -> int:
+        """How many samples the loads for a block span."""
+        first = self.passes[0]
+        column = max(run.column for run in first.runs) * self.geometry.step
+        load = max(load for operand in first.operands for load in operand.loads)
+        return column + load + self.target.lanes(size_of(self.first.sample))
 
     @cached_property
     def strip_grain(self) -> int:
@@ -161,11 +174,13 @@ class Method:
 
     @cached_property
     def strip_pixels(self) -> int:
-        """The widest strip of the image whose buffers stay in the first cache."""
+        """The widest strip of the image whose rows stay in the cache."""
         geometry, sample_bytes = self.geometry, size_of(self.first.sample)
         column_bytes = self.ring_rows * (self.sum_bytes if self.separable else sample_bytes)
         column_bytes += self.rows * sample_bytes * self.separable
-        elements = max(self.target.l1_bytes // column_bytes, _NARROWEST_STRIP_BLOCKS * self.block)
+        in_first_cache = self.separable or not self.reads_in_place
+        cache_bytes = self.target.l1_bytes if in_first_cache else self.target.l2_bytes // 4
+        elements = max(cache_bytes // column_bytes, _NARROWEST_STRIP_BLOCKS * self.block)
         pixels = max(elements // geometry.step, geometry.width)
         return round_up(min(pixels, geometry.image_width or pixels), self.strip_grain)
 
