@@ -26,6 +26,7 @@ class Shuffling(Move):
     columns: int
     channels: int  # of the wide tensor
     channels_last: bool  # among the deep channels, as in dcr
+    strip_pixels: int  # deep pixels that a planar tensor moves as one piece of work
     across_channels: bool = False  # the weaves' unit is a channel of one pixel, not a pixel
     streams_from: int | None = None  # bytes of output, from which stores go past the caches
     step_weave: Weave | None = None  # for short rows with no gaps between them; its unit is a step
@@ -54,6 +55,7 @@ def lower_shuffle(node: Shuffle, planar: bool, target: Target) -> Stage:
         rows=rows,
         columns=columns,
         channels=wide.channels,
+        strip_pixels=target.l2_bytes // 4 // (rows * columns * source.element_bytes),
         channels_last=node.mode == "dcr" or wide.channels == 1 or rows * columns == 1,
     )
     core = (_planar if planar else _interleaved)(core, deep.width, target)
