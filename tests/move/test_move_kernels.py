@@ -127,10 +127,10 @@ def test_bands_of_a_tall_image():
 
 @pytest.mark.parametrize("op", [shuffle, unshuffle])
 def test_an_output_larger_than_the_caches_at_any_alignment(op):
-    large = spec([op(2)], "NCHW", "uint32", 4, 1, 1000, "W")
+    large = spec([op(2)], "NCHW", "uint32", 4, 1)
     kernel = convgen.compile(large)
-    for width, offset in [(1032, 0), (1032, 4), (1032, 1), (1026, 0)]:
-        x = np.arange(4000 * width, dtype=np.uint32).reshape(1, 4, 1000, width)
+    for width, offset in [(1032, 0), (1032, 4), (1032, 1), (1026, 0), (32, 0), (32, 4)]:
+        x = np.arange(4 * width * (500_000 // width * 2), dtype=np.uint32).reshape(1, 4, -1, width)
         expected = convgen.reference(large, x)
         out = np.zeros(x.size + offset, np.uint32)[offset:].reshape(expected.shape)
         assert np.array_equal(kernel(x, out=out, threads=2), expected)
