@@ -33,7 +33,10 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
 
 def write_file(path: Path, content: bytes) -> None:
     """For a path that the user named, which may be a link, a pipe or a device."""
-    if path.exists() and not (path.is_file() or path.is_dir()):
-        path.write_bytes(content)
+    # /dev/stdout may lead to a log, which must not be replaced.
+    is_stream = path.parent in (Path("/dev"), Path("/dev/fd"))
+    if path.exists() and (is_stream or not (path.is_file() or path.is_dir())):
+        with path.open("ab") as stream:
+            stream.write(content)
     else:
         write_files({path.resolve() if path.is_symlink() else path: content})

@@ -70,7 +70,7 @@ def build_extension(plan: Plan) -> Path:
         )
 
     def recipe(compiler: Compiler) -> str:
-        return repr((plan, compiler, _own_digest(), sysconfig.get_platform()))
+        return repr((plan, compiler, _own_digest(), sysconfig.get_platform(), sys.abiflags))
 
     if found := store.find(recipe(base.with_flags(OPENMP)), name, SUFFIX):
         return found

@@ -117,3 +117,10 @@ def test_ties_in_an_inner_cast_are_allowed_for():
     x = np.arange(-500, 500, dtype=np.float32)[None]
     y = Checked({"input": {"shape": ["H", "W"]}, "ops": ops}, "portable")(x)
     assert np.abs(y - 50 * x).max() == 50
+
+
+def test_a_report_sent_to_an_open_log_is_added_to_it(spec, tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        print("earlier", file=log, flush=True)
+        cli("verify", spec, "--target", "portable", "--junit", f"/dev/fd/{log.fileno()}")
+    assert (tmp_path / "log").read_text().startswith("earlier\n<?xml")
