@@ -92,7 +92,7 @@ def plan_schedule(
 
 
 def _rates(graph: Graph, stages: tuple[Stage, ...]) -> dict[str, Fraction]:
-    """Rows of each tensor for a row of the input. Empty where bands can't be used, or gain nothing."""
+    """Rows of each tensor for a row of the input. Empty where there are to be no bands."""
     if len(stages) == 1:
         return {}
     rates = {graph.input.name: Fraction(1)}

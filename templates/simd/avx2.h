@@ -29,6 +29,22 @@ CG_INLINE f64v f64_max(f64v a, f64v b) { return _mm256_max_pd(a, b); }
 CG_INLINE f64v f64_load_part(const double *from, int count) { return _mm256_maskload_pd(from, cg_first_words(2 * count)); }
 CG_INLINE void f64_store_part(double *to, f64v v, int count) { _mm256_maskstore_pd(to, cg_first_words(2 * count), v); }
 
+CG_INLINE f32v f32_repeat4(const float *from)
+{
+    const __m128 four = _mm_loadu_ps(from);
+    return _mm256_set_m128(four, four);
+}
+
+/* Loads lanes `begin` to `end`, which may lie outside the vector, and zeros the others. */
+typedef __m256i f32_mask, f64_mask;
+CG_INLINE f32_mask f32_lanes_from(int64_t begin, int64_t end)
+{
+    return _mm256_andnot_si256(cg_first_words((int)cg_clamp(begin, 0, 8)), cg_first_words((int)cg_clamp(end, 0, 8)));
+}
+CG_INLINE f64_mask f64_lanes_from(int64_t begin, int64_t end) { return f32_lanes_from(2 * begin, 2 * end); }
+CG_INLINE f32v f32_load_masked(uintptr_t from, f32_mask mask) { return _mm256_maskload_ps((const float *)from, mask); }
+CG_INLINE f64v f64_load_masked(uintptr_t from, f64_mask mask) { return _mm256_maskload_pd((const double *)from, mask); }
+
 /* The larger of two magnitudes, compared as integers: NaN is the largest of all. */
 CG_INLINE f32v f32_larger(f32v a, f32v b) { return (f32v)_mm256_max_epi32((__m256i)a, (__m256i)b); }
 

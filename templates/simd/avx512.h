@@ -27,6 +27,19 @@ CG_INLINE f64v f64_max(f64v a, f64v b) { return _mm512_maskz_max_pd(0xff, a, b);
 CG_INLINE f64v f64_load_part(const double *from, int count) { return _mm512_maskz_loadu_pd((__mmask8)cg_first_lanes(count), from); }
 CG_INLINE void f64_store_part(double *to, f64v v, int count) { _mm512_mask_storeu_pd(to, (__mmask8)cg_first_lanes(count), v); }
 
+CG_INLINE f32v f32_repeat4(const float *from) { return _mm512_maskz_broadcast_f32x4(0xffff, _mm_loadu_ps(from)); }
+
+/* Loads lanes `begin` to `end`, which may lie outside the vector, and zeros the others. */
+typedef __mmask16 f32_mask;
+typedef __mmask8 f64_mask;
+CG_INLINE f32_mask f32_lanes_from(int64_t begin, int64_t end)
+{
+    return (f32_mask)(cg_first_lanes((int)cg_clamp(end, 0, 16)) & ~cg_first_lanes((int)cg_clamp(begin, 0, 16)));
+}
+CG_INLINE f64_mask f64_lanes_from(int64_t begin, int64_t end) { return (f64_mask)f32_lanes_from(begin, end); }
+CG_INLINE f32v f32_load_masked(uintptr_t from, f32_mask mask) { return _mm512_maskz_loadu_ps(mask, (const float *)from); }
+CG_INLINE f64v f64_load_masked(uintptr_t from, f64_mask mask) { return _mm512_maskz_loadu_pd(mask, (const double *)from); }
+
 /* The larger of two magnitudes, compared as integers: NaN is the largest of all. */
 CG_INLINE f32v f32_larger(f32v a, f32v b) { return (f32v)_mm512_maskz_max_epi32(0xffff, (__m512i)a, (__m512i)b); }
 

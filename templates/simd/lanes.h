@@ -46,6 +46,36 @@ CG_INLINE void f64_store_part(double *to, f64v v, int count)
         to[1] = v[1];
 }
 
+CG_INLINE f32v f32_repeat4(const float *from) { return f32_load_part(from, 4); }
+
+/* Loads lanes `begin` to `end`, which may lie outside the vector, and zeros the others. */
+typedef unsigned f32_mask, f64_mask;
+CG_INLINE f32_mask f32_lanes_from(int64_t begin, int64_t end)
+{
+    return ((1u << cg_clamp(end, 0, 4)) - 1) & ~((1u << cg_clamp(begin, 0, 4)) - 1);
+}
+CG_INLINE f64_mask f64_lanes_from(int64_t begin, int64_t end) { return f32_lanes_from(2 * begin, 2 * end); }
+
+static inline f32v cg_load_some_words(uintptr_t from, f32_mask mask)
+{
+    float words[4] = {0};
+    for (int word = 0; word < 4; word++) {
+        if (mask >> word & 1)
+            memcpy(&words[word], (const void *)(from + sizeof(float) * (unsigned)word), sizeof(float));
+    }
+    return f32_load_part(words, 4);
+}
+
+CG_INLINE f32v f32_load_masked(uintptr_t from, f32_mask mask)
+{
+    f32v v;
+    if (__builtin_expect(mask != 15, 0))
+        return cg_load_some_words(from, mask);
+    memcpy(&v, (const void *)from, sizeof v);
+    return v;
+}
+CG_INLINE f64v f64_load_masked(uintptr_t from, f64_mask mask) { return (f64v)f32_load_masked(from, mask); }
+
 CG_INLINE void f32_transpose_vectors(f32v v[4])
 {
     const f32v low01 = {v[0][0], v[1][0], v[0][1], v[1][1]}, high01 = {v[0][2], v[1][2], v[0][3], v[1][3]};

@@ -1,4 +1,4 @@
-"""Each way through the cores that random specs could miss, on shapes that make the planner take it."""
+"""Each way through the cores, on shapes that make the planner take it."""
 
 import pytest
 
@@ -9,7 +9,12 @@ from support.convolutions import conv, shape_of, spec_of, transposed
 CASES = {
     "depthwise": ("over channels", "NHWC", 40, conv(40, groups=40, border="reflect")),
     "depthwise strided": ("over channels", "NHWC", 32, conv(32, 5, groups=32, stride=2)),
-    "depthwise planar": ("over pixels", "NCHW", 40, conv(40, groups=40, stride=2)),
+    "depthwise planar": ("in place", "NCHW", 10, conv(10, 5, groups=10, activation="prelu")),
+    "depthwise planar strided": ("in place", "NCHW", 40, conv(40, groups=40, stride=2)),
+    "depthwise planar border": ("over pixels", "NCHW", 40, conv(40, groups=40, border="wrap")),
+    "folded by 2": ("over filters", "NHWC", 6, conv(24, stride=2)),
+    "folded by 4": ("over filters", "NHWC", 24, conv(11, stride=2)),
+    "winograd folded": ("winograd", "NHWC", 32, conv(7)),
     "few filters": ("over pixels", "NHWC", 3, conv(2, 7, stride=2)),
     "few filters of many channels": ("over pixels", "NHWC", 37, conv(1, algorithm="direct")),
     "pointwise in place": ("over filters", "NHWC", 48, conv(80, 1)),

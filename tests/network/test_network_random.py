@@ -1,4 +1,4 @@
-"""Random graphs against the reference, in thin bands. CONVGEN_TEST_SCALE multiplies their number."""
+"""Random graphs in thin bands. CONVGEN_TEST_SCALE multiplies their number."""
 
 import os
 import random
@@ -20,14 +20,20 @@ def random_op(rng, channels, zoom, partners):
     algorithm = rng.choice(["auto", "direct", "winograd"])
     mode = rng.choice(["crd", "dcr"])
     choices = [
-        (conv(filters, rng.choice([2, 3, 5]), activation=activation, algorithm=algorithm, **window), filters, zoom),
+        (
+            conv(
+                filters, rng.choice([2, 3, 5]), activation=activation, algorithm=algorithm, **window
+            ),
+            filters,
+            zoom,
+        ),
         (conv(channels, 3, activation=activation, algorithm=algorithm), channels, zoom),
         (conv(channels, 3, groups=channels, **window), channels, zoom),
         (conv(filters, 1), filters, zoom),
         ({"op": "activation", "activation": activation or "relu"}, channels, zoom),
         ({"op": "affine"}, channels, zoom),
         ({"op": "filter2d", "kernel": 3, "border": window["border"]}, channels, zoom),
-    ]  # fmt: skip
+    ]
     if zoom > 0.25:
         choices.append((conv(filters, 3, stride=2, **window), filters, zoom / 2))
         choices.append(

@@ -13,6 +13,7 @@ from .direct import over_filters, over_pixels
 from .filter_order import filter_digits
 from .fusion import fuse
 from .layer import Layer
+from .planewise import over_planes
 from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
 
 
@@ -82,7 +83,7 @@ def _choose(layer: Layer, algorithm: str) -> ConvCore:
     elif algorithm == "winograd" and not why_not(layer):
         cores = [winograd(layer)]
     else:
-        cores = [over_filters(layer), over_pixels(layer), over_channels(layer)]
+        cores = [over_filters(layer), over_pixels(layer), over_channels(layer), over_planes(layer)]
         enough_channels = layer.conv.group_channels >= LEAST_AUTO_CHANNELS
         if algorithm == "auto" and enough_channels and not why_not(layer):
             cores.append(winograd(layer))

@@ -53,6 +53,13 @@ class Axis:
     def windows_touch_image(self) -> bool:
         return max(self.pad_range[1], self.most_pad_after) < self.extent
 
+    def uses(self, steps: int) -> dict[int, list[tuple[int, int]]]:
+        """For each input of this many steps, in order, the (step, tap) pairs that it serves."""
+        uses: dict[int, list[tuple[int, int]]] = {}
+        for step, tap in product(range(steps), range(self.taps)):
+            uses.setdefault(step * self.stride + tap * self.dilation, []).append((step, tap))
+        return dict(sorted(uses.items()))
+
     def reach(self, border: str) -> Reach:
         least, most = self.pad_range
         first, last = -most, self.extent - 1 - least

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from ..stage import ceil_div
 from .core import ConvCore
 from .layer import Layer
-from .microkernel import LONGEST_SUM, plan_packing, term_cycles
+from .microkernel import LONGEST_SUM, plan_packing
 from .store import plan_store
+from .tiles import term_cycles
 
 _MOST_UNROLLED_PRODUCTS = 256
-_BLOCK_BYTES = 32 * 1024  # of one row, so that the rows above it are still in L2
+_BLOCK_BYTES = 8 * 1024  # of one row, so that the rows above it are still in L1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,13 +34,7 @@ class Depthwise(ConvCore):
 
     @property
     def uses(self) -> dict[int, list[tuple[int, int]]]:
-        """For each input column of a tile, the (pixel, tap) pairs that it serves."""
-        axis = self.conv.columns
-        uses: dict[int, list[tuple[int, int]]] = {}
-        for pixel in range(self.tile_columns):
-            for tap in range(axis.taps):
-                uses.setdefault(pixel * axis.stride + tap * axis.dilation, []).append((pixel, tap))
-        return dict(sorted(uses.items()))
+        return self.conv.columns.uses(self.tile_columns)
 
     def tiling(self) -> dict[str, object]:
         return {"tile": f"1 x {self.tile_columns} pixels x {self.lanes} channels"}
@@ -48,7 +43,11 @@ class Depthwise(ConvCore):
 def over_channels(layer: Layer) -> Depthwise | None:
     conv, taps = layer.conv, layer.conv.columns.taps
     depthwise = conv.groups > 1 and conv.group_channels == conv.group_filters == 1
-    most = min(layer.target.registers - 2 - taps, _MOST_UNROLLED_PRODUCTS // max(taps, 1), 14)
+    most = min(
+        layer.target.registers - 2 - taps,
+        _MOST_UNROLLED_PRODUCTS // max(taps, 1),
+        max(8, 3 * taps - 1),
+    )
     if not depthwise or layer.planar_source or not 0 < conv.taps <= LONGEST_SUM or most < 4:
         return None
     if conv.columns.scale > 1 or conv.rows.scale > 1:
@@ -56,8 +55,7 @@ def over_channels(layer: Layer) -> Depthwise | None:
     vectors = ceil_div(conv.channels, layer.lanes)
 
     def cycles(pixels: int) -> float:
-        axis = conv.columns
-        loads = min((pixels - 1) * axis.stride + axis.extent, pixels * taps) + taps
+        loads = len(conv.columns.uses(pixels)) + taps
         row = max(taps * term_cycles(pixels, 1, 0), loads * 1.2)
         tile = vectors * (conv.rows.taps * row + 1.5 * pixels) + 20
         return tile / pixels * layer.padded_share(1, pixels)
@@ -65,7 +63,7 @@ def over_channels(layer: Layer) -> Depthwise | None:
     pixels = min(range(most, 3, -1), key=cycles)
     across = max(_BLOCK_BYTES // (conv.channels * conv.real.bytes * pixels), 1)
     if width := conv.columns.steps:
-        across = min(2 * across, ceil_div(width, pixels))
+        across = min(across, ceil_div(width, pixels))
     store = plan_store(layer, False, (1, across * pixels), conv.filters)
     packing = plan_packing(conv, layer.lanes, store.parameters, channels_first=False)
     return Depthwise(

@@ -4,40 +4,21 @@ Lanes go over filters where there are enough of them, and over pixels otherwise.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from ...targets import CACHE_LINE
 from ..stage import ceil_div, round_up
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
-from .microkernel import (
-    Loop,
-    Microkernel,
-    fetch_cycles,
-    microkernel,
-    overlapped,
-    plan_packing,
-    register_tiles,
-    term_cycles,
-)
+from .microkernel import Loop, Microkernel, microkernel, plan_packing
 from .patch import Patch, by_phase, by_tap, dense, plan_patch, smallest
 from .store import filters_kept_together, plan_store
+from .tiles import Tile, direct_cycles, fetch_cycles, filter_tiles, overlapped, pixel_tiles
 
-_TILE_CALL_CYCLES = 25
 _BLOCK_CYCLES = 150
 _MOST_BLOCK_PIXELS = 2048
-_CACHE_WAY_BYTES = 4096  # addresses this far apart compete for one set of L1
-_CACHE_WAYS = 8
-
-
-@dataclass(frozen=True)
-class Tile:
-    rows: int
-    columns: int
-    filters: int
-    pixel_lanes: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,50 +77,17 @@ class Direct(ConvCore):
         tile = self.tile
         return {
             "tile": f"{tile.rows} x {tile.columns} pixels x {tile.filters} filters",
+            "channels_in_a_vector": tile.fold,
             "block": f"{self.block[0]} x {self.block[1]} pixels",
         }
 
 
 def over_filters(layer: Layer, im2col: bool = False) -> Direct:
-    conv = layer.conv
-    tiles = (
-        Tile(1, pixels, vectors * layer.lanes, pixel_lanes=False)
-        for vectors, pixels in register_tiles(layer.target, most_held=5)
-        if vectors <= ceil_div(conv.group_filters, layer.lanes)
-    )
-    return _plan(layer, min(tiles, key=lambda tile: _tile_cycles(layer, tile)), im2col)
+    return _plan(layer, min(filter_tiles(layer), key=partial(direct_cycles, layer)), im2col)
 
 
 def over_pixels(layer: Layer) -> Direct:
-    return _plan(layer, min(_pixel_tiles(layer), key=lambda tile: _tile_cycles(layer, tile)), False)
-
-
-def _pixel_tiles(layer: Layer) -> Iterator[Tile]:
-    for held, streamed in register_tiles(layer.target, most_held=5):
-        for filters, vectors in ((held, streamed), (streamed, held)):
-            if filters <= layer.conv.group_filters:
-                for rows in (rows for rows in (6, 4, 3, 2, 1, 7) if vectors % rows == 0):
-                    yield Tile(rows, vectors // rows * layer.lanes, filters, pixel_lanes=True)
-
-
-def _tile_cycles(layer: Layer, tile: Tile) -> float:
-    """For each pixel, all filters."""
-    conv, pixels = layer.conv, tile.rows * tile.columns
-    if tile.pixel_lanes:
-        # All columns of taps but the first straddle cache lines, at two accesses a load.
-        straddling = layer.target.vector_bytes / CACHE_LINE * (1 - 1 / max(conv.columns.taps, 1))
-        term = term_cycles(tile.filters, pixels // layer.lanes, 1 + straddling)
-    else:
-        term = term_cycles(pixels, tile.filters // layer.lanes)
-        pixel_bytes = conv.channels * conv.columns.stride * conv.real.bytes
-        sets = _CACHE_WAY_BYTES // math.gcd(pixel_bytes, _CACHE_WAY_BYTES)
-        term *= 1.5 if pixels > sets * _CACHE_WAYS else 1
-    stores = pixels * tile.filters / layer.lanes
-    blocks = conv.groups * ceil_div(conv.group_filters, tile.filters)
-    # Passes that each write a part of every pixel defeat the hardware's prefetching of the output.
-    stores *= 1 if tile.pixel_lanes or blocks == 1 else 1 + 2 * layer.lanes / tile.filters
-    each = conv.terms * term + stores + _TILE_CALL_CYCLES
-    return blocks * each / pixels * layer.padded_share(tile.rows, tile.columns)
+    return _plan(layer, min(pixel_tiles(layer), key=partial(direct_cycles, layer)), im2col=False)
 
 
 def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
@@ -176,20 +124,22 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
 
     patch = plan_patch(layer, (rows, columns), block, part_channels, planar)
     store = plan_store(layer, planar, block, part_filters)
-    packing = plan_packing(conv, tile.filters, store.parameters, channels_first=planar)
+    packing = plan_packing(
+        conv, tile.filters, store.parameters, channels_first=planar, fold=tile.fold
+    )
 
     height, width = (min(size or most, most) for size, most in zip(layer.size, block, strict=True))
     gather = 0 if in_place else patch.cycles(height, width)
     weights_bytes = packing.elements * conv.real.bytes
     fetch = fetch_cycles(weights_bytes, weights_bytes, layer.target) / (height * width)
     cycles = (
-        overlapped(_tile_cycles(layer, tile), fetch)
+        overlapped(direct_cycles(layer, tile), fetch)
         + (gather + _BLOCK_CYCLES * units / part_units) / (height * width)
         + (store.vector_cycles - 1) * packing.slots / layer.lanes
         + store.staging_cycles(conv.filters, width)
         + (1.5 * conv.taps * conv.channels if im2col else 0)
     )
-    terms = math.prod(block) // (tile.rows * tile.columns) * packing.blocks * conv.terms
+    terms = math.prod(block) // tile.pixels * packing.blocks * conv.terms // tile.fold
     return Direct(
         conv=conv,
         lanes=layer.lanes,
@@ -211,7 +161,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
 
 
 def _block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int, int]:
-    """Its patch takes a part of L2; a larger one if weights must come from beyond for each block."""
+    """Its patch takes a part of L2; more if the weights must come from beyond it each time."""
     conv, target = layer.conv, layer.target
     weights_bytes = conv.terms * conv.filters * conv.real.bytes
     budget = target.l2_bytes // (3 if weights_bytes > target.l2_bytes // 2 else 8)
@@ -238,9 +188,9 @@ def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microk
     conv, lanes = layer.conv, layer.lanes
     if im2col:
         pixels = tuple(pixel * conv.terms for pixel in range(tile.columns))
-        return microkernel(pixels, tile.filters, lanes, [Loop("k", range(conv.terms))], False)
+        return microkernel(tile, pixels, [Loop("k", range(0, conv.terms, tile.fold))])
     step = max(patch.channel_step, 1)
-    channel = Loop("c", range(0, conv.group_channels * step, step))
+    channel = Loop("c", range(0, conv.group_channels * step, step * tile.fold))
     taps = [Loop("ky", patch.row_offsets), Loop("kx", patch.column_offsets)]
     pixels = tuple(
         row * patch.rows.advance * patch.row_step
@@ -249,4 +199,4 @@ def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microk
         for column in range(0, tile.columns, lanes if tile.pixel_lanes else 1)
     )
     loops = [channel, *taps] if tile.pixel_lanes else [*taps, channel]
-    return microkernel(pixels, tile.filters, lanes, loops, tile.pixel_lanes)
+    return microkernel(tile, pixels, loops)

@@ -5,16 +5,16 @@ other the weights, which are packed in the order that they are used.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...targets import CACHE_LINE, Target
+from ...targets import CACHE_LINE
 from ..stage import ceil_div, round_up
 from .correlation import Correlation
+from .tiles import Tile
 
 # Rounding errors of like terms add up. A longer sum is made in parts, which keeps the error bound.
 LONGEST_SUM = 640
-_FMA_LATENCY = 4
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,39 @@ class Loop:
 
 @dataclass(frozen=True)
 class Microkernel:
-    input_is_vectors: bool
-    scalars: tuple[int, ...]  # offsets from the input or the weights
-    vectors: tuple[int, ...]
+    tile: Tile
+    input_offsets: tuple[int, ...]
     loops: tuple[Loop, ...]  # outermost first
-    weights_per_term: int
     longest_sum: int = LONGEST_SUM
+
+    @property
+    def weights_per_term(self) -> int:
+        return self.tile.filters * self.tile.fold
+
+    @property
+    def scalars(self) -> Sequence[int]:
+        """Offsets from the input or the weights, as are the vectors'."""
+        return range(self.tile.filters) if self.tile.pixel_lanes else self.input_offsets
+
+    @property
+    def vectors(self) -> Sequence[int]:
+        if self.tile.pixel_lanes:
+            return self.input_offsets
+        return range(0, self.weights_per_term, self.tile.lanes)
+
+    @property
+    def folds(self) -> list[int]:
+        """How many vectors there are before each halving."""
+        return [ceil_div(len(self.vectors), fold) for fold in (1, 2) if fold < self.tile.fold]
+
+    @property
+    def results(self) -> range:
+        """With lanes over filters, the first filter of each vector of sums."""
+        return range(0, self.tile.filters, self.tile.lanes)
 
     @property
     def terms(self) -> int:
         return math.prod(loop.count for loop in self.loops)
-
-    @property
-    def accumulators(self) -> int:
-        return len(self.scalars) * len(self.vectors)
 
     @property
     def holds_vectors(self) -> bool:
@@ -69,9 +88,7 @@ class Microkernel:
         return level, self.longest_sum // body
 
 
-def microkernel(
-    input_offsets: tuple[int, ...], filters: int, lanes: int, loops: list[Loop], pixel_lanes: bool
-) -> Microkernel:
+def microkernel(tile: Tile, input_offsets: tuple[int, ...], loops: list[Loop]) -> Microkernel:
     """Joins loops that walk the input as one, and drops those of a single turn."""
     joined: list[Loop] = []
     for loop in loops:
@@ -81,36 +98,7 @@ def microkernel(
             outer = joined.pop()
             loop = Loop(loop.name, range(0, outer.count * loop.count * loop.step, loop.step))
         joined.append(loop)
-    if pixel_lanes:
-        return Microkernel(True, tuple(range(filters)), input_offsets, tuple(joined), filters)
-    return Microkernel(
-        False, input_offsets, tuple(range(0, filters, lanes)), tuple(joined), filters
-    )
-
-
-def register_tiles(target: Target, most_held: int) -> Iterator[tuple[int, int]]:
-    """Every (held, streamed) count that fits: accumulators, the held side, and one streaming."""
-    for held in range(1, most_held + 1):
-        for streamed in range((target.registers - 1 - held) // held, 0, -1):
-            yield held, streamed
-
-
-def term_cycles(scalars: int, vectors: int, vector_loads: float = 1) -> float:
-    """Two FMAs and two loads a cycle. Loads near their limit delay the FMAs."""
-    products, loads = scalars * vectors / 2, (scalars + vectors * vector_loads) / 2
-    return max(products, loads, _FMA_LATENCY) + 0.1 * min(products, loads) ** 2 / products + 0.1
-
-
-def fetch_cycles(size: float, resident: float, target: Target) -> float:
-    """To stream `size` bytes of data that takes up `resident` bytes in all."""
-    if resident <= target.l2_bytes * 0.6:
-        return size / 48
-    return size / (22 if resident <= target.l3_bytes else 9)
-
-
-def overlapped(first: float, second: float) -> float:
-    """Arithmetic and memory traffic hide most of each other."""
-    return max(first, second) + 0.2 * min(first, second)
+    return Microkernel(tile, input_offsets, tuple(joined))
 
 
 @dataclass(frozen=True)
@@ -124,6 +112,7 @@ class Packing:
     term_loops: tuple[tuple[int, int], ...]  # count, and step in the user's weights
     parameters: int
     element_bytes: int
+    fold: int  # this many terms lie side by side for each filter
 
     @property
     def group_blocks(self) -> int:
@@ -139,7 +128,7 @@ class Packing:
 
     @property
     def has_partial_blocks(self) -> bool:
-        return self.group_filters % self.block_filters != 0
+        return self.group_filters % self.block_filters != 0 or self.fold > 1
 
     @property
     def block_weights(self) -> int:
@@ -158,7 +147,7 @@ class Packing:
 
 
 def plan_packing(
-    conv: Correlation, block_filters: int, parameters: int, channels_first: bool
+    conv: Correlation, block_filters: int, parameters: int, channels_first: bool, fold: int = 1
 ) -> Packing:
     rows, columns = conv.axes
     channel = (conv.group_channels, conv.channel_weights)
@@ -171,4 +160,5 @@ def plan_packing(
         term_loops=(channel, *taps) if channels_first else (*taps, channel),
         parameters=parameters,
         element_bytes=conv.real.bytes,
+        fold=fold,
     )

@@ -5,31 +5,22 @@ A dilated convolution is an undilated one on each of dilation x dilation interle
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
 
 from ...targets import CACHE_LINE
 from ..stage import ceil_div, round_up
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
-from .microkernel import (
-    Loop,
-    Microkernel,
-    fetch_cycles,
-    microkernel,
-    overlapped,
-    plan_packing,
-    register_tiles,
-    term_cycles,
-)
+from .microkernel import Loop, Microkernel, microkernel, plan_packing
 from .patch import Patch, Strands, dense, plan_patch
 from .store import filters_kept_together, is_direct, plan_store
-from .toom_cook import LARGEST_TILE, Transform, operations, transform
+from .toom_cook import LARGEST_TILE, Transform
+from .winograd_choice import choose
 
 LEAST_AUTO_CHANNELS = 8
 _MOST_DILATION = 64
+_TRANSPOSED_COLUMNS = 32  # at once: whole vectors, and still a patch of about L1's size
 # The output transform magnifies the products' rounding errors, so their sums are kept short.
 _LONGEST_SUM = 128
 
@@ -48,6 +39,7 @@ class Winograd(ConvCore):
     products: tuple[Microkernel, ...]  # the most tiles first
     direct: Microkernel
     patch: Patch
+    input_step: int  # elements from one transformed tile to the next
     block_cells: int
     chunk_cells: int  # gathered, and staged, at once
     unit_blocks: int  # blocks of filters that are never split among threads
@@ -78,17 +70,12 @@ class Winograd(ConvCore):
         return self.block_cells * self.conv.columns.dilation
 
     @property
-    def input_step(self) -> int:
-        """Elements from one transformed tile to the next."""
-        return _tile_step(self.conv.channels, self.lanes, self.conv.real.bytes)
-
-    @property
     def product_step(self) -> int:
-        return _tile_step(self.packing.slots, self.lanes, self.conv.real.bytes)
+        return _tile_step(round_up(self.packing.slots, self.lanes), self.conv.real.bytes)
 
     @property
     def plane_elements(self) -> int:
-        """One position of all tiles; an odd number of cache lines, to spread over the cache sets."""
+        """One position of all tiles; an odd number of cache lines, to use all cache sets."""
         tiles = round_up(self.block_tiles, len(self.products[0].scalars))
         line = CACHE_LINE // self.conv.real.bytes
         return (ceil_div(tiles * max(self.input_step, self.product_step), line) | 1) * line
@@ -133,10 +120,14 @@ class Winograd(ConvCore):
         return conv.border == "constant" and all(axis.windows_touch_image for axis in conv.axes)
 
     @property
+    def term_bytes(self) -> int:
+        return self.products[0].weights_per_term * self.conv.real.bytes
+
+    @property
     def weight_prefetches(self) -> int:
         """For each term, so that the passes over one block of weights fetch all of the next."""
         passes = ceil_div(self.block_tiles, len(self.products[0].scalars))
-        return ceil_div(self.packing.block_filters * self.conv.real.bytes, passes * CACHE_LINE)
+        return ceil_div(self.term_bytes, passes * CACHE_LINE)
 
     @property
     def row_multiple(self) -> int:
@@ -161,138 +152,58 @@ def why_not(layer: Layer) -> str | None:
     return None
 
 
-def winograd(layer: Layer) -> Winograd:
-    shapes = (
-        [transform(outputs, axis.taps) for outputs in _output_counts(axis.taps)]
-        for axis in layer.conv.axes
-    )
-    return _plan(layer, min(_choices(layer, *shapes), key=lambda choice: choice.cycles))
-
-
-def _output_counts(taps: int) -> range:
-    return range(LARGEST_TILE + 1 - taps, 1, -1) if taps > 1 else range(1, 2)
-
-
-@dataclass(frozen=True)
-class _Choice:
-    down: Transform
-    across: Transform
-    tiles: int  # of the register tile
-    vectors: int
-    block_cells: int
-    cycles: float
-
-
-def _tile_step(channels: int, lanes: int, element_bytes: int) -> int:
+def _tile_step(elements: int, element_bytes: int) -> int:
     """Tiles that are a multiple of 1 KiB apart would crowd a few cache sets."""
-    step = round_up(channels, lanes)
-    return step + CACHE_LINE // element_bytes if step * element_bytes % 1024 == 0 else step
+    crowded = elements * element_bytes % 1024 == 0
+    return elements + CACHE_LINE // element_bytes if crowded else elements
 
 
-def _choices(layer: Layer, downs: list[Transform], acrosses: list[Transform]) -> Iterator[_Choice]:
-    conv, target, lanes = layer.conv, layer.target, layer.lanes
-    rows, columns = conv.axes
-    group_vectors = ceil_div(conv.group_filters, lanes)
-    input_vectors = ceil_div(conv.channels, lanes)
-    registers = [
-        (vectors, tiles, term_cycles(tiles, vectors))
-        for vectors, tiles in register_tiles(target, most_held=min(4, group_vectors))
-        if tiles <= 16 and tiles * vectors >= 4
-    ]
-    for down, across in product(downs, acrosses):
-        positions = down.inputs * across.inputs
-        share = layer.padded_share(down.outputs * rows.dilation, across.outputs * columns.dilation)
-        tiles_per_pixel = share / (down.outputs * across.outputs)
-        all_tiles = max(round(layer.pixels * tiles_per_pixel), 1)
-        inward = down.inputs * operations(across.input_sums) + across.inputs * operations(
-            down.input_sums
-        )
-        outward = across.inputs * operations(down.output_sums) + down.outputs * operations(
-            across.output_sums
-        )
-        transforms = 60 + input_vectors * (inward / 3 + 2.2 * positions)
-        transforms += conv.groups * group_vectors * (outward / 3 + 1.8 * positions)
-
-        tile_bytes = (
-            positions * max(input_vectors, conv.groups * group_vectors) * target.vector_bytes
-        )
-        weights_bytes = positions * conv.channels * group_vectors * target.vector_bytes
-        wanted = _block_tiles(layer, tile_bytes, weights_bytes)
-        for vectors, tiles, term in registers:
-            block = round_up(min(max(round(wanted / tiles), 1) * tiles, all_tiles), tiles)
-            blocks = ceil_div(all_tiles, block)
-            computed = round_up(all_tiles, tiles) / all_tiles if blocks == 1 else 1
-            each = conv.group_channels * term + tiles * vectors + 15
-            products = positions * conv.groups * ceil_div(group_vectors, vectors) * each / tiles
-            resident = weights_bytes + block * tile_bytes
-            fetch = fetch_cycles(weights_bytes, resident, target) * blocks / all_tiles
-            spills = 1.3 if resident > target.l2_bytes else 1
-            cycles = (
-                overlapped(products * computed, fetch) + transforms * spills
-            ) * tiles_per_pixel
-            yield _Choice(down, across, tiles, vectors, ceil_div(block, columns.dilation), cycles)
-
-
-def _block_tiles(layer: Layer, tile_bytes: int, weights_bytes: int) -> int:
-    """As many as L2 holds beside the weights; or enough to hide the weights' way from further out."""
-    target = layer.target
-    if weights_bytes <= target.l2_bytes // 2:
-        return min(max((target.l2_bytes * 5 // 8 - weights_bytes) // 2 // tile_bytes, 12), 48)
-    return 24 if weights_bytes <= target.l3_bytes // 2 else 64
-
-
-def _plan(layer: Layer, choice: _Choice) -> Winograd:
-    conv, lanes = layer.conv, layer.lanes
-    rows, columns = conv.axes
-    down, across, block_filters = choice.down, choice.across, choice.vectors * lanes
+def winograd(layer: Layer) -> Winograd:
+    conv, lanes, choice = layer.conv, layer.lanes, choose(layer)
+    (rows, columns), down, across, tile = conv.axes, choice.down, choice.across, choice.tile
     cell_columns = across.outputs * columns.dilation
+    block_cells = ceil_div(choice.block_tiles, columns.dilation)
     chunk_cells = 1
-    if layer.planar_source or not is_direct(
-        layer, False
-    ):  # transposes want whole vectors of pixels
-        chunk_cells = max((max(2 * lanes, 32) - (columns.extent - 1)) // cell_columns, 1)
-    chunk_columns = chunk_cells * cell_columns
+    if layer.planar_source or not is_direct(layer, planar=False):
+        chunk_cells = max((_TRANSPOSED_COLUMNS - (columns.extent - 1)) // cell_columns, 1)
+    chunk = (down.outputs, chunk_cells * cell_columns)
 
     tile_rows = Strands(1, 0, rows.dilation, 1, rows.taps, tuple((0, t) for t in range(rows.taps)))
-    block = (down.outputs, chunk_columns)
-    patch = plan_patch(layer, (tile_rows, dense(columns)), block, conv.channels, planar=False)
-    store = plan_store(layer, False, block, conv.filters, row_spacing=rows.dilation)
-    packing = plan_packing(conv, block_filters, store.parameters, channels_first=False)
+    patch = plan_patch(layer, (tile_rows, dense(columns)), chunk, conv.channels, planar=False)
+    store = plan_store(layer, False, chunk, conv.filters, row_spacing=rows.dilation)
+    packing = plan_packing(conv, tile.filters, store.parameters, False, tile.fold)
 
-    channel = Loop("c", range(conv.group_channels))
-    step = _tile_step(conv.channels, lanes, conv.real.bytes)
+    channel = Loop("c", range(0, conv.group_channels, tile.fold))
+    input_step = _tile_step(round_up(conv.channels, lanes), conv.real.bytes)
     products = (
-        microkernel(tuple(range(0, tiles * step, step)), block_filters, lanes, [channel], False)
-        for tiles in dict.fromkeys((choice.tiles, ceil_div(choice.tiles, 2)))
+        microkernel(tile, tuple(range(0, count * input_step, input_step)), [channel])
+        for count in dict.fromkeys((tile.columns, ceil_div(tile.columns, 2)))
     )
     pixels = tuple(x * columns.dilation * patch.column_step for x in range(across.outputs))
     taps = [Loop("ky", patch.row_offsets), Loop("kx", patch.column_offsets), channel]
 
-    together = filters_kept_together(layer, False)
-    unit_blocks = math.lcm(block_filters, together) // block_filters
-    width = min(columns.steps or chunk_columns, chunk_columns)
-    gather = (
-        patch.cycles(down.outputs, width) / (down.outputs * width) if layer.planar_source else 0
-    )
-    lines = touched_lines(layer, down.outputs, choice.block_cells * cell_columns)
-    passes = ceil_div(choice.block_cells * columns.dilation, choice.tiles)
-    terms = down.inputs * across.inputs * packing.blocks * passes * conv.group_channels
+    width = min(layer.steps[1] or chunk[1], chunk[1])
+    cycles = choice.cycles + store.vector_cycles * ceil_div(packing.slots, lanes)
+    cycles += store.staging_cycles(conv.filters, width)
+    if layer.planar_source:
+        cycles += patch.cycles(down.outputs, width) / (down.outputs * width)
+    lines = touched_lines(layer, down.outputs, block_cells * cell_columns)
+    sums = down.inputs * across.inputs * packing.blocks * (choice.block_tiles // tile.columns)
+    unit_blocks = math.lcm(tile.filters, filters_kept_together(layer, False)) // tile.filters
     return Winograd(
         conv=conv,
         lanes=lanes,
         packing=packing,
         store=store,
-        lookahead=plan_lookahead(layer, lines, terms),
-        cycles=choice.cycles
-        + gather
-        + store.vector_cycles * packing.slots / lanes
-        + store.staging_cycles(conv.filters, width),
+        lookahead=plan_lookahead(layer, lines, sums * channel.count),
+        cycles=cycles,
         down=down,
         across=across,
         products=tuple(replace(kernel, longest_sum=_LONGEST_SUM) for kernel in products),
-        direct=microkernel(pixels, block_filters, lanes, taps, False),
+        direct=microkernel(tile, pixels, taps),
         patch=patch,
-        block_cells=choice.block_cells,
+        input_step=input_step,
+        block_cells=block_cells,
         chunk_cells=chunk_cells,
         unit_blocks=packing.blocks if conv.groups > 1 else unit_blocks,
     )

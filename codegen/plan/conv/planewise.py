@@ -1,0 +1,103 @@
+"""Depthwise convolution of a planar tensor: lanes over pixels, read in place.
+
+Masked loads supply the zeros beside the image, and each loaded vector serves a column of taps.
+"""
+
+from dataclasses import dataclass
+
+from ...targets import CACHE_LINE
+from ..stage import ceil_div, round_up
+from .core import ConvCore
+from .correlation import Axis
+from .layer import Layer
+from .microkernel import plan_packing
+from .store import is_direct, plan_store
+
+_MOST_TAPS = 49  # they are unrolled for every row of the tile
+_MOST_STRIDE = 2
+_MOST_EXTENT = 128
+_PLACE_BYTES = 16  # for each tensor that the store touches
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planewise(ConvCore):
+    template = "conv/planewise.c.j2"
+
+    tile_rows: int
+    block_rows: int
+    block_vectors: int
+
+    @property
+    def algorithm(self) -> str:
+        return "direct"
+
+    @property
+    def method(self) -> str:
+        return "direct, lanes over pixels, in place"
+
+    @property
+    def own_scratch_bytes(self) -> int:
+        return round_up(self.block_rows * _PLACE_BYTES * (1 + self.store.operands), CACHE_LINE)
+
+    @property
+    def row_multiple(self) -> int:
+        return self.tile_rows
+
+    @property
+    def uses(self) -> dict[int, list[tuple[int, int]]]:
+        return self.conv.rows.uses(self.tile_rows)
+
+    @property
+    def loads(self) -> list[int]:
+        """The columns from which vectors are loaded. A strided tap picks from two of them."""
+        return _loads(self.conv.columns, self.lanes)
+
+    def tiling(self) -> dict[str, object]:
+        return {"tile": f"{self.tile_rows} x {self.lanes} pixels"}
+
+
+def _loads(axis: Axis, lanes: int) -> list[int]:
+    starts = {tap * axis.dilation // axis.stride * axis.stride for tap in range(axis.taps)}
+    return sorted({start + part * lanes for start in starts for part in range(axis.stride)})
+
+
+def over_planes(layer: Layer) -> Planewise | None:
+    conv, (rows, columns) = layer.conv, layer.conv.axes
+    fits = (
+        conv.group_channels == conv.group_filters == 1
+        and (layer.planar_source or conv.channels == 1)
+        and is_direct(layer, planar=True)
+        and conv.border == "constant"
+        and 1 < conv.taps <= _MOST_TAPS
+        and max(rows.stride, columns.stride) <= _MOST_STRIDE
+        and rows.extent <= _MOST_EXTENT
+    )
+    if not fits:
+        return None
+    loads = len(_loads(columns, layer.lanes))
+
+    def cycles(tile_rows: int) -> float:
+        tile = (
+            max(conv.taps * tile_rows / 2, len(rows.uses(tile_rows)) * loads * 1.2)
+            + 2 * tile_rows
+            + 15
+        )
+        share = layer.padded_share(tile_rows, layer.lanes)
+        return conv.channels * tile / (tile_rows * layer.lanes) * share
+
+    tile_rows = min(range(layer.target.registers // 4 + 2, 3, -1), key=cycles)
+    # A block is swept column by column, so it should stay in L1.
+    vectors = min(ceil_div(layer.steps[1] or 256, layer.lanes), 16)
+    row_bytes = vectors * layer.target.vector_bytes * (1 + rows.stride * columns.stride)
+    tiles_down = max(min(layer.target.l1_bytes // row_bytes, 128) // tile_rows, 1)
+    store = plan_store(layer, True, (1, 1), conv.filters)
+    return Planewise(
+        conv=conv,
+        lanes=layer.lanes,
+        packing=plan_packing(conv, 1, store.parameters, channels_first=True),
+        store=store,
+        cycles=cycles(tile_rows),
+        tile_rows=tile_rows,
+        block_rows=tiles_down * tile_rows,
+        block_vectors=vectors,
+    )

@@ -1,0 +1,114 @@
+"""The register tiles that a layer could use, and what they cost."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ...targets import CACHE_LINE, Target
+from ..stage import ceil_div
+from .layer import Layer
+
+_FMA_LATENCY = 4
+_TILE_CALL_CYCLES = 25
+_MOST_HELD = 5
+_CACHE_WAY_BYTES = 4096  # addresses this far apart compete for one set of L1
+_CACHE_WAYS = 8
+
+
+@dataclass(frozen=True)
+class Tile:
+    """With a fold, each filter has that many lanes, one for each of some neighbouring channels.
+
+    They are added at the end. That fills the lanes when filters are no multiple of the vector.
+    """
+
+    rows: int
+    columns: int
+    filters: int
+    lanes: int
+    pixel_lanes: bool = False
+    fold: int = 1
+
+    @property
+    def pixels(self) -> int:
+        return self.rows * self.columns
+
+    @property
+    def vectors(self) -> int:
+        return (self.pixels if self.pixel_lanes else self.filters * self.fold) // self.lanes
+
+    @property
+    def scalars(self) -> int:
+        return self.filters if self.pixel_lanes else self.pixels
+
+    def sum_cycles(self, terms: int, vector_loads: float = 1) -> float:
+        """For the tile's sums, of this many products each, and their stores."""
+        results = self.scalars * ceil_div(self.vectors, self.fold)
+        each = term_cycles(self.scalars, self.vectors, vector_loads)
+        return terms / self.fold * each + results * (1 + 1.2 * (self.fold - 1))
+
+
+def term_cycles(scalars: int, vectors: int, vector_loads: float = 1) -> float:
+    """Two FMAs and two loads a cycle. Loads near their limit delay the FMAs."""
+    products, loads = scalars * vectors / 2, (scalars + vectors * vector_loads) / 2
+    return max(products, loads, _FMA_LATENCY) + 0.1 * min(products, loads) ** 2 / products + 0.1
+
+
+def _register_counts(target: Target) -> Iterator[tuple[int, int]]:
+    """Every (held, streamed) count that fits: accumulators, the held side, and one streaming."""
+    for held in range(1, _MOST_HELD + 1):
+        for streamed in range((target.registers - 1 - held) // held, 0, -1):
+            yield held, streamed
+
+
+def filter_tiles(layer: Layer, may_fold: bool = True) -> Iterator[Tile]:
+    conv, lanes = layer.conv, layer.lanes
+    folds = (2, 4) if may_fold and conv.real.bits == 32 else ()
+    for vectors, pixels in _register_counts(layer.target):
+        if vectors <= ceil_div(conv.group_filters, lanes):
+            yield Tile(1, pixels, vectors * lanes, lanes)
+        for fold in folds:
+            if (
+                vectors == ceil_div(conv.group_filters * fold, lanes)
+                and not conv.group_channels % fold
+            ):
+                yield Tile(1, pixels, vectors * lanes // fold, lanes, fold=fold)
+
+
+def pixel_tiles(layer: Layer) -> Iterator[Tile]:
+    """Tall ones first: they read fewer rows for each output."""
+    for held, streamed in _register_counts(layer.target):
+        for filters, vectors in ((held, streamed), (streamed, held)):
+            if filters <= layer.conv.group_filters:
+                for rows in (rows for rows in (6, 4, 3, 2, 1, 7) if vectors % rows == 0):
+                    yield Tile(rows, vectors // rows * layer.lanes, filters, layer.lanes, True)
+
+
+def direct_cycles(layer: Layer, tile: Tile) -> float:
+    """For each pixel, all filters."""
+    conv = layer.conv
+    blocks = conv.groups * ceil_div(conv.group_filters, tile.filters)
+    if tile.pixel_lanes:
+        # All columns of taps but the first straddle cache lines, at two accesses a load.
+        straddling = layer.target.vector_bytes / CACHE_LINE * (1 - 1 / max(conv.columns.taps, 1))
+        cycles = tile.sum_cycles(conv.terms, 1 + straddling)
+    else:
+        pixel_bytes = conv.channels * conv.columns.stride * conv.real.bytes
+        sets = _CACHE_WAY_BYTES // math.gcd(pixel_bytes, _CACHE_WAY_BYTES)
+        cycles = tile.sum_cycles(conv.terms) * (1.5 if tile.pixels > sets * _CACHE_WAYS else 1)
+        # Passes that each write a part of every pixel touch the output's lines out of order.
+        cycles += 2 * tile.pixels if blocks > 1 else 0
+    each = (cycles + _TILE_CALL_CYCLES) / tile.pixels
+    return blocks * each * layer.padded_share(tile.rows, tile.columns)
+
+
+def fetch_cycles(size: float, resident: float, target: Target) -> float:
+    """To stream `size` bytes of data that takes up `resident` bytes in all."""
+    if resident <= target.l2_bytes * 0.6:
+        return size / 48
+    return size / (22 if resident <= target.l3_bytes else 9)
+
+
+def overlapped(first: float, second: float) -> float:
+    """Arithmetic and memory traffic hide most of each other."""
+    return max(first, second) + 0.2 * min(first, second)
