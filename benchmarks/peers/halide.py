@@ -26,11 +26,12 @@ def prepare(image: Array, weights: Array, qbits: int, settings: Settings) -> Run
     x, y, strip = hl.Var("x"), hl.Var("y"), hl.Var("strip")
 
     padded, result = hl.Func("padded"), hl.Func("result")
-    last = (width - 1) * channels
-    inside = hl.select(
-        x < 0, x % channels, x >= width * channels, last + x % channels, hl.likely(x)
-    )
-    padded[x, y] = source[hl.clamp(inside, 0, width * channels - 1), hl.clamp(y, 0, height - 1)]
+    # Without `likely` on the bounds themselves, Halide gathers the whole row.
+    channel, last = x % channels, (width - 1) * channels
+    inside = hl.clamp(hl.likely(x), 0, width * channels - 1)
+    if channels > 1:
+        inside = hl.select(x < 0, channel, x >= width * channels, last + channel, hl.likely(inside))
+    padded[x, y] = source[inside, hl.clamp(y, 0, height - 1)]
 
     pixels, rounding = np.iinfo(image.dtype), 1 << qbits >> 1
     products = np.stack([weights * pixels.min, weights * pixels.max])
@@ -45,7 +46,8 @@ def prepare(image: Array, weights: Array, qbits: int, settings: Settings) -> Run
     result[x, y] = hl.saturating_cast(source.type(), total >> qbits)
 
     result.split(y, strip, y, min(_STRIP_ROWS, height)).vectorize(x, _LANES)
-    padded.store_at(result, strip).compute_at(result, y).vectorize(x, _LANES)
+    padded.store_at(result, strip).compute_at(result, y).align_storage(x, _LANES)
+    padded.vectorize(x, _LANES, hl.TailStrategy.RoundUp)
     if settings.threads > 1:
         result.parallel(strip)
     machine = hl.get_jit_target_from_environment()

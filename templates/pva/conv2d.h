@@ -202,7 +202,8 @@ CG_PVA_INLINE void cg_pva_filter_bytes(const cg_pva_config *config, const cg_pva
     const cg_pva_coefficients *c, int line, int x, char *to)
 {
     dvshortx sums[2];
-    CG_PVA_UNROLL for (int pair = 0; pair < cg_pva_row_pairs(config); pair++) {
+    memset(sums, 0, sizeof sums);
+    CG_PVA_UNROLL_IF_SHORT for (int pair = 0; pair < cg_pva_row_pairs(config); pair++) {
         CG_PVA_UNROLL for (int group = 0; group < cg_pva_padded_width(config) / 4; group++) {
             dvcharx a, b;
             cg_pva_load_bytes(&a, cg_pva_address(config, source, 0, line + pair, x + 4 * group), config->signed_pixels);
@@ -218,7 +219,8 @@ CG_PVA_INLINE void cg_pva_filter_halfwords(const cg_pva_config *config, const cg
     const cg_pva_coefficients *c, int line, int x, char *to)
 {
     dvintx sums[2][2]; /* by half of the load, and output row */
-    CG_PVA_UNROLL for (int row = 0; row < 2 * cg_pva_row_pairs(config); row++) {
+    memset(sums, 0, sizeof sums);
+    CG_PVA_UNROLL_IF_SHORT for (int row = 0; row < 2 * cg_pva_row_pairs(config); row++) {
         dvshortx a, b;
         cg_pva_load_halfwords(&b, cg_pva_address(config, source, row % 2, line + row / 2, x), config->signed_pixels);
         CG_PVA_UNROLL for (int group = 0; group < cg_pva_padded_width(config) / 4; group++) {
