@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from ..stage import ceil_div, round_up
+from ..stage import ceil_div
 from .layer import Layer
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
 from .toom_cook import LARGEST_TILE, Transform, operations, transform
