@@ -114,11 +114,12 @@ static void cg_s0_pack(const void *const *arrays, void *memory)
         for (int64_t lane = 0, n = filter; lane < filters; lane++, n++) {
             packed[0 + block * 64 + lane] = ((const float *)arrays[1])[n];
             const float *const from = (const float *)arrays[0] + n * 27 + 0;
-            int64_t at = 64 + block * 1728 + lane;
+            float *const to = packed + 64 + block * 1728 + lane * 1;
+            int64_t term = 0;
             for (int64_t i = 0; i < 3; i++) {
                 for (int64_t j = 0; j < 3; j++) {
-                    for (int64_t k = 0; k < 3; k++, at += 64)
-                        packed[at] = from[i * 3 + j * 1 + k * 9];
+                    for (int64_t k = 0; k < 3; k++, term++)
+                        to[term * 64] = from[i * 3 + j * 1 + k * 9];
                 }
             }
         }

@@ -52,6 +52,8 @@ static void cg_s0_run(const cg_job *job)
     /* A strip of the wide plane stays in L2 while 2 deep planes at a time pass through it.
      * All 4 at once would defeat the prefetcher, and may share a set of L1. */
     int64_t strip = cg_clamp(8192 / deep.width, 1, cg_ceil_div(q1 - q0, job->threads));
+    if (wide.width * 4 < CG_LONG_ROW && !cg_rows_aligned(&wide, wide.width * 4, CG_LINE))
+        strip = 1; /* short rows that share lines are best written in order */
     CG_OMP(omp for collapse(3) schedule(static) nowait)
     for (int64_t image = 0; image < images; image++)
         for (int64_t c = 0; c < 3; c++)

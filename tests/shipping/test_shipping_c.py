@@ -53,6 +53,13 @@ def test_clang_has_no_warnings(spec, target, tmp_path):
     execute("clang", *STRICT, "-fsyntax-only", "-xc++", *openmp, source)
 
 
+@pytest.mark.parametrize("spec", ["box", "espcn"])
+def test_clang_compiles_the_arm_dot_product_without_flags(spec, tmp_path):
+    tool("aarch64-linux-gnu-gcc")  # for its C library's headers
+    source = generated(ROOT / f"specs/{spec}.yaml", tmp_path, "--target", "neon_dot")
+    execute(tool("clang"), *STRICT, "--target=aarch64-linux-gnu", "-c", source, cwd=tmp_path)
+
+
 @each_spec
 def test_specs_verify_under_the_sanitizers(spec):
     assert cli("verify", spec, "--sanitize").out.startswith("ok")
