@@ -1,5 +1,7 @@
 """A fixed-point filter in Halide, scheduled by hand."""
 
+import os
+
 import halide as hl
 import numpy as np
 
@@ -49,6 +51,7 @@ def prepare(image: Array, weights: Array, qbits: int, settings: Settings) -> Run
     padded.store_at(result, strip).compute_at(result, y).align_storage(x, _LANES)
     padded.vectorize(x, _LANES, hl.TailStrategy.RoundUp)
     if settings.threads > 1:
+        os.environ["HL_NUM_THREADS"] = str(settings.threads)
         result.parallel(strip)
     machine = hl.get_jit_target_from_environment()
     for feature in _ABOVE_AVX2 if settings.target == "avx2" else ():

@@ -1,6 +1,6 @@
 /* Takes a filter over an image, in strips narrow enough for the first cache. Each source row of a
  * strip is staged once, with its border and in the type that the instructions take, so the
- * arithmetic has no edges to mind. Where pixels have that type already, only a row's ends are staged. */
+ * arithmetic has no edges to mind. Where pixels are read in place, only a row's ends are staged. */
 #ifndef CONVGEN_FILTER_SWEEP_H
 #define CONVGEN_FILTER_SWEEP_H
 
@@ -17,8 +17,9 @@ typedef struct {
     const uintptr_t *from, *in_place, *to;
     const uintptr_t *ahead; /* source rows to prefetch; to the second cache, since the first has no ways to spare */
     cg_range inner;         /* blocks that start here read in_place */
-    int64_t count;
+    int64_t count, skew; /* blocks start at multiples of their size, less the skew */
     const char *words;
+    uint32_t centre, flip;
 } cg_rows;
 
 typedef struct {
@@ -30,7 +31,7 @@ typedef struct {
     int64_t strip_pixels, strip_grain;
     int64_t staged_lead, staged_pitch, sums_pitch, spare_pitch;
     void (*stage)(char *to, const char *row, const cg_strip *strip, cg_range skip); /* NULL: all constant */
-    void (*sum_across)(const cg_rows *rows); /* NULL unless separable */
+    void (*sum_across)(const cg_rows *rows); /* NULL unless row sums are kept */
     void (*finish)(const cg_rows *rows);
 } cg_sweep;
 
@@ -58,16 +59,17 @@ CG_INLINE cg_range cg_inner_blocks(const cg_sweep *sweep, const cg_strip *strip,
 }
 
 /* The elements of a strip that only inner blocks read. What is left is a vector or more, or nothing. */
-CG_INLINE cg_range cg_unstaged(const cg_sweep *sweep, cg_range inner, int64_t count)
+CG_INLINE cg_range cg_unstaged(const cg_sweep *sweep, cg_range inner, int64_t count, int64_t skew)
 {
     const int64_t left = sweep->width / 2 * sweep->step, vector = CG_VECTOR_BYTES / sweep->input_bytes;
     const int64_t last_block = count - sweep->block;
-    const int64_t first_outer = cg_min(cg_round_up(cg_max(inner.end, 0), sweep->block), last_block);
+    const int64_t last_before = cg_max((inner.begin - 1 + skew) / sweep->block * sweep->block - skew, 0);
+    const int64_t first_after = cg_min(cg_round_up(cg_max(inner.end, 0) + skew, sweep->block) - skew, last_block);
     cg_range skip = {0, count};
     if (inner.begin > 0)
-        skip.begin = cg_max((inner.begin - 1) / sweep->block * sweep->block + sweep->reach - left, vector);
+        skip.begin = cg_max(last_before + sweep->reach - left, vector);
     if (inner.end <= last_block)
-        skip.end = cg_min(first_outer - left, count - vector);
+        skip.end = cg_min(first_after - left, count - vector);
     if (inner.begin >= inner.end || inner.begin > last_block)
         skip.end = skip.begin;
     return skip;
@@ -96,8 +98,14 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
     for (int64_t i = 0; i < rows; i++)
         fresh[i] = (uintptr_t)(staged + i * sweep->staged_pitch);
 
-    cg_rows pass = {NULL, NULL, NULL, ahead, cg_inner_blocks(sweep, strip, source.width), cg_max(count, sweep->block), NULL};
-    const cg_range skip = cg_unstaged(sweep, pass.inner, count);
+    /* A store that crosses a cache line costs double. In a long row, aligning is worth one more block. */
+    const int aligns = count >= 12 * sweep->block && output.row_pitch % CG_VECTOR_BYTES == 0;
+    const uintptr_t first_output = (uintptr_t)cg_plane_row(&output, image, ys.begin, plane) + (uintptr_t)(strip->begin * sweep->step * sweep->output_bytes);
+    const int64_t skew = aligns ? (int64_t)(first_output % CG_VECTOR_BYTES) / sweep->output_bytes : 0;
+
+    cg_rows pass = {NULL, NULL, NULL, ahead, cg_inner_blocks(sweep, strip, source.width), cg_max(count, sweep->block), skew,
+        NULL, packed->centre, packed->flip};
+    const cg_range skip = cg_unstaged(sweep, pass.inner, count, skew);
     for (int64_t y = ys.begin - cg_round_up(kept, rows) - rows, head = 0; y < ys.end; y += rows) {
         CG_UNROLL for (int64_t i = 0; i < rows; i++) {
             const int64_t row = y + below + i, later = row + rows, slot = head + kept + i;

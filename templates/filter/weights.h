@@ -26,6 +26,7 @@ typedef struct {
     const cg_run *runs;
     int run_count;
     int across, down; /* a word's taps */
+    int shifts;       /* with 2, each word is followed by itself moved one tap to the right */
     cg_word_kind kind;
     int weight_bits, sum_bits;
     cg_span weights;
@@ -34,26 +35,29 @@ typedef struct {
 
 typedef struct {
     const cg_pass *passes[2]; /* the second is NULL unless the method is separable */
-    double offset;            /* taken from each pixel when it is staged */
-    cg_span sums;
+    double offset;            /* taken from each pixel to make it a sample */
+    cg_span sums;             /* what the accumulator holds */
+    int centred;
 } cg_method;
 
 typedef struct {
     cg_span pixels;
-    double rounding;
+    int qbits;
     double tolerance; /* of a product of factors; 0 for integers */
 } cg_arithmetic;
 
 /* After this come, for each pass, the word that its sums start from and the words of its runs. */
 typedef struct {
-    int64_t method, second_pass; /* the latter in bytes from the first */
+    int32_t method, second_pass; /* the latter in bytes from the first */
+    uint32_t centre;             /* a word to add to centred sums once they are shifted */
+    uint32_t flip;               /* the sign bits of a word of pixels; GCC would rebuild a constant at each use */
 } cg_packed_filter;
 
 static inline double cg_read_double(const void *data, int index) { return ((const double *)data)[index]; }
 
 static inline double cg_tap(const cg_taps *taps, int row, int column)
 {
-    return row >= 0 && column < taps->width ? taps->read(taps->data, row * taps->width + column) : 0;
+    return row >= 0 && column >= 0 && column < taps->width ? taps->read(taps->data, row * taps->width + column) : 0;
 }
 
 static inline cg_span cg_sum_span(const cg_taps *taps, cg_span pixels)
@@ -133,11 +137,12 @@ static inline int cg_pack_pass(const cg_pass *pass, const cg_taps *taps, double 
     int exact = 1;
     *to = cg_put_word(*to, pass->kind, &start, 1, pass->sum_bits);
     for (const cg_run *run = pass->runs; run < pass->runs + pass->run_count; run++) {
-        for (int word = 0; word < run->words; word++) {
+        for (int word = 0; word < run->words * pass->shifts; word++) {
             double weights[4] = {0}, gain = 0, loss = 0;
             for (int tap = 0; tap < pass->across * pass->down; tap++) {
-                const int row = run->row + (word - 1) * pass->down + 1 + tap / pass->across;
-                const double weight = weights[tap] = cg_tap(taps, row, run->column + tap % pass->across);
+                const int row = run->row + (word / pass->shifts - 1) * pass->down + 1 + tap / pass->across;
+                const int column = run->column - word % pass->shifts + tap % pass->across;
+                const double weight = weights[tap] = cg_tap(taps, row, column);
                 exact &= weight >= pass->weights.low && weight <= pass->weights.high;
                 *(weight > 0 ? &gain : &loss) += __builtin_fabs(weight);
             }
@@ -153,22 +158,29 @@ static inline int cg_pack_method(const cg_method *method, const cg_arithmetic *a
 {
     char *to = (char *)(packed + 1);
     const cg_span sums = cg_sum_span(taps, arithmetic->pixels);
-    int exact = method->passes[0]->kind != CG_INTEGER_WORDS
-        || (sums.low + arithmetic->rounding >= method->sums.low && sums.high + arithmetic->rounding <= method->sums.high);
+    const cg_pass *const first = method->passes[0];
+    const int64_t unit = (int64_t)1 << arithmetic->qbits, rounding = unit / 2;
+    const double centre = method->centred ? (double)(((int64_t)(sums.low - method->sums.low) + rounding) >> arithmetic->qbits) : 0;
+    const double extra = (double)rounding - centre * (double)unit;
+    int exact = first->kind != CG_INTEGER_WORDS || (sums.low + extra >= method->sums.low && sums.high + extra <= method->sums.high);
+    cg_put_word((char *)&packed->centre, CG_INTEGER_WORDS, &centre, 1, first->sum_bits == 16 ? 16 : 32);
+    packed->flip = first->weight_bits == 8 ? 0x80808080u : 0x80008000u;
     if (!method->passes[1])
-        return exact & cg_pack_pass(method->passes[0], taps, method->offset, arithmetic->rounding, &to);
+        return exact & cg_pack_pass(first, taps, method->offset, extra, &to);
 
-    double row[CG_LONGEST_FILTER_SIDE] = {0}, column[CG_LONGEST_FILTER_SIDE] = {0}, middle = 0;
+    double row[CG_LONGEST_FILTER_SIDE] = {0}, column[CG_LONGEST_FILTER_SIDE] = {0};
     const cg_taps across = {row, cg_read_double, 1, taps->width}, down = {column, cg_read_double, taps->height, 1};
     exact &= cg_factor(taps, arithmetic->tolerance, row, column);
+    const cg_span offsets = {method->offset, method->offset};
+    double middle = cg_sum_span(&across, offsets).low; /* what row sums lack; with this they start from 0 */
     if (method->passes[1]->down == 2) { /* row sums are kept in 16 bits, around their middle */
         const cg_span row_sums = cg_sum_span(&across, arithmetic->pixels);
         exact &= row_sums.high - row_sums.low <= UINT16_MAX;
         middle = row_sums.low - INT16_MIN;
     }
-    exact &= cg_pack_pass(method->passes[0], &across, method->offset, -middle, &to);
-    packed->second_pass = to - (char *)(packed + 1);
-    return exact & cg_pack_pass(method->passes[1], &down, middle, arithmetic->rounding, &to);
+    exact &= cg_pack_pass(first, &across, method->offset, -middle, &to);
+    packed->second_pass = (int32_t)(to - (char *)(packed + 1));
+    return exact & cg_pack_pass(method->passes[1], &down, middle, extra, &to);
 }
 
 /* Takes the first method that is exact. The planner has proved that of the last. */

@@ -44,7 +44,7 @@ class FilterCore(Core):
     @property
     def packed_bytes(self) -> int:
         return _PACKED_HEAD_BYTES + max(
-            sum((1 + each.words) * size_of(each.multiplier.word) for each in method.passes)
+            sum(each.packed_words * size_of(each.multiplier.word) for each in method.passes)
             for method in self.methods
         )
 

@@ -2,17 +2,21 @@
 are data a few, of which the pack function takes the first that the weights allow."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import get_args
 
 import numpy as np
 
 from ...targets import Target
 from .lanes import Operand, can_gather, operands
-from .methods import Geometry, Method, Pass
+from .methods import Geometry, Method, Pass, Reading
 from .multipliers import FLOAT32, Multiplier, Span, integer_multipliers, size_of
-from .taps import Taps, factors, find_runs, sum_span, takes_weights
+from .taps import Run, Taps, factors, find_runs, sum_span, takes_weights
 
 # Another method costs compile time, so it must be this much faster than the one it falls back on.
 _WORTH_A_METHOD = 1.5
+_TALLEST_FUSED = 7  # a vector of sums is live for each row of the kernel
 _SPARE_REGISTERS = 8  # for operands, weights and products
 _MOST_ROWS = 6  # more save few loads, and crowd the cache
 
@@ -24,7 +28,7 @@ def for_listed(geometry: Geometry, taps: Taps, target: Target) -> Method:
     exact = (
         method
         for kernel in kernels
-        for method in _methods(geometry, kernel, target)
+        for method in _methods(geometry, kernel, target, listed=True)
         if _is_exact(method, kernel, taps)
     )
     return min(exact, key=lambda method: method.cycles)
@@ -35,69 +39,89 @@ def for_data(geometry: Geometry, weight_dtype: str, target: Target) -> tuple[Met
     ones = np.ones((geometry.height, geometry.width))
     weights = Span.of(weight_dtype)
     extremes = (ones * weights.low, ones * weights.high)
-    unsigned = weights.low == 0 and Span.of(geometry.input).low == 0 and geometry.qbits > 0
-
-    def suits_type(method: Method) -> bool:
-        """Weights of 16 bits are asked for because 8 are too few, and so are sums of 16."""
-        first = method.first
-        narrow = method.sum_bytes == 2 and (method.separable or size_of(geometry.input) > 1)
-        signs_differ = first.taps == 4 and not method.separable and first.weight != weight_dtype
-        too_few = size_of(first.weight) < size_of(weight_dtype) and not method.separable
-        return not (narrow or signs_differ or too_few) and (
-            first.is_float or method.unsigned == unsigned
-        )
+    # The reading that takes the most weights of this type.
+    reading = "unsigned" if weights.low == 0 == Span.of(geometry.input).low else "centred"
 
     def candidates(*kernel: Taps) -> list[Method]:
-        suited = filter(suits_type, _methods(geometry, kernel, target))
-        return sorted(suited, key=lambda method: -method.cycles)
+        return sorted(_methods(geometry, kernel, target, listed=False), key=lambda m: m.cycles)
+
+    def is_likely(method: Method) -> bool:
+        """Whether it takes usual weights of the type. Those of 16 bits are seldom small."""
+        first = method.first
+        if first.is_float:
+            return True
+        short = method.sum_bytes == 2 or method.passes[-1].down == 2
+        return (
+            (method.reading == reading or not geometry.qbits)
+            and size_of(first.weight) >= size_of(weight_dtype)
+            and (first.taps < 4 or first.weight == weight_dtype)
+            and not (short and size_of(geometry.input) == 2)
+            and not (method.sum_bytes == 2 and (method.separable or size_of(weight_dtype) == 2))
+        )
 
     dense = candidates(ones)
-    safe = [m for m in dense if all(_is_exact(m, (taps,), taps) for taps in extremes)]
-    chosen = [safe[-1]]
-    for method in dense:
-        if method.cycles * _WORTH_A_METHOD <= chosen[0].cycles:
-            chosen.insert(0, method)
-    # Factors are smaller than their product, but a first pass must still take any of 8 bits.
-    separable = [
-        method
-        for method in candidates(ones[:1], ones[:, :1])
-        if size_of(method.first.weight) >= size_of(weight_dtype)
-        and (method.passes[1].down == 1 or size_of(geometry.input) == 1)
-    ]
-    if separable and separable[-1].cycles * _WORTH_A_METHOD <= chosen[0].cycles:
-        chosen.insert(0, separable[-1])
+    last = next(m for m in dense if all(_is_exact(m, (taps,), taps) for taps in extremes))
+    chosen: list[Method] = []
+    for method in filter(is_likely, dense):
+        if method.cycles * _WORTH_A_METHOD <= last.cycles and all(
+            each.first != method.first and each.cycles * _WORTH_A_METHOD <= method.cycles
+            for each in chosen
+        ):
+            chosen.append(method)
+    chosen.append(last)
+    separable = next(filter(is_likely, candidates(ones[:1], ones[:, :1])))
+    if separable.cycles * _WORTH_A_METHOD <= chosen[0].cycles:
+        chosen.insert(0, separable)
     return tuple(chosen)
 
 
-def _methods(geometry: Geometry, kernel: tuple[Taps, ...], target: Target) -> Iterator[Method]:
+def _methods(
+    geometry: Geometry, kernel: tuple[Taps, ...], target: Target, listed: bool
+) -> Iterator[Method]:
     """Every method that the image's type allows. `kernel` is the taps, or a row and a column."""
     multipliers = (FLOAT32,) if geometry.input == "float32" else integer_multipliers(target)
-    for multiplier in multipliers:
+    for multiplier, shifts in product(multipliers, (1, 2)):
         offset = multiplier.offset_for(geometry.input)
         if offset is None or not can_gather(multiplier, geometry.step):
             continue
-        if not multiplier.is_float and geometry.qbits >= 8 * size_of(multiplier.total):
+        if shifts > (multiplier.taps if geometry.step == 1 else 1):
             continue
-        rows, parts = _tile(multiplier, geometry, target)
-        fetched = operands(multiplier, geometry.step, parts, target.vector_bytes)
-        first = Pass(multiplier, find_runs(kernel[0], multiplier.taps, 1), fetched)
-        choices: list[tuple[Pass, ...]] = [(first,)]
+        if not multiplier.is_float and geometry.qbits >= multiplier.sum_bits:
+            continue
+        runs = find_runs(kernel[0], multiplier.taps, shifts=shifts)
+        rows, parts = _tile(multiplier, geometry, target, shifts * runs[0].words * (shifts > 1))
+        first = Pass(
+            multiplier,
+            runs,
+            operands(multiplier, geometry.step, parts, target.vector_bytes, shifts),
+        )
+        choices: list[tuple[tuple[Pass, ...], bool]] = [((first,), False)]
         if len(kernel) == 2:
-            choices = [(first, down) for down in _down_passes(first, kernel[1], multipliers)]
-        # A logical shift clears the top bit, which narrowing would take for a sign.
-        signs = (False, True) if geometry.qbits and not multiplier.is_float else (False,)
-        for passes in choices:
-            for unsigned in signs:
-                yield Method(geometry, target, passes, offset, unsigned, rows)
+            downs = list(_down_passes(first, kernel[1], multipliers))
+            choices = [((first, down), False) for down in downs]
+            if first.unrolled and geometry.height <= _TALLEST_FUSED:
+                choices.append(((first, _fused(downs[0], kernel[1], listed)), True))
+        # Narrowing takes the top bit for a sign, so only a shift makes room for other readings.
+        readings = get_args(Reading) if geometry.qbits and not multiplier.is_float else ["signed"]
+        as_wide = size_of(multiplier.sample) == size_of(geometry.input)
+        places = (False, True) if as_wide else (False,)
+        for (passes, fused), reading, in_place in product(choices, readings, places):
+            yield Method(geometry, target, passes, offset, in_place, fused, reading, rows)
+
+
+def _fused(down: Pass, column: Taps, listed: bool) -> Pass:
+    """The pass down as one run. Listed integers are constants, so that a weight of 1 is free."""
+    known = listed and not down.multiplier.is_float
+    constants = tuple(int(weight) for weight in column.flat) if known else ()
+    return replace(down, runs=(Run(0, 0, len(column)),), constants=constants)
 
 
 def _down_passes(first: Pass, column: Taps, multipliers: tuple[Multiplier, ...]) -> Iterator[Pass]:
-    """A second pass reads the first one's sums as they are, or two rows of them in each lane."""
+    """A second pass reads the first one's sums as they are, or else two rows to a lane."""
     total = first.multiplier.total
     for each in multipliers:
-        if each.total == total and each.taps <= 2 and size_of(each.sample) > 1:
-            if each.taps * size_of(each.sample) != size_of(total):
-                continue
+        fills_lane = each.taps * size_of(each.sample) == size_of(total)
+        if each.total == total and fills_lane and size_of(each.sample) > 1:
             samples = len(first.operands[0].elements) * each.taps
             fetched = tuple(
                 Operand((part * samples,), None, operand.elements)
@@ -106,17 +130,19 @@ def _down_passes(first: Pass, column: Taps, multipliers: tuple[Multiplier, ...])
             yield Pass(each, find_runs(column, 1, each.taps), fetched, down=each.taps)
 
 
-def _tile(multiplier: Multiplier, geometry: Geometry, target: Target) -> tuple[int, int]:
-    """Rows and parts. A row of sums makes whole output vectors."""
+def _tile(
+    multiplier: Multiplier, geometry: Geometry, target: Target, words: int
+) -> tuple[int, int]:
+    """Rows, and parts enough for whole output vectors, such that `words` stay in registers."""
     parts = max(size_of(multiplier.total) // size_of(geometry.output), multiplier.taps, 2)
-    rows = min((target.registers - _SPARE_REGISTERS) // parts, _MOST_ROWS)
-    return rows, parts
+    rows = (target.registers - max(_SPARE_REGISTERS, words + parts)) // parts
+    return min(max(rows, 1), _MOST_ROWS), parts
 
 
 def _is_exact(method: Method, kernel: tuple[Taps, ...], taps: Taps) -> bool:
     """cg_pack_filter makes the same checks in C, on weights that are data."""
     if not all(
-        takes_weights(each.multiplier, factor, each.across, each.down)
+        takes_weights(each.multiplier, factor, each.across, each.down, each.shifts)
         for each, factor in zip(method.passes, kernel, strict=True)
     ):
         return False
@@ -127,4 +153,4 @@ def _is_exact(method: Method, kernel: tuple[Taps, ...], taps: Taps) -> bool:
     if method.passes[-1].down == 2 and row_sums.high - row_sums.low >= 1 << 16:
         return False
     rounding = method.geometry.rounding
-    return method.sums.holds(Span(sums.low + rounding, sums.high + rounding))
+    return method.holds(Span(sums.low + rounding, sums.high + rounding))

@@ -37,6 +37,7 @@ class Operand:
     loads: tuple[int, ...]  # samples from the start of the block
     shuffle: Shuffle | None
     elements: Elements  # what the lanes of the sum stand for
+    shift: int = 0  # by how many taps its weights are moved to the right
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,12 @@ def can_gather(multiplier: Multiplier, step: int) -> bool:
 
 
 def operands(
-    multiplier: Multiplier, step: int, parts: int, vector_bytes: int
+    multiplier: Multiplier, step: int, parts: int, vector_bytes: int, shifts: int
 ) -> tuple[Operand, ...]:
-    """`step` is the distance from one tap's sample to the next one's."""
+    """`step` is the distance from one tap's sample to the next one's.
+
+    With two `shifts`, neighbouring phases share a load, and the second moves its weights instead.
+    """
     taps, sample_bytes = multiplier.taps, size_of(multiplier.sample)
     lanes = vector_bytes // size_of(multiplier.total)
     samples, group = lanes * taps, GROUP_BYTES // sample_bytes
@@ -66,7 +70,7 @@ def operands(
         if taps == 1 or step == 1:
             # A lane's taps lie side by side already; each phase serves every taps-th element.
             elements = tuple(range(start + phase, start + samples, taps))
-            found.append(Operand((start + phase,), None, elements))
+            found.append(Operand((start + phase - phase % shifts,), None, elements, phase % shifts))
             continue
         share = group // taps
         places = [base + i for base in range(0, samples, group) for i in range(share)]

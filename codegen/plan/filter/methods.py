@@ -1,9 +1,10 @@
 """A method is one way to compute a filter: its passes, register tile, buffers and cost."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from itertools import groupby
 from math import gcd
+from typing import Literal
 
 from ...targets import CACHE_LINE, Target
 from ..stage import round_up
@@ -15,8 +16,10 @@ from .taps import Run
 _MOST_FLOAT_TAPS_IN_TURN = 256
 _RUNS_IN_BLOCK = 32
 _MOST_UNROLLED_WORDS = 28
-_INSTRUCTIONS_PER_CYCLE = 3.3
 _NARROWEST_STRIP_BLOCKS = 8
+
+# How a final sum is read. A centred one is moved into the signed range, and back after the shift.
+Reading = Literal["signed", "unsigned", "centred"]
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,24 @@ class Loop:
 
 
 @dataclass(frozen=True)
+class Work:
+    """What one vector of sums takes."""
+
+    multiplier_cycles: float = 0
+    instructions: float = 0
+    load_cycles: float = 0
+
+    def plus(self, other: "Work", times: float = 1) -> "Work":
+        return Work(*(a + b * times for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def cycles(self) -> float:
+        """The busiest unit sets the pace, and the others get in its way a little."""
+        busiest = max(self.multiplier_cycles, self.instructions / 3.5, self.load_cycles)
+        return busiest + self.instructions / 24 + self.load_cycles / 8
+
+
+@dataclass(frozen=True)
 class Pass:
     """The sums of one kernel, or of one factor, over a tile of rows and parts."""
 
@@ -54,10 +75,20 @@ class Pass:
     runs: tuple[Run, ...]
     operands: tuple[Operand, ...]
     down: int = 1  # a word's taps lie side by side, or with 2 one above the other
+    constants: tuple[int, ...] = ()  # its weights, where the compiler is to see them
 
     @property
     def across(self) -> int:
         return self.multiplier.taps // self.down
+
+    @property
+    def shifts(self) -> int:
+        return 1 + max(operand.shift for operand in self.operands)
+
+    @property
+    def packed_words(self) -> int:
+        """The word that sums start from, then each of the kernel's in each shift."""
+        return 1 + self.words * self.shifts
 
     @cached_property
     def words(self) -> int:
@@ -79,34 +110,60 @@ class Pass:
         long = self.multiplier.total == "float32" and self.words > _MOST_FLOAT_TAPS_IN_TURN
         return _RUNS_IN_BLOCK if long else None
 
-    def cycles(self, rows: int, load_cycles: float, finishing: float) -> float:
-        """For one part of one row, with `finishing` more instructions after the products."""
-        fetches = sum(
-            min(run.words * rows, (run.words - 1) * self.down + rows) for run in self.runs
+    @property
+    def constant_words(self) -> tuple[int, ...]:
+        bits = self.multiplier.sum_bits
+        return tuple(weight % 2**bits * (2**32 // (2**bits - 1)) for weight in self.constants)
+
+    def work(self, rows: int, load_cycles: float, flips: bool = False) -> Work:
+        multiplier, words = self.multiplier, self.words
+        fetches = (
+            sum(min(r.words * rows, (r.words - 1) * self.down + rows) for r in self.runs) / rows
         )
-        shuffles = fetches / rows if self.operands[0].shuffle else 0
-        instructions = self.words * self.multiplier.instructions + shuffles + finishing
-        return max(
-            self.words * self.multiplier.cycles,
-            instructions / _INSTRUCTIONS_PER_CYCLE,
-            fetches / rows * load_cycles,
-        )
+        fetches /= self.shifts
+        preparing = fetches * (flips + (self.operands[0].shuffle is not None))
+        if self.constants:
+            # Equal weights share a product, and a power of two is a shift.
+            sizes = {abs(weight) for weight in self.constants} - {0, 1}
+            products = fetches * sum(size.bit_count() > 1 for size in sizes)
+            return Work(products * multiplier.cycles, words + fetches * len(sizes))
+        instructions = words * multiplier.instructions + preparing
+        return Work(words * multiplier.cycles, instructions, fetches * load_cycles)
 
 
 @dataclass(frozen=True)
 class Method:
-    """One pass over the staged rows; or two, of which the first fills a ring with row sums."""
+    """One pass with the whole kernel, or a pass across and a pass down with its factors."""
 
     geometry: Geometry
     target: Target
     passes: tuple[Pass, ...]
-    offset: int  # taken from each pixel when it is staged
-    unsigned: bool  # whether the final sum is read as unsigned
+    offset: int  # taken from each pixel to make it a sample
+    in_place: bool  # only the ends of a row are staged, and as they are
+    fused: bool  # the sums across stay in registers, and those of the halo are made twice
+    reading: Reading
     rows: int
 
     @property
     def separable(self) -> bool:
         return len(self.passes) == 2
+
+    @property
+    def keeps_row_sums(self) -> bool:
+        return self.separable and not self.fused
+
+    @property
+    def staged(self) -> str:
+        return self.geometry.input if self.in_place else self.first.sample
+
+    @property
+    def staging_offset(self) -> int:
+        return 0 if self.in_place else self.offset
+
+    @property
+    def flips(self) -> bool:
+        """Whether the offset is taken off as pixels are fetched, by inverting their top bits."""
+        return self.in_place and self.offset != 0
 
     @property
     def first(self) -> Multiplier:
@@ -130,11 +187,18 @@ class Method:
         return self.parts * self.target.lanes(self.sum_bytes)
 
     @property
+    def accumulator(self) -> str:
+        return ("u" if self.reading == "unsigned" else "") + self.first.total
+
+    @property
     def sums(self) -> Span:
-        """The final sums, rounding included, that come out right."""
-        if self.first.is_float:
-            return Span.of(self.first.total)
-        return Span.of(("u" if self.unsigned else "") + self.first.total)
+        return Span.of(self.accumulator)
+
+    def holds(self, sums: Span) -> bool:
+        """Whether final sums of this span, rounding included, come out right."""
+        if self.reading == "centred":
+            return sums.high - sums.low <= 2**self.first.sum_bits - 2**self.geometry.qbits
+        return self.sums.holds(sums)
 
     @cached_property
     def stores(self) -> tuple[Store, ...]:
@@ -154,11 +218,6 @@ class Method:
         return self.geometry.height - 1 + self.rows
 
     @property
-    def reads_in_place(self) -> bool:
-        """Pixels that need no conversion are staged only at the ends of a row."""
-        return self.first.sample == self.geometry.input
-
-    @property
     def reach(self) -> int:
         """How many samples the loads for a block span."""
         first = self.passes[0]
@@ -176,9 +235,9 @@ class Method:
     def strip_pixels(self) -> int:
         """The widest strip of the image whose rows stay in the cache."""
         geometry, sample_bytes = self.geometry, size_of(self.first.sample)
-        column_bytes = self.ring_rows * (self.sum_bytes if self.separable else sample_bytes)
-        column_bytes += self.rows * sample_bytes * self.separable
-        in_first_cache = self.separable or not self.reads_in_place
+        column_bytes = self.ring_rows * (self.sum_bytes if self.keeps_row_sums else sample_bytes)
+        column_bytes += self.rows * sample_bytes * self.keeps_row_sums
+        in_first_cache = self.keeps_row_sums or not self.in_place
         cache_bytes = self.target.l1_bytes if in_first_cache else self.target.l2_bytes // 4
         elements = max(cache_bytes // column_bytes, _NARROWEST_STRIP_BLOCKS * self.block)
         pixels = max(elements // geometry.step, geometry.width)
@@ -199,8 +258,8 @@ class Method:
 
     @property
     def sums_pitch(self) -> int:
-        elements = round_up(self.strip_pixels * self.geometry.step, self.block)
-        return _odd_lines(elements * self.sum_bytes) if self.separable else 0
+        elements = round_up(self.strip_pixels * self.geometry.step, self.block) + self.block
+        return _odd_lines(elements * self.sum_bytes) if self.keeps_row_sums else 0
 
     @property
     def spare_pitch(self) -> int:
@@ -210,7 +269,7 @@ class Method:
 
     @property
     def scratch_bytes(self) -> int:
-        staged_rows = self.rows if self.separable else self.ring_rows
+        staged_rows = self.rows if self.keeps_row_sums else self.ring_rows
         buffers = staged_rows * self.staged_pitch + self.ring_rows * self.sums_pitch
         return buffers + self.rows * self.spare_pitch
 
@@ -218,24 +277,32 @@ class Method:
     def cycles(self) -> float:
         """For one element of the output."""
         # A load as wide as a cache line nearly always touches two.
-        unaligned = 0.5 + 0.5 * self.target.vector_bytes / CACHE_LINE
-        finishing = {"float32": 0, "float64": 6}.get(self.first.total, 2)
-        if self.separable:
-            across, down = self.passes
-            pairing = 3 * (down.down - 1)
-            part = across.cycles(self.rows, unaligned, pairing) + 1
-            part += down.cycles(self.rows, 0.5, finishing)
+        unaligned = 0.3 + 1.2 * self.target.vector_bytes / CACHE_LINE
+        finishing = Work(
+            instructions={"float32": 0, "float64": 6}.get(self.first.total, 2)
+            + (self.reading == "centred")
+        )
+        first = self.passes[0].work(self.rows, unaligned, self.flips)
+        if self.fused:
+            down = self.passes[1].work(self.rows, 0)
+            part = finishing.plus(down).plus(first, self.ring_rows / self.rows).cycles
+        elif self.separable:
+            keeping = Work(instructions=3 * (self.passes[1].down - 1), load_cycles=1)
+            part = first.plus(keeping).cycles + 1
+            part += finishing.plus(self.passes[1].work(self.rows, 0.5)).cycles
         else:
-            part = self.passes[0].cycles(self.rows, unaligned, finishing)
-        staging = 1.5 / self.target.lanes(size_of(self.first.sample))
+            part = finishing.plus(first).cycles
+        staging = 0 if self.in_place else 2.5 / self.target.lanes(size_of(self.staged))
         return part / self.target.lanes(self.sum_bytes) + staging
 
     def describe(self) -> dict[str, object]:
         return {
             "separable": self.separable,
+            "fused": self.fused,
+            "in_place": self.in_place,
             "instructions": [each.multiplier.name for each in self.passes],
             "multiplies_per_vector": [each.words for each in self.passes],
-            "accumulator": ("u" if self.unsigned else "") + self.first.total,
+            "accumulator": self.accumulator,
             "tile": [self.rows, self.block],
             "strip_pixels": self.strip_pixels,
             "cycles_per_element": round(self.cycles, 3),

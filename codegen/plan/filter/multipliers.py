@@ -71,6 +71,10 @@ class Multiplier:
         return {"float32": "f32v", "float64": "f64v"}.get(self.total, "cg_u32v")
 
     @property
+    def splat(self) -> str:
+        return {"float32": "f32_splat", "float64": "f64_splat"}.get(self.total, "cg_splat_word")
+
+    @property
     def word(self) -> str:
         return self.total if self.is_float else "uint32"
 

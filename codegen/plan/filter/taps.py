@@ -51,33 +51,36 @@ def factors(taps: Taps, integers: bool) -> tuple[Taps, Taps] | None:
     )
 
 
-def _words(taps: Taps, across: int, down: int) -> tuple[Taps, int, int]:
-    """The kernel cut into words, as [row, column, tap], and the row and column of the first.
+def _words(taps: Taps, across: int, down: int, shifts: int) -> tuple[Taps, int, int]:
+    """The kernel cut into words, as [row, column, shift, tap], and the first's row and column.
 
     A word stands at its leftmost column and its lowest row.
     """
     left = int(taps.any(axis=0).argmax())
-    above = -taps.shape[0] % down
-    padded = np.pad(taps[:, left:], ((above, 0), (0, (left - taps.shape[1]) % across)))
+    above, right = -taps.shape[0] % down, (left - taps.shape[1] - shifts + 1) % across + shifts - 1
+    padded = np.pad(taps[:, left:], ((above, 0), (0, right)))
     rows, columns = padded.shape[0] // down, padded.shape[1] // across
-    words = padded.reshape(rows, down, columns, across).swapaxes(1, 2).reshape(rows, columns, -1)
-    return words, down - 1 - above, left
+    words = [
+        np.roll(padded, shift, axis=1).reshape(rows, down, columns, across).swapaxes(1, 2)
+        for shift in range(shifts)
+    ]
+    return np.stack(words, axis=2).reshape(rows, columns, shifts, -1), down - 1 - above, left
 
 
-def takes_weights(multiplier: Multiplier, taps: Taps, across: int, down: int) -> bool:
+def takes_weights(multiplier: Multiplier, taps: Taps, across: int, down: int, shifts: int) -> bool:
     if not multiplier.weights.holds(Span(taps.min(), taps.max())):
         return False
     if multiplier.word_limit is None:
         return True
-    words, _, _ = _words(taps, across, down)
-    largest = max(side.clip(min=0).sum(axis=2).max() for side in (words, -words))
+    words, _, _ = _words(taps, across, down, shifts)
+    largest = max(side.clip(min=0).sum(axis=3).max() for side in (words, -words))
     return bool(largest <= multiplier.word_limit)
 
 
-def find_runs(taps: Taps, across: int, down: int) -> tuple[Run, ...]:
+def find_runs(taps: Taps, across: int, down: int = 1, shifts: int = 1) -> tuple[Run, ...]:
     """Runs that cover the words which are not all zero, longest first."""
-    words, top, left = _words(taps, across, down)
-    used = words.any(axis=2)
+    words, top, left = _words(taps, across, down, shifts)
+    used = words.any(axis=(2, 3))
     used[0, 0] |= not used.any()  # a kernel of zeros is a kernel like any other
     runs = []
     for column in range(used.shape[1]):
