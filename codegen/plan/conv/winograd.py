@@ -20,7 +20,7 @@ from .winograd_choice import choose
 
 LEAST_AUTO_CHANNELS = 8
 _MOST_DILATION = 64
-_TRANSPOSED_COLUMNS = 32  # at once: whole vectors, and still a patch of about L1's size
+_TRANSPOSED_COLUMNS = 64  # at once: whole vectors, and runs of several cache lines in each plane
 # The output transform magnifies the products' rounding errors, so their sums are kept short.
 _LONGEST_SUM = 128
 
