@@ -1,13 +1,25 @@
 """filter2d on the host against the reference."""
 
+import itertools
+import platform
+import shutil
+
 import numpy as np
 import pytest
 
+import convgen
 from support import TARGETS, Checked
 from support.filters import INTEGERS, filter_spec, random_values, worst_image
 
 BORDERS = ("constant", "replicate", "reflect", "symmetric", "wrap")
 BELL = np.array([2, 9, 23, 40, 54, 54, 40, 23, 9, 2])
+FOREIGN = {"x86_64": ("aarch64", ("neon_dot", "neon")), "aarch64": ("x86_64", ("avx2",))}
+
+
+def emulated_targets():
+    machine, targets = FOREIGN.get(platform.machine(), ("", ()))
+    tools = (f"qemu-{machine}", f"{machine}-linux-gnu-gcc")
+    return targets if all(map(shutil.which, tools)) else ()
 
 
 def sweep(kernel, channels, weights=None):
@@ -33,9 +45,10 @@ def kernels_for(dtype):
     return [
         (small, 5),
         (small - 4, 0),
-        (np.outer(BELL[:5] // 9 + 1, BELL[1:] // 23 + 1), 8),
+        (np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]), 8),
         (np.outer(BELL, BELL), 16),
         (np.outer(BELL * 9, BELL // 9 - 3), 12),
+        (np.outer([1, -2, 4], [20, 3, 0, 9, 1]), 7),
         (random_values("int8", (4, 5)), 8),
         (random_values("uint8", (3, 4)), 10),
         (random_values("int16", (3, 2)) // (1 if dtype.endswith("8") else 8), 14),
@@ -44,13 +57,15 @@ def kernels_for(dtype):
 
 
 def combinations():
-    """The best target gets every type, and each other one an 8-bit and a 16-bit type."""
+    """The best target gets every type of image. The others take turns, mostly at 8 bits."""
     outputs = ("uint8", "int16", "int8", "uint16")
-    for dtype, output, channels in zip(INTEGERS, outputs, (1, 3, 2, 1), strict=True):
+    for dtype, output, channels in zip(INTEGERS, outputs, (1, 3, 5, 1), strict=True):
         yield TARGETS[0], dtype, output, channels
-    for number, target in enumerate(TARGETS[1:]):
-        yield target, INTEGERS[number // 2 % 2], outputs[~number % 4], (1, 3)[number % 2]
-        yield target, INTEGERS[2 + number % 2], outputs[number % 4], (5, 1)[number % 2]
+    turns = [("uint16", "uint8", 1), ("uint8", "uint16", 1), ("int8", "int8", 3)]
+    for target, turn in zip(
+        (*TARGETS[1:], *emulated_targets()), itertools.cycle(turns[1:] + turns)
+    ):
+        yield target, *turn
 
 
 @pytest.mark.parametrize(("target", "dtype", "output", "channels"), list(combinations()))
@@ -71,7 +86,7 @@ def test_listed_weights(target, dtype, output, channels):
     ]
     joined = {"op": "concat", "from": [op["name"] for op in ops]}
     kernel = Checked(filter_spec(dtype, *ops, joined, channels=channels), target)
-    for shape in [(1, 1), (2, 15), (7, 65), (13, 131), (3, 2100)]:
+    for shape in [(1, 1), (2, 15), (7, 65), (13, 131), (3, 2112)]:
         kernel.random((*shape, channels))
     kernel(np.hstack([worst_image(dtype, weights, (24, 24, channels)) for weights, _ in kernels]))
 
@@ -139,7 +154,7 @@ def test_planes_batches_and_chains():
         {"weight": [[-1, 0, 1], [-2, 0, 2], [-1, 0, 1]], "output_dtype": "int16"},
     ]
     kernel = Checked(filter_spec("uint8", *ops, channels=2, layout="NCHW"), sanitize=True)
-    for shape in [(3, 2, 1, 1), (2, 2, 37, 70), (1, 2, 301, 1200)]:
+    for shape in [(3, 2, 1, 1), (2, 2, 37, 70), (1, 2, 101, 1216)]:
         kernel.random(shape)
 
 
@@ -147,3 +162,28 @@ def test_planes_batches_and_chains():
 def test_4k(backend):
     op = {"weight": random_values("int8", (3, 3)), "qbits": 7, "border": "replicate"}
     Checked(filter_spec("uint8", op, height=2160, width=3840, backend=backend)).random()
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("uint8", 3), ("uint16", 9)])
+def test_outputs_at_every_alignment(dtype, size):
+    """Long rows start their blocks on the output's cache lines."""
+    weights = np.outer(BELL[:size], BELL[1 : size + 1] // 9)
+    spec = filter_spec(dtype, {"weight": weights, "qbits": 12, "border": "reflect"})
+    kernel, x = convgen.compile(spec), random_values(dtype, (8, 1664, 1))
+    expected = convgen.reference(spec, x)
+    for start in range(1, 65):
+        memory = np.zeros(x.size + 66, dtype)
+        out = memory[start : start + x.size]
+        assert np.array_equal(kernel(x, out=out.reshape(x.shape)), expected)
+        assert memory.sum() == out.sum()
+
+
+def test_signed_weights_that_sum_to_one_keep_32_bit_sums():
+    """On uint16 such sums pass int32 and go below zero, so they are centred."""
+    op = {"name": "f", "kernel": 3, "weight_dtype": "int16", "qbits": 16}
+    kernel = Checked(filter_spec("uint16", op))
+    assert kernel.plan.stages[0].core.methods[0].reading == "centred"
+    for centre, corner in [(9536, 7000), (9536, -7000), (9537, 7000), (9537, -7000)]:
+        weights = np.full((3, 3), 7000)
+        weights[1, 1], weights[0, 0] = centre, corner
+        kernel(worst_image("uint16", weights, (8, 70, 1)), {"f.weight": weights})

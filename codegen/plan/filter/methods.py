@@ -197,7 +197,7 @@ class Method:
     def holds(self, sums: Span) -> bool:
         """Whether final sums of this span, rounding included, come out right."""
         if self.reading == "centred":
-            return sums.high - sums.low <= 2**self.first.sum_bits - 2**self.geometry.qbits
+            return sums.high - sums.low <= (1 << self.first.sum_bits) - (1 << self.geometry.qbits)
         return self.sums.holds(sums)
 
     @cached_property

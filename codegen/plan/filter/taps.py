@@ -80,7 +80,7 @@ def takes_weights(multiplier: Multiplier, taps: Taps, across: int, down: int, sh
 def find_runs(taps: Taps, across: int, down: int = 1, shifts: int = 1) -> tuple[Run, ...]:
     """Runs that cover the words which are not all zero, longest first."""
     words, top, left = _words(taps, across, down, shifts)
-    used = words.any(axis=(2, 3))
+    used = np.abs(words).sum(axis=(2, 3)) > 0
     used[0, 0] |= not used.any()  # a kernel of zeros is a kernel like any other
     runs = []
     for column in range(used.shape[1]):
