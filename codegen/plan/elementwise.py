@@ -13,6 +13,7 @@ class Elementwise(Core):
     template = "elementwise.c.j2"
 
     finish: Finish
+    pixel_bytes: tuple[int, ...]  # in one plane: of each source, then of the output
 
     @property
     def headers(self) -> tuple[str, ...]:
@@ -54,10 +55,12 @@ def lower_elementwise(node: Node, followers: list[Node], planar: bool, target: T
         planar=planar,
         lanes=target.lanes(real.bytes),
     )
+    sources = (source, *steps.operands)
+    pixel = 1 if planar else output.channels
     return Stage(
         ops=tuple(link.name for link in chain),
-        core=Elementwise(finish),
-        sources=tuple(Source(tensor) for tensor in (source, *steps.operands)),
+        core=Elementwise(finish, tuple(pixel * t.element_bytes for t in (*sources, output))),
+        sources=tuple(Source(tensor) for tensor in sources),
         output=output,
         weights=steps.parameters,
     )

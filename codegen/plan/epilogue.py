@@ -64,12 +64,9 @@ class Steps:
             function = "subtract_from" if node.kind == "subtract" else node.kind
             return self.with_operand(function, node.sources[0])
         steps = self
-        for other in node.sources[1:-1]:
+        for other in node.sources[1:]:
             steps = steps.with_operand(node.kind, other)
-            if value.dtype not in REALS:  # integers saturate after each source
-                limits = np.iinfo(value.dtype)
-                steps = steps.then("clip", limits.min, limits.max)
-        return steps.with_operand(node.kind, node.sources[-1])
+        return steps
 
 
 def step_cycles(steps: tuple[Step, ...]) -> float:
@@ -84,6 +81,8 @@ def working_type(node: Node) -> Real:
     if isinstance(node, Cast) and node.scale != 1:
         ordinary_scale = 1e-30 < abs(node.scale) < 1e30
         narrow = narrow and ordinary_scale and "f" in (source.kind, result.kind)
+    elif source.kind != "f" and result == np.float32:
+        narrow = True  # the conversion is the one rounding
     return REALS["float32" if narrow else "float64"]
 
 

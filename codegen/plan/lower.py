@@ -7,6 +7,7 @@ from ..targets import Target
 from .conv import lower_conv
 from .elementwise import lower_elementwise
 from .filter import lower_filter
+from .integers import lower_integers, stays_integer
 from .move import lower_move
 from .pva import check_graph, lower_pva
 from .stage import Stage
@@ -44,6 +45,8 @@ def lower(graph: Graph, planar: dict[str, bool], target: Target) -> tuple[Stage,
                 return [lower_filter(node, in_planes, target)]
             case Shuffle() | Concat() | Upsample():
                 return [lower_move(node, in_planes, target)]
+        if stays_integer(node):
+            return [lower_integers(node, in_planes, target)]
         return [lower_elementwise(node, followers(node), in_planes, target)]
 
     stages: list[Stage] = []

@@ -88,6 +88,12 @@ CG_INLINE void *cg_plane_row(const cg_tensor *tensor, int64_t image, int64_t y, 
     return cg_row(tensor, image, y) + plane * tensor->plane_pitch;
 }
 
+/* Whether each row starts where the one before it ends. */
+CG_INLINE int cg_rows_adjoin(const cg_tensor *tensor, int64_t pixel_bytes)
+{
+    return tensor->band_rows == 0 && tensor->row_pitch == tensor->width * pixel_bytes;
+}
+
 /* The row or column that stands at `index` once an axis of `size` is padded; -1 for a constant. */
 CG_INLINE int64_t cg_border_index(int64_t index, int64_t size, cg_border border)
 {

@@ -7,7 +7,7 @@ from .core import ConvCore
 from .layer import Layer
 from .microkernel import LONGEST_SUM, plan_packing
 from .store import plan_store
-from .tiles import term_cycles
+from .tiles import Tile, term_cycles
 
 _MOST_UNROLLED_PRODUCTS = 256
 _BLOCK_BYTES = 8 * 1024  # of one row, so that the rows above it are still in L1
@@ -65,7 +65,7 @@ def over_channels(layer: Layer) -> Depthwise | None:
     if width := conv.columns.steps:
         across = min(across, ceil_div(width, pixels))
     store = plan_store(layer, False, (1, across * pixels), conv.filters)
-    packing = plan_packing(conv, layer.lanes, store.parameters, channels_first=False)
+    packing = plan_packing(conv, Tile(1, pixels, layer.lanes, layer.lanes), store.parameters)
     return Depthwise(
         conv=conv,
         lanes=layer.lanes,

@@ -4,7 +4,7 @@ Lanes go over filters where there are enough of them, and over pixels otherwise.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from ...targets import CACHE_LINE
@@ -12,7 +12,7 @@ from ..stage import ceil_div, round_up
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
-from .microkernel import Loop, Microkernel, microkernel, plan_packing
+from .microkernel import LONGEST_SUM, Loop, Microkernel, in_order, microkernel, plan_packing
 from .patch import Patch, by_phase, by_tap, dense, plan_patch, smallest
 from .store import filters_kept_together, plan_store
 from .tiles import Tile, direct_cycles, fetch_cycles, filter_tiles, overlapped, pixel_tiles
@@ -124,9 +124,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
 
     patch = plan_patch(layer, (rows, columns), block, part_channels, planar)
     store = plan_store(layer, planar, block, part_filters)
-    packing = plan_packing(
-        conv, tile.filters, store.parameters, channels_first=planar, fold=tile.fold
-    )
+    packing = plan_packing(conv, tile, store.parameters)
 
     height, width = (min(size or most, most) for size, most in zip(layer.size, block, strict=True))
     gather = 0 if in_place else patch.cycles(height, width)
@@ -139,7 +137,8 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         + store.staging_cycles(conv.filters, width)
         + (1.5 * conv.taps * conv.channels if im2col else 0)
     )
-    terms = math.prod(block) // tile.pixels * packing.blocks * conv.terms // tile.fold
+    kernel = _microkernel(layer, tile, patch, im2col)
+    terms = math.prod(block) // tile.pixels * packing.blocks * kernel.terms
     return Direct(
         conv=conv,
         lanes=layer.lanes,
@@ -149,7 +148,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         lookahead=None if by_groups else plan_lookahead(layer, touched_lines(layer, *block), terms),
         cycles=cycles,
         tile=tile,
-        microkernel=_microkernel(layer, tile, patch, im2col),
+        microkernel=kernel,
         patch=patch,
         block=block,
         unit_blocks=unit_blocks,
@@ -198,5 +197,8 @@ def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microk
         for row in range(tile.rows)
         for column in range(0, tile.columns, lanes if tile.pixel_lanes else 1)
     )
-    loops = [channel, *taps] if tile.pixel_lanes else [*taps, channel]
-    return microkernel(tile, pixels, loops)
+    loops = in_order(tile, channel, *taps)
+    if tile.stacked == 1:
+        return microkernel(tile, pixels, loops)
+    kernel = microkernel(tile, pixels, loops[:-1])
+    return replace(kernel, row_step=patch.row_step, longest_sum=LONGEST_SUM // tile.stacked)

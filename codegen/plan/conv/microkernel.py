@@ -7,6 +7,8 @@ other the weights, which are packed in the order that they are used.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import TypeVar
 
 from ...targets import CACHE_LINE
 from ..stage import ceil_div, round_up
@@ -15,6 +17,8 @@ from .tiles import Tile
 
 # Rounding errors of like terms add up. A longer sum is made in parts, which keeps the error bound.
 LONGEST_SUM = 640
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -41,10 +45,11 @@ class Microkernel:
     input_offsets: tuple[int, ...]
     loops: tuple[Loop, ...]  # outermost first
     longest_sum: int = LONGEST_SUM
+    row_step: int = 0  # of the input, if taps are stacked
 
     @property
     def weights_per_term(self) -> int:
-        return self.tile.filters * self.tile.fold
+        return self.tile.filters * self.tile.fold * self.tile.stacked
 
     @property
     def scalars(self) -> Sequence[int]:
@@ -56,6 +61,14 @@ class Microkernel:
         if self.tile.pixel_lanes:
             return self.input_offsets
         return range(0, self.weights_per_term, self.tile.lanes)
+
+    @property
+    def stacked_uses(self) -> dict[int, list[tuple[int, int]]]:
+        """For each input offset, the (vector of sums, tap) pairs that it serves."""
+        uses: dict[int, list[tuple[int, int]]] = {}
+        for (vector, offset), tap in product(enumerate(self.vectors), range(self.tile.stacked)):
+            uses.setdefault(offset + tap * self.row_step, []).append((vector, tap))
+        return dict(sorted(uses.items()))
 
     @property
     def folds(self) -> list[int]:
@@ -86,6 +99,13 @@ class Microkernel:
             level += 1
             body //= self.loops[level].count
         return level, self.longest_sum // body
+
+
+def in_order(tile: Tile, channels: _T, rows: _T, columns: _T) -> list[_T]:
+    """The order of a sum's loops: the innermost walks along the patch's memory."""
+    if tile.stacked > 1:
+        return [channels, columns, rows]
+    return [channels, rows, columns] if tile.pixel_lanes else [rows, columns, channels]
 
 
 def microkernel(tile: Tile, input_offsets: tuple[int, ...], loops: list[Loop]) -> Microkernel:
@@ -146,19 +166,17 @@ class Packing:
         return round_up(elements, CACHE_LINE // self.element_bytes)
 
 
-def plan_packing(
-    conv: Correlation, block_filters: int, parameters: int, channels_first: bool, fold: int = 1
-) -> Packing:
+def plan_packing(conv: Correlation, tile: Tile, parameters: int) -> Packing:
     rows, columns = conv.axes
     channel = (conv.group_channels, conv.channel_weights)
     taps = (rows.taps, rows.tap_step * conv.row_weights), (columns.taps, columns.tap_step)
     return Packing(
         groups=conv.groups,
         group_filters=conv.group_filters,
-        block_filters=block_filters,
+        block_filters=tile.filters,
         first_weight=rows.first_tap * conv.row_weights + columns.first_tap,
-        term_loops=(channel, *taps) if channels_first else (*taps, channel),
+        term_loops=tuple(in_order(tile, channel, *taps)),
         parameters=parameters,
         element_bytes=conv.real.bytes,
-        fold=fold,
+        fold=tile.fold,
     )

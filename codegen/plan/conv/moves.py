@@ -4,7 +4,7 @@ from typing import Literal
 
 Transposer = Literal["weave", "unweave", "transpose"]
 
-_MOST_WOVEN = 8  # n strands take n(n - 1) shuffles; past this, whole squares take fewer
+_MOST_WOVEN = 8  # n strands take up to n(n - 1) shuffles; past this, whole squares take fewer
 
 
 def transposer(lanes: int, *, from_stride: int = 0, dense_rows: int = 0) -> Transposer:
@@ -20,4 +20,4 @@ def transposer_cycles(routine: Transposer, lanes: int, strands: int, pixels: flo
     vectors = -(-pixels // lanes)
     if routine == "transpose":
         return vectors * -(-strands // lanes) * lanes * 3.2 + 15
-    return vectors * strands * (1 + strands / 2) + 5
+    return vectors * strands * (1.5 + strands / 4) + 5

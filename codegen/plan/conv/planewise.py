@@ -12,6 +12,7 @@ from .correlation import Axis
 from .layer import Layer
 from .microkernel import plan_packing
 from .store import is_direct, plan_store
+from .tiles import Tile
 
 _MOST_TAPS = 49  # they are unrolled for every row of the tile
 _MOST_STRIDE = 2
@@ -94,7 +95,9 @@ def over_planes(layer: Layer) -> Planewise | None:
     return Planewise(
         conv=conv,
         lanes=layer.lanes,
-        packing=plan_packing(conv, 1, store.parameters, channels_first=True),
+        packing=plan_packing(
+            conv, Tile(tile_rows, layer.lanes, 1, layer.lanes, True), store.parameters
+        ),
         store=store,
         cycles=cycles(tile_rows),
         tile_rows=tile_rows,

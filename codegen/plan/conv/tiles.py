@@ -8,7 +8,7 @@ from ...targets import CACHE_LINE, Target
 from ..stage import ceil_div
 from .layer import Layer
 
-_FMA_LATENCY = 4
+_FMA_LATENCY = 4.5  # 4 on paper, but a tile with just enough sums to cover that still stalls
 _TILE_CALL_CYCLES = 25
 _MOST_HELD = 5
 _CACHE_WAY_BYTES = 4096  # addresses this far apart compete for one set of L1
@@ -28,6 +28,9 @@ class Tile:
     lanes: int
     pixel_lanes: bool = False
     fold: int = 1
+    stacked: int = (
+        1  # with lanes over pixels, a term may be this many rows of taps, which share loads
+    )
 
     @property
     def pixels(self) -> int:
@@ -44,7 +47,8 @@ class Tile:
     def sum_cycles(self, terms: int, vector_loads: float = 1) -> float:
         """For the tile's sums, of this many products each, and their stores."""
         results = self.scalars * ceil_div(self.vectors, self.fold)
-        each = term_cycles(self.scalars, self.vectors, vector_loads)
+        shared = (self.rows + self.stacked - 1) / (self.rows * self.stacked)
+        each = term_cycles(self.scalars, self.vectors, vector_loads * shared)
         return terms / self.fold * each + results * (1 + 1.2 * (self.fold - 1))
 
 
@@ -77,6 +81,11 @@ def filter_tiles(layer: Layer, may_fold: bool = True) -> Iterator[Tile]:
 
 def pixel_tiles(layer: Layer) -> Iterator[Tile]:
     """Tall ones first: they read fewer rows for each output."""
+    down = layer.conv.rows
+    if layer.conv.group_filters == 1 and down.stride == down.dilation == 1 < down.taps:
+        for vectors in range(layer.target.registers - 1 - down.taps, 7, -1):
+            for rows in (rows for rows in (8, 6, 4) if vectors % rows == 0):
+                yield Tile(rows, vectors // rows * layer.lanes, 1, layer.lanes, True, 1, down.taps)
     for held, streamed in _register_counts(layer.target):
         for filters, vectors in ((held, streamed), (streamed, held)):
             if filters <= layer.conv.group_filters:

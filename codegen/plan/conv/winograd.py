@@ -171,7 +171,7 @@ def winograd(layer: Layer) -> Winograd:
     tile_rows = Strands(1, 0, rows.dilation, 1, rows.taps, tuple((0, t) for t in range(rows.taps)))
     patch = plan_patch(layer, (tile_rows, dense(columns)), chunk, conv.channels, planar=False)
     store = plan_store(layer, False, chunk, conv.filters, row_spacing=rows.dilation)
-    packing = plan_packing(conv, tile.filters, store.parameters, False, tile.fold)
+    packing = plan_packing(conv, tile, store.parameters)
 
     channel = Loop("c", range(0, conv.group_channels, tile.fold))
     input_step = _tile_step(round_up(conv.channels, lanes), conv.real.bytes)

@@ -72,6 +72,8 @@ def _choices(
         )
         spilling = 1.3 if resident > target.l2_bytes else 1
         cycles = overlapped(products, fetch) + transforms * spilling
+        if all_tiles < conv.group_filters / 2 and blocks % 2:  # threads would split these filters
+            cycles *= 1 + 0.2 / blocks
         yield Choice(down, across, tile, block, cycles * tiles_per_pixel)
 
 
