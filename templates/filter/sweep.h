@@ -19,7 +19,7 @@ typedef struct {
     cg_range inner;         /* blocks that start here read in_place */
     int64_t count, skew; /* blocks start at multiples of their size, less the skew */
     const char *words;
-    uint32_t centre, flip;
+    uint32_t centre;
 } cg_rows;
 
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
     int64_t rows, block; /* the tile */
     int64_t reach;       /* the samples that a block's loads span; 0 if none is read in place */
     int64_t strip_pixels, strip_grain;
-    int64_t staged_lead, staged_pitch, sums_pitch, spare_pitch;
+    int64_t staged_lead, staged_pitch, sums_pitch, spare_bytes;
     void (*stage)(char *to, const char *row, const cg_strip *strip, cg_range skip); /* NULL: all constant */
     void (*sum_across)(const cg_rows *rows); /* NULL unless row sums are kept */
     void (*finish)(const cg_rows *rows);
@@ -85,7 +85,7 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
     const int64_t count = (strip->end - strip->begin) * sweep->step, narrow = count < sweep->block;
     const uintptr_t pixel_bytes = (uintptr_t)(sweep->step * sweep->input_bytes);
     const uintptr_t own_offset = (uintptr_t)strip->begin * pixel_bytes, halo_bytes = (uintptr_t)(sweep->width / 2) * pixel_bytes;
-    char *const spare = (char *)job->scratch, *const staged = spare + rows * sweep->spare_pitch + sweep->staged_lead;
+    char *const spare = (char *)job->scratch, *const staged = spare + sweep->spare_bytes + sweep->staged_lead;
     char *const sums = staged - sweep->staged_lead + rows * sweep->staged_pitch;
 
     /* The ring is listed twice over, so that any window of it is a plain array. */
@@ -104,7 +104,7 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
     const int64_t skew = aligns ? (int64_t)(first_output % CG_VECTOR_BYTES) / sweep->output_bytes : 0;
 
     cg_rows pass = {NULL, NULL, NULL, ahead, cg_inner_blocks(sweep, strip, source.width), cg_max(count, sweep->block), skew,
-        NULL, packed->centre, packed->flip};
+        NULL, packed->centre};
     const cg_range skip = cg_unstaged(sweep, pass.inner, count, skew);
     for (int64_t y = ys.begin - cg_round_up(kept, rows) - rows, head = 0; y < ys.end; y += rows) {
         CG_UNROLL for (int64_t i = 0; i < rows; i++) {
@@ -138,11 +138,11 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
         CG_UNROLL for (int64_t i = 0; i < rows; i++) {
             places[i] = y + i >= ys.end ? NULL
                 : (char *)cg_plane_row(&output, image, y + i, plane) + strip->begin * sweep->step * sweep->output_bytes;
-            outputs[i] = (uintptr_t)(places[i] && !narrow ? places[i] : spare + i * sweep->spare_pitch);
+            outputs[i] = (uintptr_t)(places[i] && !narrow ? places[i] : spare + i * sweep->block * sweep->output_bytes);
         }
         sweep->finish(&pass);
         for (int64_t i = 0; narrow && i < rows && places[i]; i++)
-            memcpy(places[i], spare + i * sweep->spare_pitch, (size_t)(count * sweep->output_bytes));
+            memcpy(places[i], spare + i * sweep->block * sweep->output_bytes, (size_t)(count * sweep->output_bytes));
     }
 }
 

@@ -48,9 +48,9 @@ typedef struct {
 
 /* After this come, for each pass, the word that its sums start from and the words of its runs. */
 typedef struct {
-    int32_t method, second_pass; /* the latter in bytes from the first */
-    uint32_t centre;             /* a word to add to centred sums once they are shifted */
-    uint32_t flip;               /* the sign bits of a word of pixels; GCC would rebuild a constant at each use */
+    int64_t second_pass; /* in bytes from the first */
+    int32_t method;
+    uint32_t centre; /* a word to add to centred sums once they are shifted */
 } cg_packed_filter;
 
 static inline double cg_read_double(const void *data, int index) { return ((const double *)data)[index]; }
@@ -164,7 +164,6 @@ static inline int cg_pack_method(const cg_method *method, const cg_arithmetic *a
     const double extra = (double)rounding - centre * (double)unit;
     int exact = first->kind != CG_INTEGER_WORDS || (sums.low + extra >= method->sums.low && sums.high + extra <= method->sums.high);
     cg_put_word((char *)&packed->centre, CG_INTEGER_WORDS, &centre, 1, first->sum_bits == 16 ? 16 : 32);
-    packed->flip = first->weight_bits == 8 ? 0x80808080u : 0x80008000u;
     if (!method->passes[1])
         return exact & cg_pack_pass(first, taps, method->offset, extra, &to);
 
@@ -179,7 +178,7 @@ static inline int cg_pack_method(const cg_method *method, const cg_arithmetic *a
         middle = row_sums.low - INT16_MIN;
     }
     exact &= cg_pack_pass(first, &across, method->offset, -middle, &to);
-    packed->second_pass = (int32_t)(to - (char *)(packed + 1));
+    packed->second_pass = to - (char *)(packed + 1);
     return exact & cg_pack_pass(method->passes[1], &down, middle, extra, &to);
 }
 

@@ -93,7 +93,7 @@ def _methods(
         first = Pass(
             multiplier,
             runs,
-            operands(multiplier, geometry.step, parts, target.vector_bytes, shifts),
+            operands(multiplier, geometry.width, geometry.step, parts, target.vector_bytes, shifts),
         )
         choices: list[tuple[tuple[Pass, ...], bool]] = [((first,), False)]
         if len(kernel) == 2:

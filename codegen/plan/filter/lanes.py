@@ -55,9 +55,9 @@ def can_gather(multiplier: Multiplier, step: int) -> bool:
 
 
 def operands(
-    multiplier: Multiplier, step: int, parts: int, vector_bytes: int, shifts: int
+    multiplier: Multiplier, width: int, step: int, parts: int, vector_bytes: int, shifts: int
 ) -> tuple[Operand, ...]:
-    """`step` is the distance from one tap's sample to the next one's.
+    """For a kernel of `width` taps, whose samples are `step` apart.
 
     With two `shifts`, neighbouring phases share a load, and the second moves its weights instead.
     """
@@ -79,8 +79,11 @@ def operands(
             loads = (start, start + step)
             picks = [place + skip + tap * samples for place in places for tap in range(taps)]
         else:
-            loads = (start + skip, start + skip)
-            picks = [place + tap * step for place in places for tap in range(taps)]
+            # Two phases share a load if it has all their samples. Taps past the kernel's take any.
+            reach = min(width, taps) - 1
+            within = skip % (2 * share) if 2 * share + reach * step <= group else 0
+            loads = (start + skip - within,) * 2
+            picks = [p + within + min(tap, reach) * step for p in places for tap in range(taps)]
         elements = tuple(start + skip + place for place in places)
         found.append(Operand(loads, Shuffle.widest(sample_bytes, picks), elements))
     return tuple(found)

@@ -120,15 +120,17 @@ class Pass:
         fetches = (
             sum(min(r.words * rows, (r.words - 1) * self.down + rows) for r in self.runs) / rows
         )
-        fetches /= self.shifts
-        preparing = fetches * (flips + (self.operands[0].shuffle is not None))
+        loads = (
+            fetches * len({at for each in self.operands for at in each.loads}) / len(self.operands)
+        )
+        preparing = fetches * (self.operands[0].shuffle is not None) + loads * flips
         if self.constants:
             # Equal weights share a product, and a power of two is a shift.
             sizes = {abs(weight) for weight in self.constants} - {0, 1}
             products = fetches * sum(size.bit_count() > 1 for size in sizes)
             return Work(products * multiplier.cycles, words + fetches * len(sizes))
         instructions = words * multiplier.instructions + preparing
-        return Work(words * multiplier.cycles, instructions, fetches * load_cycles)
+        return Work(words * multiplier.cycles, instructions, loads * load_cycles)
 
 
 @dataclass(frozen=True)
@@ -238,7 +240,7 @@ class Method:
         column_bytes = self.ring_rows * (self.sum_bytes if self.keeps_row_sums else sample_bytes)
         column_bytes += self.rows * sample_bytes * self.keeps_row_sums
         in_first_cache = self.keeps_row_sums or not self.in_place
-        cache_bytes = self.target.l1_bytes if in_first_cache else self.target.l2_bytes // 4
+        cache_bytes = self.target.l1_bytes if in_first_cache else self.target.l2_bytes // 8
         elements = max(cache_bytes // column_bytes, _NARROWEST_STRIP_BLOCKS * self.block)
         pixels = max(elements // geometry.step, geometry.width)
         return round_up(min(pixels, geometry.image_width or pixels), self.strip_grain)
@@ -262,16 +264,16 @@ class Method:
         return _odd_lines(elements * self.sum_bytes) if self.keeps_row_sums else 0
 
     @property
-    def spare_pitch(self) -> int:
-        """Of the rows that take results which have no place in the output."""
-        elements = max(self.strip_pixels * self.geometry.step, self.block)
-        return _odd_lines(elements * self.output_bytes)
+    def spare_bytes(self) -> int:
+        """For results that have no place in the output: rows a block apart, which may overlap."""
+        elements = self.strip_pixels * self.geometry.step + self.rows * self.block
+        return round_up(elements * self.output_bytes, CACHE_LINE)
 
     @property
     def scratch_bytes(self) -> int:
         staged_rows = self.rows if self.keeps_row_sums else self.ring_rows
         buffers = staged_rows * self.staged_pitch + self.ring_rows * self.sums_pitch
-        return buffers + self.rows * self.spare_pitch
+        return buffers + self.spare_bytes
 
     @cached_property
     def cycles(self) -> float:
