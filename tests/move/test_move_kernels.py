@@ -113,6 +113,30 @@ def test_few_and_many_channels_joined_and_enlarged(layout):
         kernel.random(shape(layout, 2, 3, 2, width))
 
 
+@pytest.mark.parametrize(
+    ("op", "channels", "columns"),
+    [(shuffle(2), 8, 1), (unshuffle([1, 3], "dcr"), 2, 3), ({"op": "upsample", "scale": 2}, 2, 1)],
+    ids=["shuffle", "unshuffle", "upsample"],
+)
+def test_blocks_that_spill_over_short_rows_stay_inside_their_plane(op, channels, columns):
+    kernel = Checked(spec([op], "NCHW", "uint8", channels))
+    for width in (1, 3, 7, 8, 9, 16, 17, 33, 64, 65):
+        for height in (1, 2, 11):
+            kernel.random([2, channels, height, width * columns])
+
+
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+def test_a_batch_joined_in_one_stage(layout):
+    kernel = Checked(spec([{"op": "concat", "from": ["input"] * 3}], layout, "int16", 3))
+    for height, width in [(1, 1), (5, 3), (7, 41)]:
+        kernel.random(shape(layout, 3, 3, height, width))
+
+
+@pytest.mark.parametrize(("scale", "channels"), [([2, 3], 3), ([3, 2], 80)])
+def test_an_interleaved_upsample_of_numbered_size(scale, channels):
+    check(spec([{"op": "upsample", "scale": scale}], "NHWC", "float32", channels, 2, 19, 3))
+
+
 def test_bands_of_a_tall_image():
     ops = [
         shuffle(3),

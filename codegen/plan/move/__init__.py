@@ -5,15 +5,10 @@ from ...targets import Target
 from ..stage import Stage
 from .concat import lower_concat
 from .shuffle import lower_shuffle
-from .upsample import lower_upsample
 
 
 def lower_move(node: Shuffle | Concat | Upsample, planar: bool, target: Target) -> Stage:
     """`planar` holds for all of the node's sources and its output alike."""
-    match node:
-        case Shuffle():
-            return lower_shuffle(node, planar, target)
-        case Concat():
-            return lower_concat(node, planar, target)
-        case Upsample():
-            return lower_upsample(node, planar, target)
+    if isinstance(node, Concat):
+        return lower_concat(node, planar, target)
+    return lower_shuffle(node, planar, target)

@@ -21,6 +21,11 @@ class Joining(Move):
         """Where each source starts in the output."""
         return list(accumulate(self.channels[:-1], initial=0))
 
+    @property
+    def pixel_bytes(self) -> list[int]:
+        """Of each source and then of the output, interleaved."""
+        return [count * self.element_bytes for count in (*self.channels, self.output_channels)]
+
 
 def lower_concat(node: Concat, planar: bool, target: Target) -> Stage:
     size, total = node.output.element_bytes, node.output.channels
@@ -29,7 +34,7 @@ def lower_concat(node: Concat, planar: bool, target: Target) -> Stage:
     short_runs = not all(copies_well(count * size, target) for count in channels)
     if not planar and short_runs and fits(total * size, target):
         pattern = Pattern.of(size, channels, [total], range(total))
-        weaves = plan_weaves(pattern, node.output.width, target)
+        weaves = plan_weaves(pattern, None, target)  # rows that adjoin run as one
     core = Joining(
         planar=planar, element_bytes=size, output_channels=total, weaves=weaves, channels=channels
     )

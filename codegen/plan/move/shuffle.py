@@ -1,14 +1,15 @@
-"""pixel_shuffle and pixel_unshuffle.
+"""pixel_shuffle, pixel_unshuffle and upsample.
 
-Both move elements between a deep tensor, which has the many channels, and a wide one, which has
+All move elements between a deep tensor, which has the many channels, and a wide one, which has
 the many pixels. A step is one row of the deep tensor and `rows` rows of the wide one.
+An upsample is a shuffle that takes the whole block from the same deep channel.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...graph.nodes import Shuffle
+from ...graph.nodes import Shuffle, Upsample
 from ...targets import Target
 from ..stage import Reach, SizeRule, Source, Stage
 from .core import Move
@@ -22,6 +23,7 @@ class Shuffling(Move):
     template = "move/shuffle.c.j2"
 
     inverse: bool
+    repeats: bool  # as an upsample does
     rows: int
     columns: int
     channels: int  # of the wide tensor
@@ -34,6 +36,8 @@ class Shuffling(Move):
     @property
     def strides(self) -> tuple[int, int, int]:
         """From one deep channel to that of the next wide channel, row and column."""
+        if self.repeats:
+            return 1, 0, 0
         if self.channels_last:
             return 1, self.columns * self.channels, self.channels
         return self.rows * self.columns, self.columns, 1
@@ -42,27 +46,40 @@ class Shuffling(Move):
     def block(self) -> list[tuple[int, int]]:
         return [(i, j) for i in range(self.rows) for j in range(self.columns)]
 
+    @property
+    def depth(self) -> int:
+        """Deep channels for each wide one."""
+        return 1 if self.repeats else self.rows * self.columns
 
-def lower_shuffle(node: Shuffle, planar: bool, target: Target) -> Stage:
+    @property
+    def run_pixels(self) -> int:
+        """Wide pixels in a row that are one run in the deep tensor too, with channels last."""
+        return 1 if self.repeats else self.columns
+
+
+def lower_shuffle(node: Shuffle | Upsample, planar: bool, target: Target) -> Stage:
     source, (rows, columns) = node.sources[0], node.scale
-    deep, wide = (node.output, source) if node.inverse else (source, node.output)
+    inverse = isinstance(node, Shuffle) and node.inverse
+    crd = isinstance(node, Shuffle) and node.mode == "crd"
+    deep, wide = (node.output, source) if inverse else (source, node.output)
     core = Shuffling(
         planar=planar,
         element_bytes=source.element_bytes,
         output_channels=node.output.channels,
         weaves=(),
-        inverse=node.inverse,
+        inverse=inverse,
+        repeats=isinstance(node, Upsample),
         rows=rows,
         columns=columns,
         channels=wide.channels,
         strip_pixels=target.l2_bytes // 4 // (rows * columns * source.element_bytes),
-        channels_last=node.mode == "dcr" or wide.channels == 1 or rows * columns == 1,
+        channels_last=not crd or wide.channels == 1 or rows * columns == 1,
     )
     core = (_planar if planar else _interleaved)(core, deep.width, target)
     core = replace(core, step_weave=_step_weave(core, deep.height, deep.width, target))
     if _can_stream(core, target):
         core = replace(core, streams_from=target.l3_bytes * 3 // 4)
-    if not node.inverse:
+    if not inverse:
         sources = (Source(source),)
         return Stage(
             ops=(node.name,), core=core, sources=sources, output=node.output, rows_per_step=rows
@@ -100,12 +117,12 @@ def _interleaved(core: Shuffling, width: int | None, target: Target) -> Shufflin
     """A deep pixel is dealt out to `rows` wide rows."""
     size, block = core.element_bytes, core.rows * core.columns
     run = core.columns * core.channels
-    if core.channels_last and copies_well(run * size, target):
+    if core.channels_last and copies_well(core.run_pixels * core.channels * size, target):
         return core
     by_pixel: tuple[Weave, ...] = ()
     if fits(core.rows * run * size, target):
         order = _deep_channels(core).ravel()
-        pattern = Pattern.of(size, [order.size], [run] * core.rows, order)
+        pattern = Pattern.of(size, [core.depth * core.channels], [run] * core.rows, order)
         by_pixel = _weaves(core, pattern, width, target)
     if core.channels_last or block > MOST_VECTORS:
         return replace(core, weaves=by_pixel)
@@ -132,9 +149,9 @@ def _step_weave(
         order = np.arange(step).reshape(core.rows, core.columns, width).transpose(0, 2, 1)
         pattern = Pattern.of(size, [width] * block, [step], order.ravel())
     else:
-        pixels = np.arange(width).reshape(1, width, 1, 1) * block * channels
+        pixels = np.arange(width).reshape(1, width, 1, 1) * core.depth * channels
         order = pixels + _deep_channels(core)[:, np.newaxis]
-        pattern = Pattern.of(size, [step], [step], order.ravel())
+        pattern = Pattern.of(size, [width * core.depth * channels], [step], order.ravel())
     return next(iter(_weaves(core, pattern, height, target)), None)
 
 
