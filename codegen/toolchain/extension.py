@@ -1,55 +1,57 @@
-"""Builds a plan into a cffi extension module, and that into a Kernel."""
+"""Builds a graph into a cffi extension module, and that into a Kernel."""
 
 import io
+import os
 import re
 import sys
 import sysconfig
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 
 from ..errors import BuildError
 from ..graph import Graph
-from ..plan import Plan, make_plan
+from ..plan import make_plan
 from ..runtime import library
 from ..runtime.kernel import Kernel
 from ..runtime.signature import Signature
 from ..runtime.weights import Array
+from ..targets import Target
 from . import cache as store
 from . import host
 from .compiler import OPENMP, Compiler, find_compiler, threaded
 from .objects import host_sources, kernel_object
 
 SUFFIX = ".so"
+_SOURCE_SUFFIXES = (".py", ".j2", ".h", ".c")
 _LINK_FLAGS = (
     ("-bundle", "-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-shared",)
 )
 
 
 def open_kernel(graph: Graph, target: str, arrays: Mapping[str, Array]) -> Kernel:
-    plan = make_plan(graph, host.find_target(target))
-    if lacking := host.lacking(plan.target):
+    chosen = host.find_target(target)
+    if lacking := host.lacking(chosen):
         raise BuildError(
-            f"this CPU can't run the target {plan.target.name}, which needs {', '.join(lacking)}; "
+            f"this CPU can't run the target {chosen.name}, which needs {', '.join(lacking)}; "
             f"choose from {', '.join(host.runnable_targets())}"
         )
     try:
-        module = library.load(build_extension(plan), graph.name)
+        module = library.load(build_extension(graph, chosen), graph.name)
     except ImportError as error:
         raise BuildError(str(error)) from None
     # `target` as it was asked for, so that `native` is chosen afresh where a pickle arrives.
-    return Kernel(module, signature(plan), arrays, partial(open_kernel, graph, target))
+    return Kernel(module, signature(graph, chosen), arrays, partial(open_kernel, graph, target))
 
 
-def signature(plan: Plan) -> Signature:
-    graph = plan.graph
+def signature(graph: Graph, target: Target) -> Signature:
     sizes = dict(zip("NHWC", (*graph.extents, graph.input.channels), strict=True))
     return Signature(
         name=graph.name,
-        target=plan.target.name,
+        target=target.name,
         layout=graph.layout,
         input_shape=tuple(sizes[axis] for axis in graph.layout),
         input_dtype=graph.input.dtype,
@@ -60,21 +62,21 @@ def signature(plan: Plan) -> Signature:
     )
 
 
-def build_extension(plan: Plan) -> Path:
-    """The extension's file in the cache."""
-    name, base = plan.graph.name, find_compiler()
-    if plan.target.machine not in (None, host.MACHINE):
+def build_extension(graph: Graph, target: Target) -> Path:
+    """The extension's file in the cache. One that is there already is not even planned."""
+    name, base = graph.name, find_compiler()
+    if target.machine not in (None, host.MACHINE):
         raise BuildError(
-            f"a module for {plan.target.name} must be built on an {plan.target.machine} machine; "
+            f"a module for {target.name} must be built on an {target.machine} machine; "
             "here, `convgen generate` writes its C and `convgen verify` runs it under QEMU"
         )
 
     def recipe(compiler: Compiler) -> str:
-        return repr((plan, compiler, _own_digest(), sysconfig.get_platform(), sys.abiflags))
+        return repr((graph, target, compiler, _OWN_DIGEST, sysconfig.get_platform(), sys.abiflags))
 
     if found := store.find(recipe(base.with_flags(OPENMP)), name, SUFFIX):
         return found
-    compiler = threaded(base)
+    plan, compiler = make_plan(graph, target), threaded(base)
 
     def make(folder: Path, output: str) -> None:
         from ..render import render  # Jinja2 takes longer to import than a cached kernel to load
@@ -119,9 +121,15 @@ def _glue_object(compiler: Compiler) -> Path:
     return store.fetch(repr((compiler, sources, include, cffi.__version__)), "glue", ".o", make)
 
 
-@cache
 def _own_digest() -> str:
-    """Of convgen's code and templates: with a plan, they determine the C."""
-    roots = Path(__file__).parent.parent, Path(str(files("convgen.templates")))
-    paths = (p for root in roots for p in root.rglob("*") if p.suffix in (".py", ".j2", ".h", ".c"))
-    return library.digest(b"\0".join(path.read_bytes() for path in sorted(paths)))
+    """Of convgen's code and templates: with a graph and a target, they determine the C."""
+    paths: list[Path] = []
+    for root in (Path(__file__).parent.parent, str(files("convgen.templates"))):
+        for folder, subfolders, names in os.walk(root):
+            subfolders[:] = sorted(set(subfolders) - {"__pycache__"})
+            paths += (Path(folder, n) for n in sorted(names) if n.endswith(_SOURCE_SUFFIXES))
+    return library.digest(b"\0".join(map(Path.read_bytes, paths)))
+
+
+# On import, so that it is of the planner that runs, even if convgen is upgraded meanwhile.
+_OWN_DIGEST = _own_digest()

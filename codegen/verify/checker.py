@@ -32,7 +32,7 @@ class Checker:
         """`sources` are checked in place of the C that the plan renders to."""
         self.spec = spec
         self.plan = plan
-        self.signature = signature(plan)
+        self.signature = signature(plan.graph, plan.target)
         self.command = build_program(spec.name, sources or render(plan), plan.target, sanitize)
 
     def check(
@@ -50,6 +50,7 @@ class Checker:
         graph = self.plan.graph
         y = evaluate(self.spec, x, arrays).output
         allowed = accuracy.tolerance(self.spec, graph, x, arrays, y, unit_normal)
+        judge = "the reference" if expected is None else "the expected output"
         expected = y if expected is None else expected
         if expected.shape != y.shape:
             raise Failure(f"the output has shape {list(y.shape)}, expected {list(expected.shape)}")
@@ -65,7 +66,7 @@ class Checker:
             return actual
 
         first, *others = harness.CONDITIONS
-        output = run(first, expected, allowed, "the reference")
+        output = run(first, expected, allowed, judge)
         for conditions in others:
             run(conditions, output, 0, f"the run {first}")
         return Outcome(output, accuracy.largest_error(output, expected), allowed)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import convgen
-from convgen.toolchain import cache, host
+from convgen.toolchain import cache, extension, host
 from convgen.toolchain.compiler import find_compiler
 from support import TARGETS, cli, python
 from support.specs import SCALE, saved
@@ -71,14 +71,23 @@ def test_eight_builds_at_once_one_killed_then_files_cut_short(cold, tmp_path, wr
     python(USE, CC=cc)
 
 
-def test_a_cached_kernel_is_not_compiled_again(cold, tmp_path, wrapped_compiler, monkeypatch):
+def test_a_cached_kernel_is_not_planned_or_compiled_again(
+    cold, tmp_path, wrapped_compiler, monkeypatch
+):
     log = tmp_path / "log"
     monkeypatch.setenv("CC", wrapped_compiler(f'echo "$*" >> "{log}"'))
     compiled()
     assert "-c scale.c" in log.read_text()
     log.write_text("")
+    monkeypatch.delattr(extension, "make_plan")
     compiled()
     assert not log.read_text()
+
+
+def test_the_cache_tells_listed_weights_apart():
+    for weight in (0.0, -0.0, 0.1):
+        kernel = convgen.compile(SCALE | {"ops": [{"op": "cast", "dtype": "f64", "scale": weight}]})
+        assert kernel(X).tobytes() == (X.astype(float) * weight).tobytes()
 
 
 def test_a_cache_on_a_lesser_cpu_builds_what_that_runs(monkeypatch):
