@@ -1,8 +1,10 @@
 """Walks a spec's ops from the input on, making a node of each."""
 
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import SupportsIndex
 
 from ..errors import SpecError
 from ..runtime.weights import Weight
@@ -71,11 +73,11 @@ def _input_shape(spec: Spec, shape: Shape | None) -> Sequence[Extent]:
                 remedy = suggestion(name, known) if known else "its sizes are all numbers"
                 raise origin.error("", f"has no extent named {name}; {remedy}")
         sizes = [
-            shape.get(name, size) if isinstance(name, str) else size
+            _whole(shape[name], origin) if isinstance(name, str) and name in shape else size
             for name, size in zip(names, declared, strict=True)
         ]
     else:
-        sizes = [int(size) for size in shape]
+        sizes = [_whole(size, origin) for size in shape]
         bound: dict[Extent, Extent] = {}
         if len(sizes) != len(declared) or any(
             size != (bound.setdefault(want, size) if isinstance(want, str) else want)
@@ -88,6 +90,14 @@ def _input_shape(spec: Spec, shape: Shape | None) -> Sequence[Extent]:
         if isinstance(size, int) and size < (0 if axis == "N" else 1):
             raise origin.error("", f"{axis} can't be {size}; a batch starts at 0, other sizes at 1")
     return sizes
+
+
+def _whole(size: SupportsIndex, origin: Origin) -> int:
+    """As Python's own int, which is how later stages tell a size from a name."""
+    try:
+        return operator.index(size)
+    except TypeError:
+        raise origin.error("", f"`shape` must give whole numbers, not {size!r}") from None
 
 
 def _nodes(spec: Spec, source: Tensor, batch: Extent) -> list[Node]:

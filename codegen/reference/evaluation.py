@@ -32,7 +32,8 @@ class Answer:
 def reference(spec: Spec, x: ArrayLike, weights: Mapping[str, Any] | None = None) -> Array:
     """What the kernel should give. `weights` are as for `bind`, and override the spec's file."""
     graph = resolve(spec)
-    given = accept(graph.weights, [node.name for node in graph.nodes], weights or {})
+    names = [node.name for node in graph.nodes]
+    given = accept(graph.weights, names, {} if weights is None else weights)
     stored = load_weights(graph) if len(given) < len(graph.weights) else {}
     image = input_array(x, spec.input.dtype).astype(spec.input.dtype, copy=False)
     return evaluate(spec, image, stored | given).output

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from . import memory
 from .signature import Shape, Signature, check_out, input_array
 from .threads import checked_threads, default_threads
-from .weights import Array, accept, missing, struct_bytes
+from .weights import Array, accept, missing, struct_array
 
 _REMEMBERED_SHAPES = 256
 _SMALL_OUTPUT_BYTES = 64 << 10  # below this, aligning an output takes longer than it saves
@@ -90,10 +90,9 @@ class Kernel:
 
     def bind(self, weights: Mapping[str, Any] | None = None, /, **named: Any) -> "Kernel":
         """A new kernel with these weights, on top of those that this one has."""
-        if not isinstance(weights, Mapping | None):
-            raise TypeError("bind takes a mapping of names to arrays, or keywords such as weight=w")
-        accepted = partial(accept, self.signature.weights, self.signature.ops)
-        arrays = self._arrays | accepted(weights or {}) | accepted(named)
+        accepted, ops = partial(accept, self.signature.weights), self.signature.ops
+        arrays = self._arrays | accepted(ops, {} if weights is None else weights)
+        arrays |= accepted((*ops, *named), named)  # unlike a model's state, all must be used
         return Kernel(self._module, self.signature, arrays, self._reopen)
 
     def output_shape(self, input_shape: Sequence[int]) -> Shape:
@@ -181,7 +180,7 @@ class Kernel:
 
     def _pack(self) -> Any:
         """Raises an error that names the missing weights, if there are any."""
-        struct = np.frombuffer(struct_bytes(self.signature.weights, self._arrays), np.uint8)
+        struct = struct_array(self.signature.weights, self._arrays)
         packed = memory.reserve(self._module, self.packed_bytes)
         if status := self._module.lib.cg_entry_pack(self._from_buffer(struct), packed):
             raise RuntimeError(f"{self.name} can't pack its weights: {self._status_text(status)}")

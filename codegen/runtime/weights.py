@@ -43,6 +43,8 @@ def accept(
     `ops` are the names of the kernel's ops. Arrays that bear no op's name are not even read, so a
     whole model's state will do.
     """
+    if not isinstance(given, Mapping):
+        raise TypeError(f"weights are a mapping of names to arrays, not {type(given).__name__}")
     wanted = {weight.name: weight for weight in weights}
     takes = f"the kernel takes {_brief(wanted) or 'no weights'}"
     owners = {name.rpartition(".")[0] for name in wanted}
@@ -87,12 +89,16 @@ def complete(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> dict[str
 
 
 def struct_bytes(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> bytes:
+    return struct_array(weights, arrays).tobytes()
+
+
+def struct_array(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> Array:
     """The C struct NAME_weights, holding accepted arrays."""
     fields = np.dtype([(w.name, w.dtype, w.shape) for w in weights], align=True)
     struct = np.zeros((), fields)
     for name, array in complete(weights, arrays).items():
         struct[name] = array
-    return struct.tobytes()
+    return struct
 
 
 def canonical(weight: Weight, value: object) -> Array:
@@ -174,7 +180,8 @@ def ambiguous_layout(name: str, shape: Sequence[int], layouts: Sequence[str]) ->
 
 
 def _converted(weight: Weight, array: Array) -> Array:
-    if not np.isfinite(array).all():
+    extremes = array.min().item(), array.max().item()
+    if not np.isfinite(extremes).all():
         raise WeightError(f"{weight.name} holds NaN or infinity; weights must be finite")
     integral = np.dtype(weight.dtype).kind != "f"
     if integral and (array != np.rint(array)).any():
@@ -183,7 +190,7 @@ def _converted(weight: Weight, array: Array) -> Array:
             f"divides by 2^qbits; {_fixed_point_advice(array.astype(float), weight.dtype)}"
         )
     limits = np.iinfo(weight.dtype) if integral else np.finfo(weight.dtype)
-    for extreme in (array.min().item(), array.max().item()):
+    for extreme in extremes:
         if not float(limits.min) <= extreme <= float(limits.max):
             remedy = "; scale the weights down or choose another `weight_dtype`" if integral else ""
             raise WeightError(

@@ -190,9 +190,8 @@ _ARGUMENTS: dict[str, Kind] = {
     "prelu": Kind(_numbers, _NUMBERS),
 }
 _PLAIN_FUNCTIONS = ("relu", "relu6", "tanh", "sigmoid", "silu", "prelu")
-_FUNCTION = choice(
-    *_PLAIN_FUNCTIONS, "leaky_relu", "clip", synonyms={"swish": "silu", "leakyrelu": "leaky_relu"}
-)
+FUNCTIONS = (*_PLAIN_FUNCTIONS, "leaky_relu", "clip")
+_FUNCTION = choice(*FUNCTIONS, synonyms={"swish": "silu", "leakyrelu": "leaky_relu"})
 
 
 def _activation(value: Any) -> Function:

@@ -3,6 +3,7 @@
 SPEC_BYTES = 8 * 2**20  # with aliases expanded
 NESTING = 16
 OPS = 2000
+FIELDS = 100_000  # mappings and their keys, which take far more memory than their bytes
 KERNEL_SIDE = 255
 TENSOR_ELEMENTS = 2**40
 CHANNELS = 2**20
@@ -15,4 +16,5 @@ TOO_LARGE = (
     "keep large weights in a `weights` file"
 )
 TOO_DEEP = f"lists and mappings are nested more than {NESTING} deep"
+TOO_MANY_FIELDS = f"there are more than the limit of {FIELDS:,} fields and mappings"
 TOO_MANY_OPS = f"there are more than the limit of {OPS:,} ops; split the spec"

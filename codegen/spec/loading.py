@@ -1,6 +1,7 @@
 """From a file or a mapping to a checked Spec, reporting every mistake at once."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,6 +35,7 @@ _FOREIGN_FIELDS = {
     "inputs": "from",
     "layers": "ops",
 }
+_BRACKETS = "a list goes in square brackets, with commas, as in [3, 3]"
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,9 @@ def _op(entry: dict[str, Any], origin: Origin, errors: list[SpecError]) -> Op | 
     try:
         kind = OP_KIND.parse(entry["op"])
     except ValueError as error:
-        errors.append(origin.error("op", str(error)))
+        is_activation = str(entry["op"]).lower() in fields.FUNCTIONS
+        remedy = f"write `op: activation` and `activation: {entry['op']}`"
+        errors.append(origin.error("op", remedy if is_activation else str(error)))
         return None
     op = _validated(OPS[kind], entry | {"op": kind}, origin, errors)
     errors += (origin.error(*problem) for problem in _field_conflicts(kind, entry))
@@ -157,13 +161,18 @@ def _validated(model: type[P], data: Any, origin: Origin, errors: list[SpecError
 def _message(model: type[Part], details: ErrorDetails) -> str:
     match details["type"]:
         case "value_error":
-            return str(details["ctx"]["error"])
+            return str(details["ctx"]["error"]) + _typing_hint(details["input"])
+        case "string_type":
+            wanted = "the path of an .npz file" if details["loc"] == ("weights",) else "text"
+            return f"expected {wanted}, not {fields.shown(details['input'])}"
         case "missing":
             return "is required; add it"
         case "extra_forbidden":
             *parents, key = map(str, details["loc"])
             if ":" in key:
                 return "a field needs a plain space after its colon"
+            if re.fullmatch(r"\d+|.*\)", key):
+                return f"unknown field; {_BRACKETS}"
             parts: dict[str, type[Part]] = {"input": Input, "pva": Pva}
             known = (parts[parents[0]] if parents else model).field_names()
             word = _FOREIGN_FIELDS[key] if _FOREIGN_FIELDS.get(key) in known else key
@@ -174,3 +183,16 @@ def _message(model: type[Part], details: ErrorDetails) -> str:
             return "expected a list of one or more ops, each starting with `- `"
         case _:
             return details["msg"]
+
+
+def _typing_hint(value: Any) -> str:
+    """For a value that was typed as in Python or MATLAB, or pasted from a typeset page."""
+    while isinstance(value, list) and value:
+        value = next((item for item in value if isinstance(item, str)), value[0])
+    if not isinstance(value, str):
+        return ""
+    if re.match(r"\(|-?[\d.]+[ ,]+-?\d", value):
+        return f"; {_BRACKETS}"
+    if odd := re.search("[\u2010-\u201f\u2212]", value):
+        return f"; {odd[0]} is U+{ord(odd[0]):04X}, so type a plain dash or quote in its place"
+    return ""

@@ -4,6 +4,7 @@ The data is built straight from the parser's events. That keeps lines, finds rep
 aliases without expanding them, and reads numbers as YAML 1.2 does: 1e-3 is one, and 010 is ten.
 """
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -60,7 +61,7 @@ def read_mapping(mapping: Mapping[str, Any]) -> Any:
 
     def plain(value: Any, depth: int) -> Any:
         nonlocal size
-        size += 2 * (value.size if isinstance(value, np.ndarray) else 1)
+        size += 2 * (math.prod(value.shape) if _is_array(value) else 1)
         if size > limits.SPEC_BYTES:
             raise SpecError(limits.TOO_LARGE)
         if depth > limits.NESTING:
@@ -85,8 +86,13 @@ def read_mapping(mapping: Mapping[str, Any]) -> Any:
     return data
 
 
+def _is_array(value: Any) -> bool:
+    """NumPy's or another library's, such as a PyTorch tensor."""
+    return hasattr(value, "shape") and hasattr(value, "tolist") and not isinstance(value, type)
+
+
 def _plain_leaf(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
+    if _is_array(value):
         return value.tolist()
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.number)):
         return np.dtype(value).name
@@ -109,6 +115,7 @@ class _Reader:
         self.events = yaml.parse(text, yaml.CSafeLoader)
         self.anchors: dict[str, tuple[Any, int]] = {}  # the value, and its bytes when expanded
         self.size = 0
+        self.fields = 0
         self.mistakes: list[SpecError] = []
 
     def document(self) -> Any:
@@ -127,6 +134,11 @@ class _Reader:
         self.size += size
         if self.size > limits.SPEC_BYTES:
             raise self.error(event, limits.TOO_LARGE)
+
+    def count_field(self, event: Any) -> None:
+        self.fields += 1
+        if self.fields > limits.FIELDS:
+            raise self.error(event, limits.TOO_MANY_FIELDS)
 
     def value(self, event: Any, field: str, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
@@ -163,12 +175,14 @@ class _Reader:
         return items
 
     def mapping(self, start: Any, depth: int) -> WrittenMapping:
+        self.count_field(start)
         mapping = WrittenMapping(_line(start))
         merged: list[Any] = []
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.error(event, "a field's name must be a word")
             key = event.value
+            self.count_field(event)
             self.grow(event, len(key) + 1)
             anchors_before = len(self.anchors)
             value = self.value(next(self.events), key, depth + 1)

@@ -173,3 +173,31 @@ def test_the_other_functions_need_no_compiler(monkeypatch):
     np.testing.assert_array_equal(convgen.reference(SCALE, X, {"weight": [2, 3]}), Y)
     with pytest.raises(convgen.Error, match="did you mean 'avx2'"):
         convgen.generate(SCALE, target="avx")
+
+
+def test_a_mistyped_keyword_is_not_passed_over_beside_a_right_one(kernel):
+    with pytest.raises(ValueError, match="wieght is not used"):
+        kernel.bind(weight=[1, 1], wieght=[2, 2])
+
+
+def test_the_reference_wants_a_mapping_of_weights_too():
+    with pytest.raises(TypeError, match="mapping"):
+        convgen.reference(SCALE, X, np.ones(2))
+
+
+def test_numpy_integers_fix_extents_as_plain_ones_do():
+    sizes = {"N": 1, "H": 3, "W": 4}
+    as_numpy = {name: np.int64(size) for name, size in sizes.items()}
+    assert convgen.generate(SCALE, shape=as_numpy) == convgen.generate(SCALE, shape=sizes)
+
+
+@pytest.mark.parametrize("shape", [{"H": "8"}, {"H": 8.5}, (1, 2, 8.5, 8), "1288", (None, 2, 8, 8)])
+def test_extents_are_whole_numbers(shape):
+    with pytest.raises(convgen.SpecError, match="must give whole numbers"):
+        convgen.explain(SCALE, shape=shape)
+
+
+def test_a_mapping_may_list_weights_as_a_tensor():
+    torch = pytest.importorskip("torch")
+    op = {"op": "affine", "weight": torch.tensor([2.0, 3.0], requires_grad=True)}
+    np.testing.assert_array_equal(convgen.reference(SCALE | {"ops": [op]}, X), Y)

@@ -255,3 +255,24 @@ def test_backend_override():
     assert (load(spec).backend, load(spec, "PVA").backend) == ("openmp", "pva")
     with pytest.raises(SpecError, match="backend: 'gpu' is not known"):
         load(spec, "gpu")
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed", "remedy"),
+    [
+        ("kernel: 3", "kernel: (3, 3)", "square brackets"),
+        ("kernel: 3", "kernel: 3,3", "square brackets"),
+        ("kernel: 3", "weight: [[1 -2 1]]", "with commas"),
+        ("kernel: 3", "weight: [[1, \u22122, 1]]", "U+2212"),
+        ("padding: same", "padding: \u201csame\u201d", "U+201C"),
+        ("op: cast", "op: ReLU", "`op: activation` and `activation: ReLU`"),
+        ("name: net", "weights: {a: 1}", "the path of an .npz file"),
+    ],
+)
+def test_habits_from_elsewhere_get_their_remedy(errors, clean, typed, remedy):
+    assert remedy in errors(CLEAN.replace(clean, typed))[0]
+
+
+def test_a_flood_of_small_mappings_is_refused(errors):
+    (line,) = errors(CLEAN.replace("bias: true", f"bias: [{'{},' * 2_000_000}]", 1))
+    assert "100,000 fields and mappings" in line
