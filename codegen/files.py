@@ -1,6 +1,8 @@
 """Writes files so that none is ever seen half-written."""
 
+import os
 import secrets
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -18,7 +20,10 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
                 continue
             path.parent.mkdir(parents=True, exist_ok=True)
             staged[path] = path.with_name(f".convgen-{secrets.token_hex(8)}.tmp")
+            staged[path].touch(0o600 if path.exists() else 0o666)
             staged[path].write_bytes(content)
+            if path.exists():
+                shutil.copymode(path, staged[path])  # a private file stays private
         for path, temporary in staged.items():
             temporary.replace(path)
     except OSError as error:
@@ -39,4 +44,4 @@ def write_file(path: Path, content: bytes) -> None:
         with path.open("ab") as stream:
             stream.write(content)
     else:
-        write_files({path.resolve() if path.is_symlink() else path: content})
+        write_files({Path(os.path.realpath(path)) if path.is_symlink() else path: content})

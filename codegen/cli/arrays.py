@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def read_array(path: Path) -> Array:
         array = np.asarray(np.lib.format.open_memmap(path, "r"))
     except OSError as error:
         raise Error(f"can't read {path}: {error.strerror}") from None
-    except (ValueError, EOFError) as error:
+    except (ValueError, EOFError, TokenError) as error:
         raise Error(
             f"{path} is not a sound .npy file ({error}); write it with numpy.save"
         ) from None

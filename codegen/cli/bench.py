@@ -59,7 +59,7 @@ def bench(
         print_table("", list(rows[0]), (list(row.values()) for row in rows))
     slower = [result.name for result in results if is_slower(result)]
     # A failed comparison must not become the baseline that the next one passes against.
-    if save and not (slower and baseline and save.resolve() == baseline.resolve()):
+    if save and not (slower and baseline and save.exists() and save.samefile(baseline)):
         write_file(save, f"{baselines.as_json(results)}\n".encode())
     if baseline and (new := [result.name for result in results if not saved.find(result)]):
         absent = f"{baseline} has no {', '.join(new)} with this target, back end, shape and threads"

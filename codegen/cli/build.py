@@ -73,7 +73,9 @@ def generate(
         findings += (f"left over: {p}" for p in sorted(others) if folder.recorded_target(p))
     if findings:
         report("\n".join(findings))
-        note("to bring them up to date, run this without --check and remove what is left over")
+        # Without --check, the default target is no longer the recorded one.
+        targets = " or ".join(sorted({f"--target {job.plan.target.name}" for job in jobs}))
+        note(f"to update them, put {targets} in place of --check, and remove what is left over")
         raise Exit(CHECK_FAILED)
     report(f"up to date: {', '.join(job.spec.name for job in jobs)}")
 
@@ -83,8 +85,11 @@ def _write(job: Job, output: Path, module: dict[str, bytes], verb: str) -> None:
 
     place = output / job.spec.name
     files = folder.c_files(job.plan, job.arrays) | module
+    old, new = folder.recorded_target(place), job.plan.target.name
     folder.write(place, files)
-    report(f"{verb} {place} for {job.plan.target.name}")
+    report(f"{verb} {place} for {new}")
+    if old not in (None, new):
+        note(f"{place} was for {old}; to keep that, run this again with --target {old}")
     for path in folder.left_over(place, files):
         note(f"{path} is left over; remove it if it is not yours")
 

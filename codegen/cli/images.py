@@ -105,7 +105,7 @@ def _decoded(image: Image.Image, path: Path) -> Array:
             planes = np.moveaxis(values.astype(np.uint16).reshape(height, width, -1), 2, 0)
             return np.dstack([_upright(Image.fromarray(plane), image) for plane in planes])
     is_wide = image.mode.startswith(("I", "F"))
-    if not is_wide and any(";16" in str(tile.args) for tile in getattr(image, "tile", ())):
+    if not is_wide and _has_deep_samples(image):
         note(f"only 8 bits a channel of {path} are read; a PNG would keep 16")
     upright = ImageOps.exif_transpose(image)
     if not is_wide:
@@ -117,6 +117,14 @@ def _decoded(image: Image.Image, path: Path) -> Array:
     if pixels.min() < 0 or pixels.max() > 65535:
         raise Error(f"{path} has values beyond 0 to 65535; save it as .npy")
     return pixels.astype(np.uint16)
+
+
+def _has_deep_samples(image: Image.Image) -> bool:
+    """Whether the file has more than 8 bits a channel. A PPM says so by its white."""
+    return any(
+        ";16" in str(arguments) or (image.mode == "RGB" and "ppm" in codec and arguments[-1] > 255)
+        for codec, _, _, arguments in getattr(image, "tile", ())
+    )
 
 
 def _upright(plane: Image.Image, source: Image.Image) -> Array:

@@ -1,5 +1,6 @@
 """The arguments that commands share, and the plans that they describe."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -108,8 +109,8 @@ def _spec_files(paths: Sequence[Path]) -> Iterator[Path]:
         if not files:
             raise SpecError(f"{path} holds no .yaml or .yml file")
         for file in files:
-            if file.resolve() not in seen:
-                seen.add(file.resolve())
+            if (real := os.path.realpath(file)) not in seen:
+                seen.add(real)
                 yield file
 
 

@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,7 @@ def load_weights(graph: Graph) -> dict[str, Array]:
         zipfile.BadZipFile,
         zlib.error,
         EOFError,
+        TokenError,
         ValueError,
         RuntimeError,
         MemoryError,

@@ -214,3 +214,12 @@ def test_shape_gives_each_spec_the_names_that_it_has():
 def test_schema_and_version():
     assert "ops" in json.loads(cli("schema").out)["properties"]
     assert execute(sys.executable, "-m", "convgen", "--version").split()[1] == convgen.__version__
+
+
+def test_updating_does_not_change_the_target_unnoticed(tmp_path):
+    generate = "generate", tmp_path / "blur.yaml", "-o", tmp_path / "c"
+    saved(tmp_path, BLUR)
+    assert not cli(*generate, "--target", "neon").err
+    (tmp_path / "c/blur/blur.h").unlink()
+    assert "--target neon in place of --check" in cli(*generate, "--check", status=1).err
+    assert "was for neon" in cli(*generate, "--target", "avx2").err

@@ -141,3 +141,24 @@ def test_bad_files_leave_the_output_alone(tmp_path, source, output, message):
 
 def test_missing_weights_are_named(tmp_path):
     assert "missing weights: a.weight" in run(saved(tmp_path, SCALE), "in.png", status=2).err
+
+
+def test_a_replaced_output_keeps_its_permissions(doubler, tmp_path):
+    np.save("in.npy", RGB)
+    (output := tmp_path / "out.png").touch(0o600)
+    run(doubler(), "in.npy")
+    np.testing.assert_array_equal(halved(), RGB)
+    assert output.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_16_bit_ppm_gets_a_note(doubler, tmp_path):
+    (tmp_path / "in.ppm").write_bytes(b"P6 6 4 65535\n" + DEEP.astype(">u2").tobytes())
+    assert "only 8 bits" in run(doubler(), "in.ppm").err
+
+
+def test_a_damaged_array_header_and_a_link_to_itself(doubler, tmp_path):
+    np.save(path := tmp_path / "in.npy", RGB)
+    path.write_bytes(path.read_bytes().replace(b"3)", b"3(", 1))
+    assert "not a sound .npy" in run(doubler(), path, status=2).err
+    (tmp_path / "loop").symlink_to("loop")
+    assert "can't read the spec" in run("loop", path, status=2).err
