@@ -29,7 +29,7 @@ def winograd(request):
     return kernel.bind(weight=normal(32, 64, taps, taps), bias=normal(32)), window
 
 
-@pytest.mark.parametrize("value", [np.inf, np.nan, -9999, 1e6, 1e37, 300, 900])
+@pytest.mark.parametrize("value", [np.inf, np.nan, -9999, 1e6, 1e37, 100, 300])
 def test_one_value_stays_in_its_window(winograd, value):
     kernel, window = winograd
     image = normal(20, 27, 64, seed=1)
@@ -40,6 +40,30 @@ def test_one_value_stays_in_its_window(winograd, value):
         result, inside = kernel(spoilt), window(y, x)
         assert (np.isfinite(result[inside]) == np.isfinite(value)).all()
         assert np.abs(result - clean)[~inside].max() <= 1e-3 * np.abs(clean).max()
+
+
+@pytest.mark.parametrize("value", [60, 130, 500])
+def test_a_hot_pixel_stays_in_its_window(winograd, value):
+    kernel, window = winograd
+    image = normal(20, 27, 64, seed=1)
+    clean = kernel(image)
+    for y, x in np.ndindex(20, 27):
+        spoilt = image.copy()
+        spoilt[y, x] = value
+        assert np.abs(kernel(spoilt) - clean)[~window(y, x)].max() <= 1e-3 * np.abs(clean).max()
+
+
+@pytest.mark.parametrize("filters", [4, 32])
+def test_a_channel_on_a_larger_scale_hides_no_outlier(filters):
+    image, weight = normal(20, 20, 16), normal(filters, 16, 3, 3)
+    image[..., 5], weight[:, 5] = 4000 + 1000 * image[..., 5], weight[:, 5] / 1000
+    spec = spec_of([conv(filters, bias=False, algorithm="winograd")], 16, layout="HWC")
+    kernel = convgen.compile(spec).bind(weight=weight)
+    clean = kernel(image)
+    image[9, 9, 2] = 65535
+    moved = np.abs(kernel(image) - clean)
+    moved[8:11, 8:11] = 0
+    assert moved.max() <= 1e-3 * np.abs(clean).max()
 
 
 def test_a_region_of_no_data_markers_spoils_nothing_beside_it(winograd):

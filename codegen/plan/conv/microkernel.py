@@ -162,6 +162,12 @@ class Packing:
     def elements(self) -> int:
         return self._whole_lines(self.weights_start + self.blocks * self.block_weights)
 
+    def term_offset(self, term: str) -> str:
+        """In C: where in a block the first filter has this term."""
+        if self.fold == 1:
+            return f"{term} * {self.block_filters}"
+        return f"{term} / {self.fold} * {self.block_filters * self.fold} + {term} % {self.fold}"
+
     def _whole_lines(self, elements: int) -> int:
         return round_up(elements, CACHE_LINE // self.element_bytes)
 

@@ -45,7 +45,9 @@ class Transform:
 
     @property
     def probes(self) -> range:
-        """The fewest inputs such that each output's window holds one."""
+        """Inputs such that each output's window holds one; two, where one would be in them all."""
+        if self.outputs < self.taps:
+            return range(self.outputs - 1, self.taps, self.taps - self.outputs)
         return range(self.taps - 1, self.inputs, self.taps)
 
 

@@ -31,8 +31,10 @@ class Winograd(ConvCore):
 
     # A tile whose largest input is this many times some window's largest is summed directly,
     # since its rounding errors would swamp that window's output. So is one that might overflow.
-    outlier_ratio = 256
-    largest_safe_input = 1e25
+    outlier_ratio = 64
+    # Each channel counts by its largest weight, but never for so little that an overflow hides.
+    largest_safe_input = 1e22
+    least_importance = 1e-9
 
     down: Transform
     across: Transform
@@ -95,9 +97,14 @@ class Winograd(ConvCore):
         return self.conv.group_channels * self.packing.block_filters
 
     @property
+    def importance_start(self) -> int:
+        """In packed elements: after the transformed weights, how much each channel counts."""
+        return self.finish_end + self.positions * self.packing.blocks * self.block_weights
+
+    @property
     def packed_bytes(self) -> int:
-        transformed = self.positions * self.packing.blocks * self.block_weights
-        return (self.finish_end + transformed) * self.conv.real.bytes
+        channels = round_up(self.conv.channels, self.lanes)
+        return (self.importance_start + channels) * self.conv.real.bytes
 
     @property
     def units(self) -> int:
