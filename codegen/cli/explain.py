@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from ..plan import describe
@@ -36,8 +37,7 @@ def _print_plan(plan: Mapping[str, Any]) -> None:
     if None in plan["input_shape"]:
         report("A ? comes with each call; --shape gives it a value.")
     _print_records("Ops", [_without(op, "caffe") for op in plan["ops"]])
-    stages = {" + ".join(stage["ops"]): _without(stage, "ops") for stage in plan["stages"]}
-    for stage, names in _grouped(stages):
+    for stage, names in _grouped(_titled(plan["stages"])):
         _print_section(f"Stage{'s' * (len(names) > 1)}: {', '.join(names)}", stage)
     _print_section("Memory", _without(plan, *_HEADLINE))
     layers = _grouped({op["name"]: op["caffe"] for op in plan["ops"] if "caffe" in op})
@@ -45,6 +45,17 @@ def _print_plan(plan: Mapping[str, Any]) -> None:
         values, names = zip(*layers[first : first + _LAYERS_ABREAST], strict=True)
         rows = ([key, *(_text(key, layer[key]) for layer in values)] for key in values[0])
         print_table("Caffe's quantities", ["", *map("\n".join, names)], rows)
+
+
+def _titled(stages: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Stages by their ops. A transposed convolution may be several, which are numbered."""
+    titled = {}
+    for ops, run in groupby(stages, lambda stage: " + ".join(stage["ops"])):
+        parts = list(run)
+        for number, stage in enumerate(parts, 1):
+            title = f"{ops} ({number} of {len(parts)})" if parts[1:] else ops
+            titled[title] = _without(stage, "ops")
+    return titled
 
 
 def _print_section(title: str, data: Mapping[str, Any]) -> None:

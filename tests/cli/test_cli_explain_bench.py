@@ -19,6 +19,13 @@ def test_explain_shows_all_that_its_json_holds(spec):
     assert not re.search(r"[{}]|None|\[\[", text)
 
 
+def test_explain_shows_each_stage_of_a_transposed_convolution(tmp_path):
+    op = {"op": "conv_transpose2d", "filters": 2, "kernel": 3, "stride": 2}
+    spec = saved(tmp_path, BLUR, input={"shape": [8, "H", "W"], "layout": "CHW"}, ops=[op])
+    taps = re.findall(r"taps +(\d, \d)", cli("explain", spec).out)
+    assert taps == ["2, 2", "2, 1", "1, 2", "1, 1"]
+
+
 def test_explain_shows_caffes_offsets():
     assert re.search(r"col_offset +1354752", cli("explain", ROOT / "specs/caffe_224.yaml").out)
 
