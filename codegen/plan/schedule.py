@@ -19,7 +19,7 @@ _CYCLES_PER_THREAD = 20_000
 _CYCLES_PER_BARRIER = 2_000
 _MOST_BAND_ROWS = 128
 _MOST_PREFERRED_UNIT = 24  # rows; past this, tiles of the cheaper stages may be partly empty
-_MOST_UNIT_ROWS = 4096  # past this, one band would be most images whole
+_MOST_HELD_ROWS = 4096  # of the input; past this, a band or its kept rows are most images whole
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,8 @@ def plan_schedule(
     rates = _rates(graph, stages)
     unit = _unit_rows(stages, rates) if rates else 0
     lags, kept = _lags(graph, stages, rates) if unit else ({}, {})
+    if any(rows > _MOST_HELD_ROWS * rates[name] for name, rows in kept.items()):
+        unit, lags, kept = 0, {}, {}
     buffers = tuple(
         Buffer(
             tensor,
@@ -112,7 +114,7 @@ def _whole_steps(stages: tuple[Stage, ...], rates: dict[str, Fraction]) -> int:
 
 def _unit_rows(stages: tuple[Stage, ...], rates: dict[str, Fraction]) -> int:
     unit = _whole_steps(stages, rates)
-    if unit > _MOST_UNIT_ROWS:
+    if unit > _MOST_HELD_ROWS:
         return 0
     by_cost = sorted(stages, key=lambda s: -s.core.cycles_per_pixel * rates[s.output.name] ** 2)
     for stage in by_cost:

@@ -4,11 +4,14 @@ Tensors whose size is got from the input's in the same way share one entry of th
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..graph.nodes import Graph, Node, Resize, Tensor
 from .stage import SizeRule, Stage
 
 MOST_ELEMENTS = 2**40
+_TOO_MANY = "a tensor would have more than 2^40 elements"
+_LARGEST_PRODUCT = 2**62  # leaves room in an int64_t for any padding
 AXES = ("height", "width")
 
 
@@ -30,7 +33,7 @@ class Sizes:
     count: int
     lines: tuple[Assignment | Check, ...]
 
-    @property
+    @cached_property
     def messages(self) -> list[str]:
         return list(dict.fromkeys(line.message for line in self.lines if isinstance(line, Check)))
 
@@ -47,6 +50,8 @@ def plan_sizes(graph: Graph, stages: tuple[Stage, ...]) -> Sizes:
             return before
         if (before, resize) not in entries:
             index = entries[before, resize] = len(entries) + 2
+            if (most := _LARGEST_PRODUCT // resize.scale) < MOST_ELEMENTS:
+                lines.append(Check(f"size[{before}] > {most}", _TOO_MANY))
             lines.append(Assignment(index, _resized(f"size[{before}]", resize)))
             least = -((resize.offset - resize.divisor) // resize.scale)
             if least > 1:
@@ -62,7 +67,7 @@ def plan_sizes(graph: Graph, stages: tuple[Stage, ...]) -> Sizes:
             largest[height, width] = tensor.channels
             elements = f"(double)cg_max(batch, 1) * (double)size[{height}] * (double)size[{width}]"
             too_many = f"{elements} * {tensor.channels} > {MOST_ELEMENTS}.0"
-            lines.append(Check(too_many, "a tensor would have more than 2^40 elements"))
+            lines.append(Check(too_many, _TOO_MANY))
 
     limit(graph.input)
     for node in graph.nodes:

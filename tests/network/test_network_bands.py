@@ -74,6 +74,24 @@ def test_only_wrap_needs_a_whole_tensor():
     assert bands("wrap") is None
 
 
+def test_a_huge_dilation_costs_a_small_image_no_memory():
+    ops = [conv(1, bias=False), conv(1, bias=False, dilation=2**31 - 1)]
+    kernel = convgen.compile(spec_of(ops, 1))
+    x = np.arange(99, dtype=np.float32).reshape(1, 9, 11, 1)
+    assert kernel.workspace_bytes(x.shape, threads=1) < 2**21
+    centre = np.pad([[1]], 1)
+    kernel = kernel.bind({"op0.weight": centre, "op1.weight": np.full((3, 3), 2)})
+    np.testing.assert_array_equal(kernel(x), 2 * x)
+
+
+def test_a_size_that_would_overflow_is_refused():
+    kernel = convgen.compile(spec_of([{"op": "upsample", "scale": [2**31 - 1, 1]}], 1))
+    assert kernel.output_shape((1, 512, 1, 1)) == (1, 2**40 - 512, 1, 1)
+    for height in (513, 2**33 + 5, 2**34):
+        with pytest.raises(ValueError, match=r"more than 2\^40 elements"):
+            kernel.output_shape((1, height, 1, 1))
+
+
 def test_sizes_that_differ_in_a_sum_are_refused_at_the_call():
     ops = [conv(4, stride=2), {"op": "upsample", "scale": 2, "name": "up"}]
     kernel = convgen.compile(spec_of([*ops, {"op": "add", "from": ["input", "up"]}], 4))
