@@ -17,7 +17,7 @@ from onnx.reference import ReferenceEvaluator
 from ..runtime.weights import Array
 from .model import STANDARD_DOMAINS, Model
 
-_ROUND = 2**6 * 3**2 * 5 * 7  # the strides and scales of real networks divide it
+_ROUND = 2**10 * 3**2 * 5 * 7  # the strides and scales of real networks divide it
 _ROUND_SIZES = (
     {"N": 2, "H": 2 * _ROUND, "W": 3 * _ROUND},
     {"N": 3, "H": 5 * _ROUND, "W": _ROUND},

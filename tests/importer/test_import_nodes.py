@@ -193,6 +193,16 @@ def test_negative_pads_crop(saved, imported):
     np.testing.assert_array_equal(reference(spec, x), x[:, :, 1:, :-2])
 
 
+def test_a_skip_connection_around_eight_halvings(saved, imported):
+    nodes = [
+        node("Conv", ["x", "w"], ["small"], strides=[2**8, 2**8]),
+        node("Resize", ["small", "", "s"], ["large"]),
+        node("Add", ["x", "large"], ["y"]),
+    ]
+    model = saved(nodes, w=normal(4, 4, 1, 1), s=np.float32([1, 1, 2**8, 2**8]))
+    assert [op.op for op in load(imported(model)).ops] == ["conv2d", "upsample", "add"]
+
+
 def test_weights_that_are_inputs_are_left_to_bind(saved, imported):
     nodes = [node("Conv", ["x", "k", "b"], ["y"])]
     path = imported(saved(nodes, inputs=[("k", (1, 4, 1, 1))], b=np.float32([2])))
