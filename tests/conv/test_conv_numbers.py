@@ -97,10 +97,10 @@ def test_transposed_adds_no_taps():
     ]
 
 
-@pytest.mark.parametrize(("channels", "taps"), [(128, 3), (1024, 3), (256, 5), (128, 7)])
+@pytest.mark.parametrize(("channels", "taps"), [(88, 3), (88, 2), (1024, 3), (256, 5), (128, 7)])
 def test_winograd_keeps_the_bound_with_many_channels(channels, taps):
     kernel = Checked(spec_of([conv(32, taps, algorithm="winograd")], channels))
-    kernel.random((1, 36, 36, channels))
+    kernel.random((1, 36, 36 * 1024 // channels, channels))
     positive = np.abs(normal(32, channels, taps, taps))
     kernel(np.abs(normal(1, 18, 18, channels)), {"weight": positive})
     kernel(np.full((1, 18, 18, channels), 0.1, np.float32), {"weight": positive * 0 + 0.7})

@@ -98,7 +98,8 @@ class Microkernel:
         while body > self.longest_sum:
             level += 1
             body //= self.loops[level].count
-        return level, self.longest_sum // body
+        turns, most = self.terms // body, self.longest_sum // body
+        return level, min(turns // ceil_div(turns, most) + 1, most)  # about equal parts
 
 
 def in_order(tile: Tile, channels: _T, rows: _T, columns: _T) -> list[_T]:

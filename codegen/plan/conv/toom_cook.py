@@ -11,16 +11,13 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 
-LARGEST_TILE = 8  # inputs along an axis; past this, float32 loses too many bits
+# Along an axis. Past these, float32 loses too many bits.
+LARGEST_TILE = 8  # inputs
+MOST_OUTPUTS = 6
 
-# The positive points, by how many pairs there are. Powers near 1 keep the error low, and binary
-# fractions keep A and B exact.
-_PAIRS = (
-    (),
-    (Fraction(1),),
-    (Fraction(5, 8), Fraction(3, 2)),
-    (Fraction(1, 2), Fraction(1), Fraction(2)),
-)
+# The positive points, by how many finite points there are; an odd count adds 0. A search among short
+# binary fractions, which keep A and B exact, found none that magnify rounding errors much less.
+_PAIRS = {2: "1", 3: "1", 4: "5/8 3/2", 5: "5/8 3/2", 6: "5/16 7/8 13/8", 7: "1/2 1 2"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +55,7 @@ def operations(sums: tuple[Sum, ...]) -> int:
 @cache
 def transform(outputs: int, taps: int) -> Transform:
     finite = outputs + taps - 2
-    pairs = _PAIRS[finite // 2]
+    pairs = tuple(map(Fraction, _PAIRS.get(finite, "").split()))
     points = [sign * point for point in pairs for sign in (1, -1)] + [Fraction(0)] * (finite % 2)
     weights = [
         [p**k / math.prod(p - q for q in points if q != p) for k in range(taps)] for p in points

@@ -22,7 +22,7 @@ LEAST_AUTO_CHANNELS = 8
 _MOST_DILATION = 64
 _TRANSPOSED_COLUMNS = 64  # at once: whole vectors, and runs of several cache lines in each plane
 # The output transform magnifies the products' rounding errors, so their sums are kept short.
-_LONGEST_SUM = 128
+_LONGEST_SUM = 88
 
 
 @dataclass(frozen=True, kw_only=True)

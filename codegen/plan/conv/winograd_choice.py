@@ -7,7 +7,7 @@ from itertools import product
 from ..stage import ceil_div
 from .layer import Layer
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
-from .toom_cook import LARGEST_TILE, Transform, operations, transform
+from .toom_cook import LARGEST_TILE, MOST_OUTPUTS, Transform, operations, transform
 
 _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass empty
 _TILE_CYCLES = 60  # calls, and the search for outliers
@@ -35,7 +35,7 @@ def choose(layer: Layer) -> Choice:
 
 
 def _transforms(taps: int) -> list[Transform]:
-    counts = range(LARGEST_TILE + 1 - taps, 1, -1) if taps > 1 else [1]
+    counts = range(min(LARGEST_TILE + 1 - taps, MOST_OUTPUTS), 1, -1) if taps > 1 else [1]
     return [transform(outputs, taps) for outputs in counts]
 
 
