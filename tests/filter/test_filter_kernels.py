@@ -40,7 +40,7 @@ def sweep(kernel, channels, weights=None):
 
 
 def kernels_for(dtype):
-    """Between them these call for every instruction, sum and pass that a target has."""
+    """Small to large, dense and separable, so that the planner needs its different methods."""
     small = np.array([[1, 2, 3], [9, 0, 4], [7, 6, 5]])
     return [
         (small, 5),

@@ -10,8 +10,9 @@ import numpy as np
 
 from ...targets import Target
 from .lanes import Operand, can_gather, operands
-from .methods import Geometry, Method, Pass, Reading
+from .methods import Geometry, Method, Reading
 from .multipliers import FLOAT32, Multiplier, Span, integer_multipliers, size_of
+from .passes import Pass
 from .taps import Run, Taps, factors, find_runs, sum_span, takes_weights
 
 # Another method costs compile time, so it must be this much faster than the one it falls back on.
@@ -35,44 +36,48 @@ def for_listed(geometry: Geometry, taps: Taps, target: Target) -> Method:
 
 
 def for_data(geometry: Geometry, weight_dtype: str, target: Target) -> tuple[Method, ...]:
-    """The last method takes any weights of the type."""
+    """Fastest first. The last method takes any weights of the type."""
     ones = np.ones((geometry.height, geometry.width))
     weights = Span.of(weight_dtype)
+    dense, separable = (
+        sorted(_methods(geometry, kernel, target, listed=False), key=lambda m: m.cycles)
+        for kernel in ((ones,), (ones[:1], ones[:, :1]))
+    )
     extremes = (ones * weights.low, ones * weights.high)
-    # The reading that takes the most weights of this type.
-    reading = "unsigned" if weights.low == 0 == Span.of(geometry.input).low else "centred"
-
-    def candidates(*kernel: Taps) -> list[Method]:
-        return sorted(_methods(geometry, kernel, target, listed=False), key=lambda m: m.cycles)
-
-    def is_likely(method: Method) -> bool:
-        """Whether it takes usual weights of the type. Those of 16 bits are seldom small."""
-        first = method.first
-        if first.is_float:
-            return True
-        short = method.sum_bytes == 2 or method.passes[-1].down == 2
-        return (
-            (method.reading == reading or not geometry.qbits)
-            and size_of(first.weight) >= size_of(weight_dtype)
-            and (first.taps < 4 or first.weight == weight_dtype)
-            and not (short and size_of(geometry.input) == 2)
-            and not (method.sum_bytes == 2 and (method.separable or size_of(weight_dtype) == 2))
-        )
-
-    dense = candidates(ones)
     last = next(m for m in dense if all(_is_exact(m, (taps,), taps) for taps in extremes))
+
     chosen: list[Method] = []
-    for method in filter(is_likely, dense):
-        if method.cycles * _WORTH_A_METHOD <= last.cycles and all(
-            each.first != method.first and each.cycles * _WORTH_A_METHOD <= method.cycles
-            for each in chosen
-        ):
+    for method in dense:
+        distinct = all(each.first != method.first and _beats(each, method) for each in chosen)
+        if distinct and _is_likely(method, weight_dtype) and _beats(method, last):
             chosen.append(method)
-    chosen.append(last)
-    separable = next(filter(is_likely, candidates(ones[:1], ones[:, :1])))
-    if separable.cycles * _WORTH_A_METHOD <= chosen[0].cycles:
-        chosen.insert(0, separable)
-    return tuple(chosen)
+    usual = (*chosen, last)[0]
+    # Two hopes: that the weights are a column times a row, and that they would fit in 8 bits.
+    for methods, dtype in ((separable, weight_dtype), (dense, weight_dtype.replace("16", "8"))):
+        hope = next(m for m in methods if _is_likely(m, dtype))
+        if _beats(hope, usual):
+            chosen.append(hope)
+    return (*sorted(chosen, key=lambda method: method.cycles), last)
+
+
+def _beats(method: Method, other: Method) -> bool:
+    return method.cycles * _WORTH_A_METHOD <= other.cycles
+
+
+def _is_likely(method: Method, weight_dtype: str) -> bool:
+    """Whether it takes the usual weights of a type: full width, with a sum near one."""
+    first, geometry = method.first, method.geometry
+    if first.is_float:
+        return True
+    unsigned = Span.of(weight_dtype).low == 0 == Span.of(geometry.input).low
+    short = method.sum_bytes == 2 or method.passes[-1].down == 2
+    return (
+        (method.reading == ("unsigned" if unsigned else "centred") or not geometry.qbits)
+        and size_of(first.weight) >= size_of(weight_dtype)
+        and (first.taps < 4 or first.weight == weight_dtype)
+        and not (short and size_of(geometry.input) == 2)
+        and not (method.sum_bytes == 2 and (method.separable or size_of(weight_dtype) == 2))
+    )
 
 
 def _methods(

@@ -1,21 +1,16 @@
 """A method is one way to compute a filter: its passes, register tile, buffers and cost."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 from math import gcd
 from typing import Literal
 
 from ...targets import CACHE_LINE, Target
 from ..stage import round_up
-from .lanes import Operand, Store, stores
+from .lanes import Store, stores
 from .multipliers import Multiplier, Span, size_of
-from .taps import Run
+from .passes import Pass, Work
 
-# Adding n float32 products in turn errs by up to n * 2^-24, so long sums are made in blocks.
-_MOST_FLOAT_TAPS_IN_TURN = 256
-_RUNS_IN_BLOCK = 32
-_MOST_UNROLLED_WORDS = 28
 _NARROWEST_STRIP_BLOCKS = 8
 
 # How a final sum is read. A centred one is moved into the signed range, and back after the shift.
@@ -38,99 +33,6 @@ class Geometry:
     @property
     def rounding(self) -> int:
         return 1 << self.qbits >> 1
-
-
-@dataclass(frozen=True)
-class Loop:
-    """Runs `begin` to `end`, which all have one length."""
-
-    begin: int
-    end: int
-    words: int
-
-
-@dataclass(frozen=True)
-class Work:
-    """What one vector of sums takes."""
-
-    multiplier_cycles: float = 0
-    instructions: float = 0
-    load_cycles: float = 0
-
-    def plus(self, other: "Work", times: float = 1) -> "Work":
-        return Work(*(a + b * times for a, b in zip(astuple(self), astuple(other), strict=True)))
-
-    @property
-    def cycles(self) -> float:
-        """The busiest unit sets the pace, and the others get in its way a little."""
-        busiest = max(self.multiplier_cycles, self.instructions / 3.5, self.load_cycles)
-        return busiest + self.instructions / 24 + self.load_cycles / 8
-
-
-@dataclass(frozen=True)
-class Pass:
-    """The sums of one kernel, or of one factor, over a tile of rows and parts."""
-
-    multiplier: Multiplier
-    runs: tuple[Run, ...]
-    operands: tuple[Operand, ...]
-    down: int = 1  # a word's taps lie side by side, or with 2 one above the other
-    constants: tuple[int, ...] = ()  # its weights, where the compiler is to see them
-
-    @property
-    def across(self) -> int:
-        return self.multiplier.taps // self.down
-
-    @property
-    def shifts(self) -> int:
-        return 1 + max(operand.shift for operand in self.operands)
-
-    @property
-    def packed_words(self) -> int:
-        """The word that sums start from, then each of the kernel's in each shift."""
-        return 1 + self.words * self.shifts
-
-    @cached_property
-    def words(self) -> int:
-        return sum(run.words for run in self.runs)
-
-    @property
-    def loops(self) -> tuple[Loop, ...]:
-        loops, begin = [], 0
-        for words, runs in groupby(run.words for run in self.runs):
-            loops.append(Loop(begin, begin := begin + len(list(runs)), words))
-        return tuple(loops)
-
-    @property
-    def unrolled(self) -> bool:
-        return self.words <= _MOST_UNROLLED_WORDS and len(self.runs) <= 8
-
-    @property
-    def runs_in_block(self) -> int | None:
-        long = self.multiplier.total == "float32" and self.words > _MOST_FLOAT_TAPS_IN_TURN
-        return _RUNS_IN_BLOCK if long else None
-
-    @property
-    def constant_words(self) -> tuple[int, ...]:
-        bits = self.multiplier.sum_bits
-        return tuple(weight % 2**bits * (2**32 // (2**bits - 1)) for weight in self.constants)
-
-    def work(self, rows: int, load_cycles: float, flips: bool = False) -> Work:
-        multiplier, words = self.multiplier, self.words
-        fetches = (
-            sum(min(r.words * rows, (r.words - 1) * self.down + rows) for r in self.runs) / rows
-        )
-        loads = (
-            fetches * len({at for each in self.operands for at in each.loads}) / len(self.operands)
-        )
-        preparing = fetches * (self.operands[0].shuffle is not None) + loads * flips
-        if self.constants:
-            # Equal weights share a product, and a power of two is a shift.
-            sizes = {abs(weight) for weight in self.constants} - {0, 1}
-            products = fetches * sum(size.bit_count() > 1 for size in sizes)
-            return Work(products * multiplier.cycles, words + fetches * len(sizes))
-        instructions = words * multiplier.instructions + preparing
-        return Work(words * multiplier.cycles, instructions, loads * load_cycles)
 
 
 @dataclass(frozen=True)
