@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +13,7 @@ from typer import Exit, Option
 from ..errors import BuildError, Error
 from ..files import write_file
 from ..graph.resolving import Shape
-from ..runtime.weights import Array, complete, missing
+from ..runtime.weights import complete, missing
 from ..spec import Spec
 from ..toolchain.host import NATIVE, lacking
 from .arrays import read_array, suited_input
@@ -103,16 +103,16 @@ def _check(job: Job, settings: Settings) -> str:
     random = samples.random_weights(graph, rng)
     arrays = complete(graph.weights, {name: random[name] for name in absent} | job.arrays)
     expected = read_array(settings.expect) if settings.expect else None
-
-    def random_inputs() -> Iterator[Array]:
-        for shape in samples.sample_shapes(job.spec, job.plan):
-            yield samples.random_input(graph.input.dtype, shape, rng)
-
-    inputs = [suited_input(settings.input, job)] if settings.input else random_inputs()
+    if settings.input:
+        inputs = [suited_input(settings.input, job)]
+    else:
+        shapes = samples.sample_shapes(job.spec, job.plan)
+        inputs = [samples.random_input(graph.input.dtype, shape, rng) for shape in shapes]
     files = _read_sources(settings.sources / graph.name) if settings.sources else None
     checker = Checker(job.spec, job.plan, settings.sanitize, files)
     unit_normal = not settings.input and not job.arrays
-    outcomes = [checker.check(x, arrays, expected, unit_normal) for x in inputs]
+    middling = inputs[len(inputs) // 2]
+    outcomes = [checker.check(x, arrays, expected, unit_normal, middling) for x in inputs]
     worst = max(outcomes, key=lambda outcome: outcome.allowed and outcome.error / outcome.allowed)
     parts = [
         str(settings.input or f"{len(outcomes)} size{'s' * (len(outcomes) > 1)}"),

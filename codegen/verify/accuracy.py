@@ -15,6 +15,7 @@ ON_UNIT_NORMAL = 2e-5  # the same on unit-normal data, times max|y|
 NETWORK = 1e-4  # times max|y|
 FLOAT64 = 1e-12
 _ENOUGH_OUTPUTS = 64  # among fewer, max|y| may be small by chance
+_ENOUGH_PIXELS = 16
 
 _MOVES = Shuffle | Concat | Upsample
 
@@ -38,6 +39,11 @@ def tolerance(
     share = NETWORK if single else FLOAT64
     bound = share * _largest(y) if y.dtype.kind == "f" else 1.0
     return max(bound, _spread_of_ties(spec, graph, x, arrays, y, share))
+
+
+def sets_no_scale(graph: Graph, y: Array) -> bool:
+    """Whether max|y| may be nothing by chance, as for a pixel less its own blur."""
+    return len(graph.nodes) > 1 and y.size < _ENOUGH_PIXELS * graph.output.channels
 
 
 def first_difference(actual: Array, expected: Array, allowed: float, layout: str) -> str | None:

@@ -41,15 +41,21 @@ class Checker:
         arrays: Mapping[str, Array],
         expected: Array | None = None,
         unit_normal: bool = False,
+        larger: Array | None = None,
     ) -> Outcome:
         """Raises Failure unless each run gives the same bits, close enough to the reference.
 
         `arrays` are the weights as the C expects them. `expected` stands in for the reference.
         `unit_normal` says that input and weights are such, and so the tighter bound holds.
+        `larger` is an input drawn as `x` was. Its bound serves where a few pixels give none.
         """
         graph = self.plan.graph
         y = evaluate(self.spec, x, arrays).output
         allowed = accuracy.tolerance(self.spec, graph, x, arrays, y, unit_normal)
+        if larger is not None and accuracy.sets_no_scale(graph, y):
+            typical = evaluate(self.spec, larger, arrays).output
+            bound = accuracy.tolerance(self.spec, graph, larger, arrays, typical, unit_normal)
+            allowed = max(allowed, bound)
         judge = "the reference" if expected is None else "the expected output"
         expected = y if expected is None else expected
         if expected.shape != y.shape:

@@ -124,3 +124,11 @@ def test_a_report_sent_to_an_open_log_is_added_to_it(spec, tmp_path):
         print("earlier", file=log, flush=True)
         cli("verify", spec, "--target", "portable", "--junit", f"/dev/fd/{log.fileno()}")
     assert (tmp_path / "log").read_text().startswith("earlier\n<?xml")
+
+
+def test_a_pixel_less_its_own_blur_passes_and_a_fault_there_does_not(spec):
+    blur = {"op": "filter2d", "weight": [[1 / 9] * 3] * 3, "border": "replicate"}
+    saved(spec.parent, BLUR, ops=[blur, {"op": "subtract", "from": ["input", "op0"]}])
+    assert cli("verify", spec, "--target", "portable").out.startswith("ok")
+    plant(spec, "if (width == 1) { *output = 0.001f; return 0; }")
+    assert "input [1, 1]" in cli("verify", spec, "--sources", "build", status=1).out
