@@ -15,8 +15,8 @@ from functools import cache
 LARGEST_TILE = 8  # inputs
 MOST_OUTPUTS = 6
 
-# The positive points, by how many finite points there are; an odd count adds 0. A search among short
-# binary fractions, which keep A and B exact, found none that magnify rounding errors much less.
+# The positive points, by how many finite points there are; an odd count adds 0. Among short binary
+# fractions, which keep A and B exact, these magnify rounding errors about the least.
 _PAIRS = {2: "1", 3: "1", 4: "5/8 3/2", 5: "5/8 3/2", 6: "5/16 7/8 13/8", 7: "1/2 1 2"}
 
 
