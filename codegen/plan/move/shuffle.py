@@ -78,7 +78,7 @@ def lower_shuffle(node: Shuffle | Upsample, planar: bool, target: Target) -> Sta
     core = (_planar if planar else _interleaved)(core, deep.width, target)
     core = replace(core, step_weave=_step_weave(core, deep.height, deep.width, target))
     if _can_stream(core, target):
-        core = replace(core, streams_from=target.l3_bytes * 3 // 4)
+        core = replace(core, streams_from=target.l3_bytes * 5 // 8)
     if not inverse:
         sources = (Source(source),)
         return Stage(
@@ -143,7 +143,8 @@ def _step_weave(
     channels = 1 if core.planar else core.channels
     shortest_row = width * size * (1 if core.planar else core.columns * channels)
     step = width * block * channels
-    if copies_well(shortest_row, target) or not fits(step * size, target):
+    fills_vectors = shortest_row >= 2 * target.vector_bytes or copies_well(shortest_row, target)
+    if fills_vectors or not fits(step * size, target):
         return None
     if core.planar:
         order = np.arange(step).reshape(core.rows, core.columns, width).transpose(0, 2, 1)
