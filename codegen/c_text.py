@@ -46,6 +46,12 @@ def c_comment(text: str) -> str:
     return re.sub(r"[^\w .,:\[\]-]", "_", text, flags=re.ASCII)
 
 
+def without_identities(code: str) -> str:
+    """Drops the `* 1` and `+ 0` that constants leave in a template's index arithmetic."""
+    code = re.sub(r" [*/] 1(?![\w.])", "", code)
+    return re.sub(r" [+-] 0(?![\w.]| [*/%])", "", code)
+
+
 def c_identifier(text: str) -> str:
     name = re.sub(r"\W", "_", text, flags=re.ASCII)
     return name if name[0].isalpha() else f"op{name}"

@@ -61,7 +61,9 @@ def render(plan: Plan) -> dict[str, str]:
             functions=[
                 {
                     "ops": dict.fromkeys(ops[core]),
-                    "code": expand(core.template, core=core, id=prefix).strip(),
+                    "code": c_text.without_identities(
+                        expand(core.template, core=core, id=prefix)
+                    ).strip(),
                 }
                 for core, prefix in ids.items()
             ],

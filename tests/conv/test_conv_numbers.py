@@ -66,6 +66,22 @@ def test_a_channel_on_a_larger_scale_hides_no_outlier(filters):
     assert moved.max() <= 1e-3 * np.abs(clean).max()
 
 
+def test_winograd_overflows_only_where_the_result_does():
+    spec = spec_of([conv(16, bias=False, algorithm="winograd")], 16)
+    y = Checked(spec)(normal(1, 14, 14, 16) * 1e6, {"weight": normal(16, 16, 3, 3) * 1e30})
+    assert np.isfinite(y).all()
+
+
+@pytest.mark.parametrize("taps", [3, 7])
+def test_winograd_keeps_the_bound_for_its_worst_taps(taps):
+    weight = np.zeros((16, 16, taps, taps))
+    weight[range(16), range(16), 0, 0] = 0.7
+    spec = spec_of([conv(16, taps, bias=False, algorithm="winograd")], 16)
+    kernel, signs = Checked(spec), np.sign(normal(1, 200, 200, 16)) * np.float32(1.1)
+    kernel(signs, {"weight": weight})
+    kernel(signs, {"weight": weight + np.roll(weight, 1, axis=1)})
+
+
 def test_a_region_of_no_data_markers_spoils_nothing_beside_it(winograd):
     kernel, window = winograd
     image = normal(20, 27, 64, seed=1)

@@ -63,6 +63,11 @@ def test_auto_takes_winograd_only_from_eight_channels(target):
     assert explain(conv(64), 64, target=target)["ops"][0]["algorithm"] == "winograd"
 
 
+def test_auto_takes_no_algorithm_whose_scratch_is_huge():
+    stage = explain(transposed(21, 64, stride=32), 21)["stages"][0]
+    assert stage["scratch_bytes"] < 2**24
+
+
 def test_explain_gives_the_reasons():
     stage = explain(conv(64), 64)["stages"][0]
     cycles = [estimate["cycles_per_pixel"] for estimate in stage["estimates"]]

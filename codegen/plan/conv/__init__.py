@@ -86,6 +86,7 @@ def _choose(layer: Layer, algorithm: str) -> ConvCore:
         cores = [over_filters(layer), over_pixels(layer), over_channels(layer), over_planes(layer)]
         enough_channels = layer.conv.group_channels >= LEAST_AUTO_CHANNELS
         if algorithm == "auto" and enough_channels and not why_not(layer):
-            cores.append(winograd(layer))
+            fast = winograd(layer)
+            cores.append(fast if fast.scratch_bytes <= layer.target.l3_bytes else None)
     ranked = sorted(filter(None, cores), key=lambda core: core.cycles)
     return replace(ranked[0], rivals=tuple((core.method, core.cycles) for core in ranked))

@@ -17,7 +17,7 @@ MOST_OUTPUTS = 6
 
 # The positive points, by how many finite points there are; an odd count adds 0. Among short binary
 # fractions, which keep A and B exact, these magnify rounding errors about the least.
-_PAIRS = {2: "1", 3: "1", 4: "5/8 3/2", 5: "5/8 3/2", 6: "5/16 7/8 13/8", 7: "1/2 1 2"}
+_PAIRS = {2: "1", 3: "1", 4: "5/8 3/2", 5: "5/8 3/2", 6: "5/16 7/8 13/8", 7: "9/16 1 7/4"}
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ class Winograd(ConvCore):
     # Each channel counts by its largest weight, but never for so little that an overflow hides.
     largest_safe_input = 1e22
     least_importance = 1e-9
+    largest_share_of_a_tap = 0.55
 
     down: Transform
     across: Transform
