@@ -16,6 +16,7 @@ from .core import Move
 from .weave import MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
 
 _MOST_STREAMS = 4  # each holds one of the few write-combining buffers
+_OVERFLOW = 1.25  # input and output of this many times the last cache gain nothing from it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +79,8 @@ def lower_shuffle(node: Shuffle | Upsample, planar: bool, target: Target) -> Sta
     core = (_planar if planar else _interleaved)(core, deep.width, target)
     core = replace(core, step_weave=_step_weave(core, deep.height, deep.width, target))
     if _can_stream(core, target):
-        core = replace(core, streams_from=target.l3_bytes * 5 // 8)
+        output_share = rows * columns / (rows * columns + core.depth)
+        core = replace(core, streams_from=int(_OVERFLOW * target.l3_bytes * output_share))
     if not inverse:
         sources = (Source(source),)
         return Stage(
