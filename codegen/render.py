@@ -39,6 +39,10 @@ def render(plan: Plan) -> dict[str, str]:
             dict.fromkeys(w for stage in plan.stages for w in stage.weights if w.values is not None)
         )
     }
+    functions = [
+        {"ops": dict.fromkeys(ops[core]), "code": expand(core.template, core=core, id=prefix)}
+        for core, prefix in ids.items()
+    ]
     shared = {
         "input_type": c_text.c_type(graph.input.dtype),
         "output_type": c_text.c_type(graph.output.dtype),
@@ -58,15 +62,7 @@ def render(plan: Plan) -> dict[str, str]:
             schedule=plan.schedule,
             ids=ids,
             includes=[_file_name(header) for header in headers],
-            functions=[
-                {
-                    "ops": dict.fromkeys(ops[core]),
-                    "code": c_text.without_identities(
-                        expand(core.template, core=core, id=prefix)
-                    ).strip(),
-                }
-                for core, prefix in ids.items()
-            ],
+            functions=functions,
             listed=listed,
             arrays=listed | {weight: f"weights->{field}" for weight, field in fields.items()},
             **shared,
@@ -126,6 +122,7 @@ def _environment() -> jinja2.Environment:
         c_string=c_text.c_string,
         c_comment=c_text.c_comment,
         put_in=lambda value, pattern: pattern % value,
+        without_identities=c_text.without_identities,
         lookup=lambda key, mapping: mapping[key],
     )
     return environment

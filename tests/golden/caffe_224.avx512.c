@@ -42,7 +42,7 @@ CG_INLINE void cg_s0_gather_strand(float *to, const float *row, const cg_tensor 
     cg_s0_clear(to + end * 3, columns - end, channels);
     if (begin == end)
         return;
-    const float *const from = row + (x + begin * 1) * 1;
+    const float *const from = row + (x + begin);
     const int64_t count = end - begin;
     to += begin * 3;
     f32_weave(to, 3, from, plane, channels, count);
@@ -53,10 +53,10 @@ CG_NOINLINE void cg_s0_gather(float *patch, const cg_tensor *source, int64_t ima
     int64_t rows, int64_t columns, int64_t last_row)
 {
     const cg_range wanted = {0, 3};
-    const int64_t height = (rows - 1) * 1 + 3, width = (columns - 1) * 1 + 3;
+    const int64_t height = (rows - 1) + 3, width = (columns - 1) + 3;
     for (int64_t down = 0; down < 1; down++) {
         for (int64_t i = 0; i < height; i++) {
-            const int64_t padded_y = top + down * 0 + i * 1;
+            const int64_t padded_y = top + down * 0 + i;
             const int64_t y = padded_y > last_row ? -1 : cg_border_index(padded_y, source->height, CG_CONSTANT);
             for (int64_t across = 0; across < 1; across++) {
                 float *const to = patch + (down * 11 + i) * 368 + across * 352;
@@ -93,7 +93,7 @@ CG_INLINE cg_s0_place cg_s0_moved(cg_s0_place place, int64_t pixels, int64_t fil
 CG_INLINE void cg_s0_store(cg_s0_place place, const float *parameters, int64_t pixel, int64_t filter, f32v v, int64_t lanes)
 {
     place = cg_s0_moved(place, pixel, filter);
-    v = f32_add(v, f32_load(parameters + 0 + filter));
+    v = f32_add(v, f32_load(parameters + filter));
     f32_store_first(place.output, v, lanes);
 }
 
@@ -113,13 +113,13 @@ static void cg_s0_pack(const void *const *arrays, void *memory)
         const int64_t filter = block * 64, filters = cg_min(64 - filter, 64);
         for (int64_t lane = 0, n = filter; lane < filters; lane++, n++) {
             packed[0 + block * 64 + lane] = ((const float *)arrays[1])[n];
-            const float *const from = (const float *)arrays[0] + n * 27 + 0;
-            float *const to = packed + 64 + block * 1728 + lane * 1;
+            const float *const from = (const float *)arrays[0] + n * 27;
+            float *const to = packed + 64 + block * 1728 + lane;
             int64_t term = 0;
             for (int64_t i = 0; i < 3; i++) {
                 for (int64_t j = 0; j < 3; j++) {
                     for (int64_t k = 0; k < 3; k++, term++)
-                        to[term * 64] = from[i * 3 + j * 1 + k * 9];
+                        to[term * 64] = from[i * 3 + j + k * 9];
                 }
             }
         }
@@ -128,15 +128,15 @@ static void cg_s0_pack(const void *const *arrays, void *memory)
 
 static void cg_s0_list_input(cg_ahead *ahead, const cg_job *job, const cg_area *area, const cg_block *block)
 {
-    const cg_range rows = {block->rows.begin * 1 - area->top, (block->rows.end - 1) * 1 + 3 - area->top};
-    const cg_range columns = {block->columns.begin * 1 - area->left, (block->columns.end - 1) * 1 + 3 - area->left};
+    const cg_range rows = {block->rows.begin - area->top, (block->rows.end - 1) + 3 - area->top};
+    const cg_range columns = {block->columns.begin - area->left, (block->columns.end - 1) + 3 - area->left};
     cg_ahead_add(ahead, job->sources[0], block->image, rows, 1, columns, 4, cg_first(3));
 }
 
 static void cg_s0_list_output(cg_ahead *ahead, const cg_job *job, const cg_block *block)
 {
-    const cg_range rows = {block->rows.begin * 1 - 0, block->rows.end * 1 - 0};
-    const cg_range columns = {block->columns.begin * 1 - 0, block->columns.end * 1 - 0};
+    const cg_range rows = {block->rows.begin, block->rows.end};
+    const cg_range columns = {block->columns.begin, block->columns.end};
     cg_ahead_add(ahead, job->output, block->image, rows, 1, columns, 4, cg_first(64));
 }
 
@@ -151,8 +151,8 @@ CG_NOINLINE void cg_s0_tile(const float *input, const float *weights, const floa
     f32v acc_s4_v0 = f32_zero(); f32v acc_s4_v1 = f32_zero(); f32v acc_s4_v2 = f32_zero(); f32v acc_s4_v3 = f32_zero();
     f32v acc_s5_v0 = f32_zero(); f32v acc_s5_v1 = f32_zero(); f32v acc_s5_v2 = f32_zero(); f32v acc_s5_v3 = f32_zero();
     CG_ROLLED for (int64_t k = 0; k < 27; k++) {
-        const float *const at_k = input + k * 1;
-        const f32v v0 = f32_in_register(f32_load(weights + 0));
+        const float *const at_k = input + k;
+        const f32v v0 = f32_in_register(f32_load(weights));
         const f32v v1 = f32_in_register(f32_load(weights + 16));
         const f32v v2 = f32_in_register(f32_load(weights + 32));
         const f32v v3 = f32_in_register(f32_load(weights + 48));
@@ -263,9 +263,9 @@ static void cg_s0_block(const cg_job *job, const cg_area *area, cg_block *block,
     const float *const packed = (const float *)job->packed;
     float *const patch = (float *)job->scratch, *const staged = patch + 31760;
     const int64_t rows = cg_length(block->rows), columns = cg_length(block->columns);
-    const int64_t top = block->rows.begin * 1 - area->top, left = block->columns.begin * 1 - area->left;
+    const int64_t top = block->rows.begin - area->top, left = block->columns.begin - area->left;
     const cg_range channels = cg_s0_channels(block);
-    const cg_range blocks = {block->units.begin * 1, cg_min(block->units.end * 1, 1)};
+    const cg_range blocks = {block->units.begin, cg_min(block->units.end, 1)};
     block->filters.begin = block->units.begin * 64;
     block->filters.end = cg_min(block->units.end * 64, 64);
     cg_ahead_spread(ahead, cg_length(blocks) * cg_ceil_div(rows, 1) * cg_ceil_div(columns, 6) * 27, 2);
@@ -274,7 +274,7 @@ static void cg_s0_block(const cg_job *job, const cg_area *area, cg_block *block,
 
     for (int64_t b = blocks.begin; b < blocks.end; b++) {
         const int64_t filter = b * 64, filters = cg_min(64 - filter, 64);
-        const int64_t channel = b / 1 * 3 - channels.begin;
+        const int64_t channel = b * 3 - channels.begin;
         const float *const weights = packed + 64 + b * 1728, *const parameters = packed + b * 64;
         float *const col_buffer = patch + 4048;
         if (b == blocks.begin || b % 1 == 0)

@@ -38,12 +38,12 @@ CG_INLINE void cg_s0_gather_strand(float *to, const float *row, const cg_tensor 
     const int64_t begin = cg_clamp(cg_ceil_div(-x, 2), 0, columns);
     const int64_t end = cg_clamp(cg_ceil_div(source->width - x, 2), begin, columns);
     cg_s0_clear(to, begin, channels);
-    cg_s0_clear(to + end * 1, columns - end, channels);
+    cg_s0_clear(to + end, columns - end, channels);
     if (begin == end)
         return;
     const float *const from = row + (x + begin * 2) * 3;
     const int64_t count = end - begin;
-    to += begin * 1;
+    to += begin;
     f32_transpose(to, 144, from, 6, count, channels);
 }
 
@@ -52,17 +52,17 @@ CG_NOINLINE void cg_s0_gather(float *patch, const cg_tensor *source, int64_t ima
     int64_t rows, int64_t columns, int64_t last_row)
 {
     const cg_range wanted = {0, 3};
-    const int64_t height = (rows - 1) * 2 + 7, width = (columns - 1) * 1 + 4;
+    const int64_t height = (rows - 1) * 2 + 7, width = (columns - 1) + 4;
     for (int64_t down = 0; down < 1; down++) {
         for (int64_t i = 0; i < height; i++) {
-            const int64_t padded_y = top + down * 0 + i * 1;
+            const int64_t padded_y = top + down * 0 + i;
             const int64_t y = padded_y > last_row ? -1 : cg_border_index(padded_y, source->height, CG_CONSTANT);
             for (int64_t across = 0; across < 2; across++) {
                 float *const to = patch + (down * 29 + i) * 880 + across * 432;
                 if (y < 0)
                     cg_s0_clear(to, width, cg_length(wanted));
                 else
-                    cg_s0_gather_strand(to, (const float *)cg_plane_row(source, image, y, wanted.begin), source, left + across * 1, width, cg_length(wanted));
+                    cg_s0_gather_strand(to, (const float *)cg_plane_row(source, image, y, wanted.begin), source, left + across, width, cg_length(wanted));
             }
         }
     }
@@ -119,15 +119,15 @@ CG_NOINLINE void cg_s0_scatter(const cg_job *job, float *staged, const cg_block 
     const int64_t columns = cg_length(block->columns), row_elements = job->output->width * 2;
     const int64_t first_line = block->filters.begin / 2, lines = cg_length(block->filters) / 2;
     float *const arranged = staged + 3264;
-    for (int64_t row = 0; row * 1 < cg_length(block->rows); row++) {
-        const int64_t top = (block->rows.begin + row * 1) * 1 + 0;
+    for (int64_t row = 0; row < cg_length(block->rows); row++) {
+        const int64_t top = (block->rows.begin + row);
         for (int64_t i = 0; i < lines; i++) {
             const int64_t line = first_line + i;
             const float *from = staged + row * 272 + i * 272;
             f32_weave(arranged, 2, from, 136, 2, columns);
             from = arranged;
-            const int64_t y = top + 0, channel = 0;
-            const int64_t x = block->columns.begin * 1 + 0 + 0;
+            const int64_t y = top, channel = 0;
+            const int64_t x = block->columns.begin;
             const int64_t plane = 0, start = x * 2 + channel;
             (void)line;
             if (y < job->y0 || y >= job->y1)
@@ -145,13 +145,13 @@ static void cg_s0_pack(const void *const *arrays, void *memory)
     for (int64_t block = 0; block < 1; block++) {
         const int64_t filter = block * 2, filters = cg_min(2 - filter, 2);
         for (int64_t lane = 0, n = filter; lane < filters; lane++, n++) {
-            const float *const from = (const float *)arrays[0] + n * 147 + 0;
-            float *const to = packed + 0 + block * 294 + lane * 1;
+            const float *const from = (const float *)arrays[0] + n * 147;
+            float *const to = packed + block * 294 + lane;
             int64_t term = 0;
             for (int64_t i = 0; i < 3; i++) {
                 for (int64_t j = 0; j < 7; j++) {
                     for (int64_t k = 0; k < 7; k++, term++)
-                        to[term * 2] = from[i * 49 + j * 7 + k * 1];
+                        to[term * 2] = from[i * 49 + j * 7 + k];
                 }
             }
         }
@@ -167,8 +167,8 @@ static void cg_s0_list_input(cg_ahead *ahead, const cg_job *job, const cg_area *
 
 static void cg_s0_list_output(cg_ahead *ahead, const cg_job *job, const cg_block *block)
 {
-    const cg_range rows = {block->rows.begin * 1 - 0, block->rows.end * 1 - 0};
-    const cg_range columns = {block->columns.begin * 1 - 0, block->columns.end * 1 - 0};
+    const cg_range rows = {block->rows.begin, block->rows.end};
+    const cg_range columns = {block->columns.begin, block->columns.end};
     cg_ahead_add(ahead, job->output, block->image, rows, 1, columns, 8, cg_first(1));
 }
 
@@ -187,7 +187,7 @@ CG_NOINLINE void cg_s0_tile(const float *input, const float *weights, const floa
                 const float *const at_kx = at_ky + kx_offsets[kx];
                 const f32v s0 = f32_splat(weights[0]);
                 const f32v s1 = f32_splat(weights[1]);
-                const f32v v0 = f32_in_register(f32_load(at_kx + 0));
+                const f32v v0 = f32_in_register(f32_load(at_kx));
                 acc_s0_v0 = f32_fma(s0, v0, acc_s0_v0);
                 acc_s1_v0 = f32_fma(s1, v0, acc_s1_v0);
                 const f32v v1 = f32_in_register(f32_load(at_kx + 1760));
@@ -214,32 +214,32 @@ CG_NOINLINE void cg_s0_tile(const float *input, const float *weights, const floa
 
     (void)filters;
     if (rows > 0 && pixels > 0) {
-        const cg_s0_place place = cg_s0_moved(places[0], x + 0, 0);
+        const cg_s0_place place = cg_s0_moved(places[0], x, 0);
         cg_s0_store(place, parameters, 0, 0, acc_s0_v0, 8);
         cg_s0_store(place, parameters, 0, 1, acc_s1_v0, 8);
     }
     if (rows > 1 && pixels > 0) {
-        const cg_s0_place place = cg_s0_moved(places[1], x + 0, 0);
+        const cg_s0_place place = cg_s0_moved(places[1], x, 0);
         cg_s0_store(place, parameters, 0, 0, acc_s0_v1, 8);
         cg_s0_store(place, parameters, 0, 1, acc_s1_v1, 8);
     }
     if (rows > 2 && pixels > 0) {
-        const cg_s0_place place = cg_s0_moved(places[2], x + 0, 0);
+        const cg_s0_place place = cg_s0_moved(places[2], x, 0);
         cg_s0_store(place, parameters, 0, 0, acc_s0_v2, 8);
         cg_s0_store(place, parameters, 0, 1, acc_s1_v2, 8);
     }
     if (rows > 3 && pixels > 0) {
-        const cg_s0_place place = cg_s0_moved(places[3], x + 0, 0);
+        const cg_s0_place place = cg_s0_moved(places[3], x, 0);
         cg_s0_store(place, parameters, 0, 0, acc_s0_v3, 8);
         cg_s0_store(place, parameters, 0, 1, acc_s1_v3, 8);
     }
     if (rows > 4 && pixels > 0) {
-        const cg_s0_place place = cg_s0_moved(places[4], x + 0, 0);
+        const cg_s0_place place = cg_s0_moved(places[4], x, 0);
         cg_s0_store(place, parameters, 0, 0, acc_s0_v4, 8);
         cg_s0_store(place, parameters, 0, 1, acc_s1_v4, 8);
     }
     if (rows > 5 && pixels > 0) {
-        const cg_s0_place place = cg_s0_moved(places[5], x + 0, 0);
+        const cg_s0_place place = cg_s0_moved(places[5], x, 0);
         cg_s0_store(place, parameters, 0, 0, acc_s0_v5, 8);
         cg_s0_store(place, parameters, 0, 1, acc_s1_v5, 8);
     }
@@ -262,7 +262,7 @@ static void cg_s0_block(const cg_job *job, const cg_area *area, cg_block *block,
     const int64_t rows = cg_length(block->rows), columns = cg_length(block->columns);
     const int64_t top = block->rows.begin * 2 - area->top, left = block->columns.begin * 2 - area->left;
     const cg_range channels = cg_s0_channels(block);
-    const cg_range blocks = {block->units.begin * 1, cg_min(block->units.end * 1, 1)};
+    const cg_range blocks = {block->units.begin, cg_min(block->units.end, 1)};
     block->filters.begin = block->units.begin * 2;
     block->filters.end = cg_min(block->units.end * 2, 2);
     cg_ahead_spread(ahead, cg_length(blocks) * cg_ceil_div(rows, 6) * cg_ceil_div(columns, 8) * 147, 1);
@@ -271,8 +271,8 @@ static void cg_s0_block(const cg_job *job, const cg_area *area, cg_block *block,
 
     for (int64_t b = blocks.begin; b < blocks.end; b++) {
         const int64_t filter = b * 2, filters = cg_min(2 - filter, 2);
-        const int64_t channel = b / 1 * 3 - channels.begin;
-        const float *const weights = packed + 0 + b * 294, *const parameters = packed + b * 2;
+        const int64_t channel = b * 3 - channels.begin;
+        const float *const weights = packed + b * 294, *const parameters = packed + b * 2;
         for (int64_t row = 0; row < rows; row += 6) {
             const float *const input = patch + row * 1760 + channel * 144;
             cg_s0_place places[6];

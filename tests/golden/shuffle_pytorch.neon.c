@@ -23,10 +23,10 @@ CG_INLINE void cg_s0_weave4(
     CG_LOOSE_VECTOR(vector, uint32_t, 16);
     for (int64_t next = 0; next < count; next += 4) {
         const int64_t unit = cg_min(next, count - 4);
-        const vector v0 = *(const vector *)(from0 + unit * 4 + 0);
-        const vector v1 = *(const vector *)(from1 + unit * 4 + 0);
+        const vector v0 = *(const vector *)(from0 + unit * 4);
+        const vector v1 = *(const vector *)(from1 + unit * 4);
         const vector v2 = CG_MIX(vector, v0, v1, 0, 4, 1, 5);
-        *(vector *)(to0 + unit * 8 + 0) = v2;
+        *(vector *)(to0 + unit * 8) = v2;
         const vector v3 = CG_MIX(vector, v0, v1, 2, 6, 3, 7);
         *(vector *)(to0 + unit * 8 + 16) = v3;
     }
@@ -44,11 +44,36 @@ CG_INLINE void cg_s0_move(char *deep, int64_t pitch, char *wide, int64_t width)
             memcpy(wide + (x * 2 + j) * 4, deep + j * pitch + x * 4, 4);
 }
 
+/* Short rows that adjoin, in order. A row that is shorter than a block is moved as a whole block
+ * while the plane has room for that: what spills over is replaced by the rows that follow. */
+CG_INLINE void cg_s0_move_plane(char *deep, int64_t plane_pitch, char *wide, int64_t width, int64_t steps)
+{
+    const int64_t pitch = 1 * plane_pitch;
+    int64_t q = 0;
+    if (width <= 4)
+        for (; (steps - q) * width >= 4; q++)
+            CG_UNROLL for (int64_t i = 0; i < 2; i++) {
+                char *const row = deep + i * 2 * plane_pitch + q * width * 4;
+                cg_s0_weave4(wide + (q * 2 + i) * width * 8, row + 0 * pitch, row + 1 * pitch, 4);
+            }
+    for (; q < steps; q++)
+        for (int64_t i = 0; i < 2; i++)
+            cg_s0_move(deep + i * 2 * plane_pitch + q * width * 4, pitch, wide + (q * 2 + i) * width * 8, width);
+}
+
 static void cg_s0_run(const cg_job *job)
 {
     /* Copies, which the stores can't be taken to change. */
     const cg_tensor deep = *job->sources[0], wide = *job->output;
     const int64_t images = job->images, q0 = job->y0 / 2, q1 = job->y1 / 2;
+    if (deep.width * 4 < CG_SHORT_ROW && cg_rows_adjoin(&deep, 4) && cg_rows_adjoin(&wide, 4)) {
+        CG_OMP(omp for collapse(2) schedule(static) nowait)
+        for (int64_t image = 0; image < images; image++)
+            for (int64_t c = 0; c < 3; c++)
+                cg_s0_move_plane((char *)cg_plane_row(&deep, image, q0, c * 4), deep.plane_pitch,
+                    (char *)cg_plane_row(&wide, image, q0 * 2, c), deep.width, q1 - q0);
+        return;
+    }
     /* A strip of the wide plane stays in L2 while 2 deep planes at a time pass through it.
      * All 4 at once would defeat the prefetcher, and may share a set of L1. */
     int64_t strip = cg_clamp(8192 / deep.width, 1, cg_ceil_div(q1 - q0, job->threads));

@@ -7,10 +7,10 @@ from .core import ConvCore
 from .layer import Layer
 from .microkernel import LONGEST_SUM, plan_packing
 from .store import plan_store
-from .tiles import Tile, term_cycles
+from .tiles import Tile, crowds_l1
 
 _MOST_UNROLLED_PRODUCTS = 256
-_BLOCK_BYTES = 8 * 1024  # of one row, so that the rows above it are still in L1
+_BLOCK_BYTES = 6 * 1024  # of one row, so that the rows above it are still in L1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,11 +56,14 @@ def over_channels(layer: Layer) -> Depthwise | None:
 
     def cycles(pixels: int) -> float:
         loads = len(conv.columns.uses(pixels)) + taps
-        row = max(taps * term_cycles(pixels, 1, 0), loads * 1.2)
+        row = max(taps * pixels / 2, loads * 1.2)
         tile = vectors * (conv.rows.taps * row + 1.5 * pixels) + 20
+        tile *= (
+            2 if crowds_l1(conv.rows.taps * (loads - taps), conv.channels * conv.real.bytes) else 1
+        )
         return tile / pixels * layer.padded_share(1, pixels)
 
-    pixels = min(range(most, 3, -1), key=cycles)
+    pixels = min(range(most, 1, -1), key=cycles)
     across = max(_BLOCK_BYTES // (conv.channels * conv.real.bytes * pixels), 1)
     if width := conv.columns.steps:
         across = min(across, ceil_div(width, pixels))

@@ -34,6 +34,7 @@ class Direct(ConvCore):
     im2col: bool
     reads_in_place: bool
     joins_rows: bool
+    joins_images: bool
 
     @property
     def algorithm(self) -> str:
@@ -156,6 +157,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         im2col=im2col,
         reads_in_place=in_place,
         joins_rows=layer.joins_rows,
+        joins_images=layer.joins_images,
     )
 
 

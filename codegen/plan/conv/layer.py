@@ -30,11 +30,16 @@ class Layer:
         return self.target.lanes(self.conv.real.bytes)
 
     @property
+    def joins_images(self) -> bool:
+        return self.joins_rows and not self.planar_source and not self.planar_output
+
+    @property
     def size(self) -> tuple[int | None, int | None]:
         """The steps as the core sees them."""
         height, width = self.steps
         if self.joins_rows:
-            return 1, height * width if height and width else None
+            images = self.images if self.joins_images else 1
+            return 1, images * height * width if height and width else None
         return height, width
 
     @property

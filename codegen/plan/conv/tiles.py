@@ -93,6 +93,11 @@ def pixel_tiles(layer: Layer) -> Iterator[Tile]:
                     yield Tile(rows, vectors // rows * layer.lanes, filters, layer.lanes, True)
 
 
+def crowds_l1(lines: int, step_bytes: int) -> bool:
+    """Whether cache lines this far apart push each other out."""
+    return lines > _CACHE_WAY_BYTES // math.gcd(step_bytes, _CACHE_WAY_BYTES) * _CACHE_WAYS
+
+
 def direct_cycles(layer: Layer, tile: Tile) -> float:
     """For each pixel, all filters."""
     conv = layer.conv
@@ -102,9 +107,8 @@ def direct_cycles(layer: Layer, tile: Tile) -> float:
         straddling = layer.target.vector_bytes / CACHE_LINE * (1 - 1 / max(conv.columns.taps, 1))
         cycles = tile.sum_cycles(conv.terms, 1 + straddling)
     else:
-        pixel_bytes = conv.channels * conv.columns.stride * conv.real.bytes
-        sets = _CACHE_WAY_BYTES // math.gcd(pixel_bytes, _CACHE_WAY_BYTES)
-        cycles = tile.sum_cycles(conv.terms) * (1.5 if tile.pixels > sets * _CACHE_WAYS else 1)
+        step_bytes = conv.channels * conv.columns.stride * conv.real.bytes
+        cycles = tile.sum_cycles(conv.terms) * (1.5 if crowds_l1(tile.pixels, step_bytes) else 1)
         # Passes that each write a part of every pixel touch the output's lines out of order.
         cycles += 2 * tile.pixels if blocks > 1 else 0
     each = (cycles + _TILE_CALL_CYCLES) / tile.pixels

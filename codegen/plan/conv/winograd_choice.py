@@ -74,6 +74,8 @@ def _choices(
         cycles = overlapped(products, fetch) + transforms * spilling
         if all_tiles < conv.group_filters / 2 and blocks % 2:  # threads would split these filters
             cycles *= 1 + 0.2 / blocks
+        if conv.groups > 1 and all_tiles < _MOST_REGISTER_TILES:  # too few for threads to share
+            cycles *= 1.4
         yield Choice(down, across, tile, block, cycles * tiles_per_pixel)
 
 
