@@ -62,7 +62,7 @@ CG_INLINE cg_range cg_inner_blocks(const cg_sweep *sweep, const cg_strip *strip,
 CG_INLINE cg_range cg_unstaged(const cg_sweep *sweep, cg_range inner, int64_t count, int64_t skew)
 {
     const int64_t left = sweep->width / 2 * sweep->step, vector = CG_VECTOR_BYTES / sweep->input_bytes;
-    const int64_t last_block = count - sweep->block;
+    const int64_t last_block = cg_max(count - sweep->block, 0); /* a narrower strip still has one */
     const int64_t last_before = cg_max((inner.begin - 1 + skew) / sweep->block * sweep->block - skew, 0);
     const int64_t first_after = cg_min(cg_round_up(cg_max(inner.end, 0) + skew, sweep->block) - skew, last_block);
     cg_range skip = {0, count};

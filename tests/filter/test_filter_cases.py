@@ -7,7 +7,8 @@ import pytest
 
 import convgen
 from support import ROOT, TARGETS, Checked, check
-from support.filters import filter_spec
+from support.filters import filter_spec, random_values
+from support.from_c import library, run_filtered
 
 
 def row(values, dtype="uint8"):
@@ -65,12 +66,15 @@ def test_fractions_on_an_integer_image_are_refused_with_a_remedy():
         convgen.explain(filter_spec("uint8", {"weight": np.full((3, 3), 1 / 9)}))
 
 
-def test_the_last_pixel_of_more_than_2_to_the_31_survives():
-    side = 46341
-    kernel = convgen.compile(filter_spec("uint8", {"weight": [[1]]}, layout="HW"))
-    image = np.zeros((side, side), np.uint8)  # pages that are never written take no memory
-    image[-1, -1] = 201
-    assert kernel(image)[-1, -2:].tolist() == [0, 201]
+@pytest.mark.parametrize("backend", ["openmp", "pva"])
+def test_pixels_past_2_to_the_31_survive(tmp_path, backend):
+    """Rows far apart stand for a 46341x46341 image. Pages that are never touched take no memory."""
+    spec = filter_spec("uint8", {"weight": np.diag([0, 1, 0])}, layout="HW", backend=backend)
+    kernel = library(tmp_path, convgen.generate(spec), '#include "filtered.c"\n')
+    x, y = (np.empty((10, 2**28), np.uint8)[:, :300] for _ in range(2))
+    x[:], y[:] = random_values("uint8", x.shape), 0
+    run_filtered(kernel, x, y)
+    assert np.array_equal(y, x)
 
 
 def test_the_box_example_is_the_rounded_mean():

@@ -129,6 +129,18 @@ def test_floats(target):
     kernel.random((40, 90, 3), {"f.weight": np.outer(BELL / 7, BELL[1:] - 20)})
 
 
+@pytest.mark.parametrize("row", [[1], [1, 0, 0]])
+def test_a_last_strip_of_one_pixel(row):
+    """Narrower than a block, under kernels with no taps right of their anchor."""
+    op = {"weight": [row] * 31, "border": "wrap"}
+    kernel = Checked(filter_spec("float32", op, channels=3))
+    (method,) = kernel.plan.stages[0].core.methods
+    assert method.in_place
+    # Strips are evened out, so only many of them leave so little to the last.
+    strips = method.strip_pixels // method.strip_grain + 1
+    kernel.random((2, strips * method.strip_pixels + 1, 3))
+
+
 def test_nan_and_infinity_stay_in_their_windows():
     ops = [{"weight": np.outer(BELL, BELL[:7]) / 1e4}, {"weight": [[1, 2], [3, 5]]}]
     image = np.ones((40, 100, 1), np.float32)

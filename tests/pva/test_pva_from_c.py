@@ -2,9 +2,6 @@
 
 import ctypes
 import itertools
-import os
-import shlex
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -13,22 +10,9 @@ import pytest
 import convgen
 from support import TARGETS
 from support.filters import filter_spec, random_values
+from support.from_c import library, pointer, run_filtered
 
 COUNTER = "long filter_instructions;\n#define CG_PVA_ON_FILTER() (filter_instructions++)\n"
-
-
-def library(folder, files, source):
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    (folder / "main.c").write_text(source)
-    flags = ["-std=c11", "-O1", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
-    compiler = shlex.split(os.environ.get("CC", "cc"))
-    subprocess.run([*compiler, *flags, "main.c", "-o", "main.so"], cwd=folder, check=True)
-    return ctypes.CDLL(str(folder / "main.so"))
-
-
-def pointer(array):
-    return array.ctypes.data_as(ctypes.c_void_p)
 
 
 @pytest.fixture(scope="module", params=[TARGETS[0], "portable"])
@@ -101,14 +85,8 @@ def test_the_plan_counts_the_instructions_that_run(tmp_path, dtype, size):
     spec = filter_spec(dtype, op, height=shape[0], width=shape[1], channels=2, backend="pva")
     files = convgen.generate(spec, target=TARGETS[0])
     kernel = library(tmp_path, files, COUNTER + '#include "filtered.c"\n')
-    sizes = [ctypes.c_int64(n) for n in (1, *shape[:2])]
-    packed = np.empty(kernel.filtered_packed_bytes(), np.uint8)
-    workspace = np.empty(kernel.filtered_workspace_bytes(*sizes, 1), np.uint8)
-    x, y, dense = random_values(dtype, shape), np.empty(shape, dtype), ctypes.c_size_t(0)
-    assert kernel.filtered_pack(None, pointer(packed)) == 0
-    assert (
-        kernel.filtered_run(*map(pointer, (packed, x, y, workspace)), *sizes, 1, dense, dense) == 0
-    )
+    x, y = random_values(dtype, shape), np.empty(shape, dtype)
+    run_filtered(kernel, x, y)
     assert np.array_equal(y, convgen.reference(spec, x))
     planned = convgen.explain(spec)["stages"][0]["filter_instructions_per_image"]
     assert ctypes.c_long.in_dll(kernel, "filter_instructions").value == planned

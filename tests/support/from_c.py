@@ -1,0 +1,32 @@
+"""Generated C as a shared library, for what only its C interface can do."""
+
+import ctypes
+import os
+import shlex
+import subprocess
+
+import numpy as np
+
+
+def library(folder, files, source):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    (folder / "main.c").write_text(source)
+    flags = ["-std=c11", "-O1", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    compiler = shlex.split(os.environ.get("CC", "cc"))
+    subprocess.run([*compiler, *flags, "main.c", "-o", "main.so"], cwd=folder, check=True)
+    return ctypes.CDLL(str(folder / "main.so"))
+
+
+def pointer(array):
+    return array.ctypes.data_as(ctypes.c_void_p)
+
+
+def run_filtered(kernel, x, y):
+    """Calls a library of filter_spec's C on one image, with the row pitches of `x` and `y`."""
+    sizes = [ctypes.c_int64(n) for n in (1, *x.shape[:2])]
+    pitches = [ctypes.c_size_t(array.strides[0]) for array in (x, y)]
+    packed = np.empty(kernel.filtered_packed_bytes(), np.uint8)
+    workspace = np.empty(kernel.filtered_workspace_bytes(*sizes, 1), np.uint8)
+    assert kernel.filtered_pack(None, pointer(packed)) == 0
+    assert kernel.filtered_run(*map(pointer, (packed, x, y, workspace)), *sizes, 1, *pitches) == 0
