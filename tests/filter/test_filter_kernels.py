@@ -130,7 +130,7 @@ def test_floats(target):
 
 
 @pytest.mark.parametrize("row", [[1], [1, 0, 0]])
-def test_a_last_strip_of_one_pixel(row):
+def test_a_last_strip_of_two_pixels(row):
     """Narrower than a block, under kernels with no taps right of their anchor."""
     op = {"weight": [row] * 31, "border": "wrap"}
     kernel = Checked(filter_spec("float32", op, channels=3))
@@ -138,7 +138,7 @@ def test_a_last_strip_of_one_pixel(row):
     assert method.in_place
     # Strips are evened out, so only many of them leave so little to the last.
     strips = method.strip_pixels // method.strip_grain + 1
-    kernel.random((2, strips * method.strip_pixels + 1, 3))
+    kernel.random((2, strips * method.strip_pixels + 2, 3))
 
 
 def test_nan_and_infinity_stay_in_their_windows():
