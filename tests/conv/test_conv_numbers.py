@@ -104,6 +104,20 @@ def test_tiles_that_are_summed_directly_get_the_whole_store(layout):
     Checked(spec_of(ops, 16, layout=layout))(image if layout == "HWC" else image.transpose(2, 0, 1))
 
 
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 2), ([5, 4], 2), ([9, 7], [4, 3])])
+@pytest.mark.parametrize("layout", ["HWC", "CHW"])
+def test_joined_phases_read_only_their_own_taps(kernel, stride, layout):
+    spec = spec_of([transposed(3, kernel, stride=stride, algorithm="winograd")], 32, layout=layout)
+    assert len(convgen.explain(spec)["stages"]) == 1
+    checked, image = Checked(spec), normal(15, 16, 32)
+    weight = normal(32, 3, *np.broadcast_to(kernel, 2))
+    weight[3, 0] = -0.0  # a real tap, which passes NaN on
+    for y, x in [(0, 0), (3, 9), (5, 6), (14, 15)]:
+        spoilt = image.copy()
+        spoilt[y, x, 3] = np.nan
+        checked(spoilt if layout == "HWC" else spoilt.transpose(2, 0, 1), {"weight": weight})
+
+
 def test_transposed_adds_no_taps():
     image = normal(9, 9, 16)
     image[4, 4, 3] = np.nan

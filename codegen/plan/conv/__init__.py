@@ -7,7 +7,7 @@ from ...graph.nodes import Conv, Graph, Node, Shuffle
 from ...targets import Target
 from ..stage import Reach, Source, Stage
 from .core import ConvCore
-from .correlation import Correlation, correlations
+from .correlation import Correlation, correlations, joined
 from .depthwise import over_channels
 from .direct import over_filters, over_pixels
 from .filter_order import filter_digits
@@ -20,7 +20,23 @@ from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
 def lower_conv(
     node: Conv, followers: list[Node], graph: Graph, planar: dict[str, bool], target: Target
 ) -> list[Stage]:
-    source, pieces = node.sources[0], correlations(node)
+    pieces = correlations(node)
+    apart = _stages(node, pieces, followers, graph, planar, target)
+    whole = joined(node, pieces)
+    together = _stages(node, [whole], followers, graph, planar, target) if whole else []
+    return min(together or apart, apart, key=lambda s: sum(t.core.cycles_per_pixel for t in s))
+
+
+def _stages(
+    node: Conv,
+    pieces: list[Correlation],
+    followers: list[Node],
+    graph: Graph,
+    planar: dict[str, bool],
+    target: Target,
+) -> list[Stage]:
+    """Empty if no core can take the pieces."""
+    source = node.sources[0]
     fusion = fuse(node, pieces, followers, planar[node.name])
     output, front, back = fusion.chain[-1].output, fusion.front, fusion.back
     outer = source == graph.input and output == graph.output
@@ -45,6 +61,8 @@ def lower_conv(
                 joins_rows=outer and conv.is_pointwise,
             )
         )
+    if pieces[0].has_short_phases and not _winograd(layers[0], node.algorithm):
+        return []
     if node.algorithm == "winograd" and all(needs := [why_not(layer) for layer in layers]):
         raise node.origin.error("algorithm", f"winograd needs {needs[0]}; use auto or direct")
 
@@ -76,17 +94,21 @@ def _shuffled(conv: Correlation, shuffle: Shuffle) -> Correlation:
 
 
 @lru_cache(maxsize=256)  # networks repeat their layers
+def _winograd(layer: Layer, algorithm: str) -> ConvCore | None:
+    if why_not(layer):
+        return None
+    if algorithm == "auto" and layer.conv.group_channels >= LEAST_AUTO_CHANNELS:
+        core = winograd(layer)
+        return core if core.scratch_bytes <= layer.target.l3_bytes else None
+    return winograd(layer) if algorithm == "winograd" else None
+
+
+@lru_cache(maxsize=256)
 def _choose(layer: Layer, algorithm: str) -> ConvCore:
-    cores: list[ConvCore | None]
+    cores = [_winograd(layer, algorithm)]
     if algorithm == "im2col":
         cores = [over_filters(layer, im2col=True)]
-    elif algorithm == "winograd" and not why_not(layer):
-        cores = [winograd(layer)]
-    else:
-        cores = [over_filters(layer), over_pixels(layer), over_channels(layer), over_planes(layer)]
-        enough_channels = layer.conv.group_channels >= LEAST_AUTO_CHANNELS
-        if algorithm == "auto" and enough_channels and not why_not(layer):
-            fast = winograd(layer)
-            cores.append(fast if fast.scratch_bytes <= layer.target.l3_bytes else None)
+    elif not (cores[0] and (algorithm == "winograd" or layer.conv.has_short_phases)):
+        cores += [over_filters(layer), over_pixels(layer), over_channels(layer), over_planes(layer)]
     ranked = sorted(filter(None, cores), key=lambda core: core.cycles)
     return replace(ranked[0], rivals=tuple((core.method, core.cycles) for core in ranked))

@@ -5,7 +5,7 @@ an ordinary correlation with every s-th tap, so no inserted zero is ever multipl
 phases that have the same window become more filters of one correlation, and its store shuffles.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, product
 
 from ...graph.nodes import Conv, Resize, Window
@@ -30,6 +30,7 @@ class Axis:
     first_phase: int = 0
     phases: int = 1
     crop: int = 0
+    short_phases: int = 0  # this many last phases lack the first tap; see `joined`
     steps: int | None = field(default=None, compare=False)  # where the spec fixes the size
 
     @property
@@ -103,6 +104,10 @@ class Correlation:
         return self.taps * self.group_channels
 
     @property
+    def has_short_phases(self) -> bool:
+        return any(axis.short_phases for axis in self.axes)
+
+    @property
     def is_pointwise(self) -> bool:
         """Pixel for pixel, so that rows can be joined into one."""
         return all(a.is_point and a.stride == 1 and a.scale == 1 for a in self.axes)
@@ -139,6 +144,26 @@ def correlations(node: Conv) -> list[Correlation]:
         )
         for down, across in product(rows, columns)
     ]
+
+
+def joined(node: Conv, pieces: list[Correlation]) -> Correlation | None:
+    """The pieces of a transposed convolution as one, if their windows differ by just a first tap.
+
+    Only Winograd takes it, which sums directly, without those taps, wherever they could matter.
+    """
+    if len(pieces) == 1 or any(w.dilation > 1 or w.kernel < w.stride for w in node.windows):
+        return None
+    rows, columns = (
+        replace(
+            axis,
+            phases=axis.scale,
+            short_phases=axis.scale - axis.phases,
+            steps=size and _steps(size, axis.crop, [0, axis.scale - 1], axis.scale),
+        )
+        for axis, size in zip(pieces[0].axes, (node.output.height, node.output.width), strict=True)
+    )
+    filters = node.output.channels // node.groups * rows.phases * columns.phases
+    return replace(pieces[0], rows=rows, columns=columns, group_filters=filters)
 
 
 def _axis(window: Window, size: int | None) -> Axis:

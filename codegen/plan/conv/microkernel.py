@@ -45,6 +45,7 @@ class Microkernel:
     input_offsets: tuple[int, ...]
     loops: tuple[Loop, ...]  # outermost first
     longest_sum: int = LONGEST_SUM
+    skips_absent_taps: bool = False
     row_step: int = 0  # of the input, if taps are stacked
 
     @property

@@ -101,6 +101,7 @@ class Store:
     steps: tuple[Step, ...]  # done in registers
     filter_weight: Index
     filter_parameter: Index
+    filter_phases: tuple[Index, Index]
     pixel_elements: int  # where the core stores, from one pixel to the next
     row_spacing: int  # steps from one row of a block to the next
     planes: int  # of the output
@@ -158,6 +159,10 @@ def plan_store(
         steps=front,
         filter_weight=index_of(layer.digits, lambda digit: digit.weight),
         filter_parameter=index_of(layer.digits, lambda digit: digit.parameter),
+        filter_phases=(
+            index_of(layer.digits, lambda digit: digit.row),
+            index_of(layer.digits, lambda digit: digit.column),
+        ),
         pixel_elements=_pixel_elements(layer),
         row_spacing=row_spacing,
         planes=layer.output_channels // _pixel_elements(layer),

@@ -122,6 +122,14 @@ class Winograd(ConvCore):
         return self.conv.group_filters // 2 // self.conv.columns.dilation + 2
 
     @property
+    def probes(self) -> list[range]:
+        """Of a tile's rows and columns, such that every window holds one."""
+        return [
+            range(tile.taps - 1, tile.inputs, tile.taps - 1) if axis.short_phases else tile.probes
+            for axis, tile in zip(self.conv.axes, (self.down, self.across), strict=True)
+        ]
+
+    @property
     def probes_avoid_padding(self) -> bool:
         """A probe in the zeros may move to the nearest pixel, if all its windows hold that too."""
         conv = self.conv
@@ -208,7 +216,7 @@ def winograd(layer: Layer) -> Winograd:
         down=down,
         across=across,
         products=tuple(replace(kernel, longest_sum=_LONGEST_SUM) for kernel in products),
-        direct=microkernel(tile, pixels, taps),
+        direct=replace(microkernel(tile, pixels, taps), skips_absent_taps=conv.has_short_phases),
         patch=patch,
         input_step=input_step,
         block_cells=block_cells,
