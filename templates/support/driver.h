@@ -32,6 +32,8 @@ typedef struct {
     double cycles_per_thread; /* less work than this does not pay for a thread */
 } cg_plan;
 
+enum { CG_LONGEST_GAP = 1 << 20 };
+
 /* The start of the workspace. */
 typedef struct {
     cg_tensor *tensors;
@@ -84,7 +86,10 @@ CG_INLINE int64_t cg_lay_out(const cg_plan *plan, const int64_t *sizes, int64_t 
         const int64_t columns = sizes[plan->tensors[stage->output].width];
         scratch_bytes = cg_max(scratch_bytes, stage->scratch_bytes + stage->scratch_bytes_per_column * columns);
     }
-    scratch_bytes = cg_round_up(scratch_bytes, CG_LINE);
+    /* The hardware prefetches strided stores far past their end, and would take lines from the next
+     * thread. Between cores that share no cache, that cost a second thread's whole gain. */
+    const int64_t gap = threads > 1 ? cg_min(2 * scratch_bytes, CG_LONGEST_GAP) : 0;
+    scratch_bytes = cg_round_up(scratch_bytes + gap, CG_LINE);
     if (workspace) {
         memory->tensors = (cg_tensor *)(void *)workspace;
         memory->sources = (const cg_tensor **)(void *)(workspace + tensors_bytes);

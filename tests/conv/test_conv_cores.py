@@ -14,6 +14,7 @@ CASES = {
     "depthwise planar border": ("over pixels", "NCHW", 40, conv(40, groups=40, border="wrap")),
     "folded by 2": ("over filters", "NHWC", 6, conv(24, stride=2)),
     "folded by 4": ("over filters", "NHWC", 24, conv(11, stride=2)),
+    "winograd of seven vectors": ("winograd", "NHWC", 24, conv(100)),
     "winograd folded": ("winograd", "NHWC", 32, conv(7)),
     "few filters": ("over pixels", "NHWC", 3, conv(2, 7, stride=2)),
     "few filters of many channels": ("over pixels", "NHWC", 37, conv(1, algorithm="direct")),

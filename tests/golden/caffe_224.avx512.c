@@ -113,13 +113,14 @@ static void cg_s0_pack(const void *const *arrays, void *memory)
         const int64_t filter = block * 64, filters = cg_min(64 - filter, 64);
         for (int64_t lane = 0, n = filter; lane < filters; lane++, n++) {
             packed[0 + block * 64 + lane] = ((const float *)arrays[1])[n];
-            const float *const from = (const float *)arrays[0] + n * 27;
+            const float *const from = (const float *)arrays[0];
+            const int64_t first = n * 27;
             float *const to = packed + 64 + block * 1728 + lane;
             int64_t term = 0;
             for (int64_t i = 0; i < 3; i++) {
                 for (int64_t j = 0; j < 3; j++) {
                     for (int64_t k = 0; k < 3; k++, term++)
-                        to[term * 64] = from[i * 3 + j + k * 9];
+                        to[term * 64] = from[first + i * 3 + j + k * 9];
                 }
             }
         }

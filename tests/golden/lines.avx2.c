@@ -145,13 +145,14 @@ static void cg_s0_pack(const void *const *arrays, void *memory)
     for (int64_t block = 0; block < 1; block++) {
         const int64_t filter = block * 2, filters = cg_min(2 - filter, 2);
         for (int64_t lane = 0, n = filter; lane < filters; lane++, n++) {
-            const float *const from = (const float *)arrays[0] + n * 147;
+            const float *const from = (const float *)arrays[0];
+            const int64_t first = n * 147;
             float *const to = packed + block * 294 + lane;
             int64_t term = 0;
             for (int64_t i = 0; i < 3; i++) {
                 for (int64_t j = 0; j < 7; j++) {
                     for (int64_t k = 0; k < 7; k++, term++)
-                        to[term * 2] = from[i * 49 + j * 7 + k];
+                        to[term * 2] = from[first + i * 49 + j * 7 + k];
                 }
             }
         }

@@ -63,10 +63,11 @@ class Patch:
     source_channels: int
     lanes: int
     element_bytes: int
+    spare_channels: int = 0  # after each pixel, if it is interleaved
 
     @property
     def column_step(self) -> int:
-        return 1 if self.planar else self.channels
+        return 1 if self.planar else self.channels + self.spare_channels
 
     @property
     def channel_step(self) -> int:
@@ -74,7 +75,9 @@ class Patch:
 
     @property
     def strand_step(self) -> int:
-        return round_up(self.channels * max(self.channel_step, self.width), self.lanes)
+        return round_up(
+            max(self.channels * self.channel_step, self.width * self.column_step), self.lanes
+        )
 
     @property
     def row_step(self) -> int:

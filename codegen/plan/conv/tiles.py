@@ -71,6 +71,8 @@ def filter_tiles(layer: Layer, may_fold: bool = True) -> Iterator[Tile]:
     for vectors, pixels in _register_counts(layer.target):
         if vectors <= ceil_div(conv.group_filters, lanes):
             yield Tile(1, pixels, vectors * lanes, lanes)
+        if _MOST_HELD < pixels == ceil_div(conv.group_filters, lanes):  # hold the pixels instead
+            yield Tile(1, vectors, pixels * lanes, lanes)
         for fold in folds:
             if (
                 vectors == ceil_div(conv.group_filters * fold, lanes)

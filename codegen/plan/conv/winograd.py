@@ -42,7 +42,7 @@ class Winograd(ConvCore):
     products: tuple[Microkernel, ...]  # the most tiles first
     direct: Microkernel
     patch: Patch
-    input_step: int  # elements from one transformed tile to the next
+    position_step: int  # elements; the scratch memory is indexed [tile][position][channel]
     block_cells: int
     chunk_cells: int  # gathered, and staged, at once
     unit_blocks: int  # blocks of filters that are never split among threads
@@ -73,24 +73,17 @@ class Winograd(ConvCore):
         return self.block_cells * self.conv.columns.dilation
 
     @property
-    def product_step(self) -> int:
-        return _tile_step(round_up(self.packing.slots, self.lanes), self.conv.real.bytes)
+    def tile_step(self) -> int:
+        return _tile_step(self.positions, self.position_step, self.conv.real.bytes)
 
     @property
-    def plane_elements(self) -> int:
-        """One position of all tiles; an odd number of cache lines, to use all cache sets."""
+    def tiles_bytes(self) -> int:
         tiles = round_up(self.block_tiles, len(self.products[0].scalars))
-        line = CACHE_LINE // self.conv.real.bytes
-        return (ceil_div(tiles * max(self.input_step, self.product_step), line) | 1) * line
-
-    @property
-    def planes_bytes(self) -> int:
-        """Each position's products overwrite the inputs of the position before."""
-        return (self.positions + 1) * self.plane_elements * self.conv.real.bytes
+        return tiles * self.tile_step * self.conv.real.bytes
 
     @property
     def own_scratch_bytes(self) -> int:
-        return self.planes_bytes + self.patch.bytes
+        return self.tiles_bytes + self.patch.bytes
 
     @property
     def block_weights(self) -> int:
@@ -168,10 +161,13 @@ def why_not(layer: Layer) -> str | None:
     return None
 
 
-def _tile_step(elements: int, element_bytes: int) -> int:
-    """Tiles that are a multiple of 1 KiB apart would crowd a few cache sets."""
-    crowded = elements * element_bytes % 1024 == 0
-    return elements + CACHE_LINE // element_bytes if crowded else elements
+def _tile_step(positions: int, position_step: int, element_bytes: int) -> int:
+    """An odd number of cache lines, to use all cache sets.
+
+    There is room for one more position: each one's products overwrite the inputs of the one before.
+    """
+    line = CACHE_LINE // element_bytes
+    return (ceil_div((positions + 1) * position_step, line) | 1) * line
 
 
 def winograd(layer: Layer) -> Winograd:
@@ -186,13 +182,18 @@ def winograd(layer: Layer) -> Winograd:
 
     tile_rows = Strands(1, 0, rows.dilation, 1, rows.taps, tuple((0, t) for t in range(rows.taps)))
     patch = plan_patch(layer, (tile_rows, dense(columns)), chunk, conv.channels, planar=False)
+    if layer.planar_source and conv.channels > lanes:  # so that the transposes' stores are aligned
+        patch = replace(patch, spare_channels=-conv.channels % lanes)
     store = plan_store(layer, False, chunk, conv.filters, row_spacing=rows.dilation)
     packing = plan_packing(conv, tile, store.parameters)
 
     channel = Loop("c", range(0, conv.group_channels, tile.fold))
-    input_step = _tile_step(round_up(conv.channels, lanes), conv.real.bytes)
+    position_step = round_up(max(conv.channels, packing.slots), lanes)
+    if position_step * conv.real.bytes % 1024 == 0:  # a tile would crowd a few cache sets
+        position_step += CACHE_LINE // conv.real.bytes
+    tile_step = _tile_step(down.inputs * across.inputs, position_step, conv.real.bytes)
     products = (
-        microkernel(tile, tuple(range(0, count * input_step, input_step)), [channel])
+        microkernel(tile, tuple(range(0, count * tile_step, tile_step)), [channel])
         for count in dict.fromkeys((tile.columns, ceil_div(tile.columns, 2)))
     )
     pixels = tuple(x * columns.dilation * patch.column_step for x in range(across.outputs))
@@ -218,7 +219,7 @@ def winograd(layer: Layer) -> Winograd:
         products=tuple(replace(kernel, longest_sum=_LONGEST_SUM) for kernel in products),
         direct=replace(microkernel(tile, pixels, taps), skips_absent_taps=conv.has_short_phases),
         patch=patch,
-        input_step=input_step,
+        position_step=position_step,
         block_cells=block_cells,
         chunk_cells=chunk_cells,
         unit_blocks=packing.blocks if conv.groups > 1 else unit_blocks,
