@@ -44,6 +44,11 @@ def test_threads_split_the_filters_of_a_small_map(algorithm, layout):
     Checked(spec_of([conv(384, algorithm=algorithm)], 64, 7, 7, 1, layout)).random()
 
 
+def test_a_padded_patch_of_few_channels():
+    spec = spec_of([conv(2, algorithm="winograd")], 3, 6, 9, layout="CHW", dtype="float64")
+    Checked(spec, "portable").random()
+
+
 def test_a_huge_stride_and_padding_need_no_huge_patch():
     op = conv(4, stride=10**6, padding=10**6, border="wrap")
     kernel = convgen.compile(spec_of([op], 3))

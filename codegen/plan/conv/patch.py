@@ -121,7 +121,8 @@ class Patch:
     def transposer(self) -> Transposer:
         if self.planar:
             return transposer(self.lanes, from_stride=self.source_step)
-        return transposer(self.lanes, dense_rows=self.channels * self.takes_all_channels)
+        dense = self.takes_all_channels and not self.spare_channels
+        return transposer(self.lanes, dense_rows=self.channels if dense else 0)
 
     def cycles(self, rows: int, columns: int) -> float:
         """To gather all channels for a block of this many outputs."""
