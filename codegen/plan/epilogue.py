@@ -99,7 +99,7 @@ class Finish:
     """Steps on a run of elements, in the order that the output has them; then their store."""
 
     real: Real
-    source_dtype: str  # of the run and of the operands
+    source_dtype: str  # of the run
     output_dtype: str
     steps: tuple[Step, ...]
     operand_dtypes: tuple[str, ...]

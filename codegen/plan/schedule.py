@@ -12,7 +12,7 @@ from itertools import accumulate
 
 from ..graph.nodes import Graph, Tensor
 from ..targets import Target
-from .stage import Reach, Stage
+from .stage import Reach, Stage, ceil_div
 
 # Starting and joining a waiting thread takes some 5,000 cycles; each stage adds a barrier.
 _CYCLES_PER_THREAD = 20_000
@@ -140,7 +140,7 @@ def _lags(
     leads: dict[str, int] = {}
     for stage in reversed(stages):
         name = stage.output.name
-        steps = -(-(needed[name] + stage.crop) // stage.rows_per_step)
+        steps = ceil_div(needed[name] + stage.crop, stage.rows_per_step)
         leads[name] = steps * stage.rows_per_step - stage.crop
         for source in stage.sources:
             read, stride = source.tensor.name, source.reach.stride

@@ -54,8 +54,7 @@ CG_INLINE int cg_join_rows(cg_tensor *joined, const cg_tensor *tensor, int64_t p
     *joined = *tensor;
     joined->width *= joined->height;
     joined->height = 1;
-    return tensor->band_rows == 0 && tensor->row_pitch == tensor->width * pixel_bytes
-        && tensor->plane_pitch == tensor->height * tensor->row_pitch;
+    return cg_rows_adjoin(tensor, pixel_bytes) && tensor->plane_pitch == tensor->height * tensor->row_pitch;
 }
 
 /* With few pixels, threads split the filters, so that each fetches only its own weights. */

@@ -5,8 +5,7 @@
 #define CONVGEN_CONV_PREFETCH_H
 
 enum {
-    CG_AHEAD_BITS = 16,  /* of fraction in a position */
-    CG_AHEAD_SLACK = 16, /* entries that a list has beyond its capacity */
+    CG_AHEAD_BITS = 16, /* of fraction in a position */
     CG_AHEAD_ROWS = 64,
     CG_AHEAD_LANES = CG_VECTOR_BYTES / sizeof(uintptr_t),
 };

@@ -7,7 +7,7 @@ from ..stage import ceil_div, round_up
 from .layer import Layer
 
 _MOST_EACH_TERM = 4
-_SLACK = 16  # CG_AHEAD_SLACK
+_SLACK = 16  # entries past the capacity: the list is written a vector at a time, then ended
 _ADDRESS_BYTES = 8
 
 
