@@ -56,7 +56,14 @@ def to_picture(y: Array, graph: Graph, source: Picture | None, normalize: bool) 
 
 def _levels(dtype: np.dtype[np.generic], graph: Graph) -> Levels:
     is_narrow = dtype.kind in "iub" and dtype.itemsize <= 2
-    return (0, white(dtype)) if is_narrow else graph.value_range
+    if is_narrow:
+        return 0, white(dtype)
+    if graph.value_range is None:
+        raise Error(
+            f"the spec does not say what black and white are to {graph.name}. Give the values that "
+            "it was trained on, such as `--range 0 1`, or `range: [0, 1]` in the spec's input"
+        )
+    return graph.value_range
 
 
 def _rescaled(values: Array, old: Levels, new: Levels, dtype: np.dtype[np.generic]) -> Array:

@@ -1,6 +1,7 @@
 """convgen run."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,10 @@ def run(
         bool,
         Option("--normalize", help="Make the least value black in the image, and the most white."),
     ] = False,
+    value_range: Annotated[
+        tuple[float, float] | None,
+        Option("--range", metavar="BLACK WHITE", help="In place of the spec's `range`."),
+    ] = None,
 ) -> None:
     """Apply a kernel to an image or a .npy file."""
     from . import images, pixels
@@ -38,6 +43,10 @@ def run(
     graph = job.plan.graph
     if others:
         raise Error(f"{spec} holds several specs; name one of them")
+    if value_range:
+        if not -np.inf < value_range[0] < value_range[1] < np.inf:
+            raise Error("--range takes black and then a greater white, as in --range 0 1")
+        graph = replace(graph, value_range=value_range)
     complete(graph.weights, job.arrays)
     if not is_npy(output):
         images.check_writable(output, graph.output.channels)

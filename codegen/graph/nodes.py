@@ -170,7 +170,7 @@ class Graph:
     pva: PvaOptions
     weights: tuple[Weight, ...]  # those that are data, not listed: the fields of NAME_weights
     weights_file: Path | None = field(repr=False, compare=False)
-    value_range: tuple[float, float] = field(repr=False, compare=False)
+    value_range: tuple[float, float] | None = field(repr=False, compare=False)  # None: unknown
     origin: Origin = field(repr=False, compare=False)
 
     @property

@@ -149,7 +149,11 @@ def _interval(bound: Callable[[Any], float], value: Any) -> tuple[float, float]:
     return low, high
 
 
-def _value_range(value: Any) -> tuple[float, float]:
+def _value_range(value: Any) -> tuple[float, float] | None:
+    if isinstance(value, str):
+        if value.lower() == "unknown":
+            return None
+        raise ValueError(f"expected [black, white] or unknown, not {shown(value)}")
     black, white = _interval(_finite, value)
     if black == white:
         raise ValueError("black and white must differ, as in [0, 1]")
@@ -303,4 +307,7 @@ OpNames = Annotated[tuple[str, ...], Kind(op_names, _any_of(_OP_NAME, _array(_OP
 Shape = Annotated[
     tuple[int | str | None, ...], Kind(_shape, _SHAPE | {"minItems": 2, "maxItems": 4})
 ]
-ValueRange = Annotated[tuple[float, float], Kind(_value_range, _array(_NUMBER, 2))]
+ValueRange = Annotated[
+    tuple[float, float] | None,
+    Kind(_value_range, _any_of(_array(_NUMBER, 2), choice("unknown").schema)),
+]

@@ -95,6 +95,20 @@ def test_range_is_black_and_white_to_a_float_kernel(doubler, black_and_white):
     np.testing.assert_array_equal(halved(), RGB)
 
 
+def test_an_unknown_range_is_not_guessed(doubler, tmp_path):
+    spec = doubler(dtype="float32", range="unknown")
+    Image.fromarray(RGB).save("in.png")
+    np.save("in.npy", RGB / np.float32(255))
+    for source, output in [("in.png", "out.npy"), ("in.npy", "out.png")]:
+        message = run(spec, source, output, status=2).err
+        assert "--range 0 1" in message and "range: [0, 1]" in message
+        assert not (tmp_path / output).exists()
+    run(spec, "in.npy", "out.npy")
+    run(spec, "in.npy", "out.png", "--range", "0", "1")
+    np.testing.assert_array_equal(halved(), RGB)
+    assert "greater white" in run(spec, "in.png", "out.png", "--range", "1", "1", status=2).err
+
+
 def test_sixteen_bits_are_kept(doubler, tmp_path):
     png.from_array(DEEP.reshape(4, -1), "RGB;16").save("in.png")
     run(doubler(dtype="float32", layout="NCHW"), "in.png")
