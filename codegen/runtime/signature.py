@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .losses import bare_numbers, refuse_masked
 from .weights import Array, Weight
 
 Shape = tuple[int, ...]
@@ -54,8 +55,7 @@ class Signature:
 
 def input_array(x: Any, dtype: str) -> Array:
     """`x` as an array that casts to `dtype` without loss. Only a list is copied."""
-    # NumPy can't read a PyTorch tensor while it tracks gradients.
-    array = np.asarray(x.detach() if hasattr(x, "detach") else x)
+    array = np.asarray(bare_numbers(x, "the input"))
     if isinstance(x, list | tuple) and array.dtype.kind in "biuf":
         # A list has no dtype of its own, so its values decide.
         with np.errstate(all="ignore"):
@@ -78,6 +78,7 @@ def input_array(x: Any, dtype: str) -> Array:
 def check_out(out: object, shape: Shape, dtype: str, x: Array) -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+    refuse_masked(out, "out")
     if out.dtype != dtype:
         raise TypeError(f"out must have the dtype {dtype}, not {out.dtype}")
     if out.shape != shape:

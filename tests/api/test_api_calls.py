@@ -51,11 +51,6 @@ def test_any_input_that_casts_safely(kernel, x):
     np.testing.assert_array_equal(kernel(x), Y, strict=True)
 
 
-def test_a_tensor_that_tracks_gradients(kernel):
-    torch = pytest.importorskip("torch")
-    np.testing.assert_array_equal(kernel(torch.tensor(X, requires_grad=True)), Y)
-
-
 def test_fit_arrays_are_not_copied_and_large_outputs_are_aligned(kernel):
     x = read_only(np.ones((1, 2, 500, 500), np.float32))
     out = np.empty_like(x)

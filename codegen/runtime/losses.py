@@ -1,0 +1,40 @@
+"""What NumPy would drop, without a word, in making a plain array of a user's value."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_PLAIN = (int, float, complex, str, bytes, bytearray, memoryview, np.generic)
+
+
+def bare_numbers(value: Any, name: str) -> Any:
+    """`value`, ready for `np.asarray`. Refuses one that is more than its numbers, at any depth."""
+    if type(value) is np.ndarray or isinstance(value, _PLAIN):
+        return value
+    if isinstance(value, Sequence):
+        is_flat = all(issubclass(kind, _PLAIN) for kind in set(map(type, value)))
+        return value if is_flat else [bare_numbers(item, name) for item in value]
+    torch = sys.modules.get("torch")  # without it, there are no tensors
+    if torch and isinstance(value, torch.Tensor):
+        backward = value.requires_grad and torch.is_grad_enabled()
+        if backward or torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
+            raise ValueError(
+                f"{name} requires a gradient, and none passes through a kernel; call it under "
+                "torch.no_grad(), or give it .detach()"
+            )
+        return value.detach()
+    # A lazy array shows its mask only once it is read, and Dask's own conversion drops it.
+    array = np.asanyarray(value.compute() if hasattr(value, "__dask_graph__") else value)
+    refuse_masked(array, name)
+    return array
+
+
+def refuse_masked(array: object, name: str) -> None:
+    """A mask that hides nothing is harmless, and readers of netCDF put one on every array."""
+    if isinstance(array, np.ma.MaskedArray) and np.count_nonzero(array.mask):
+        raise ValueError(
+            f"{name} has masked values, and a kernel knows no mask; say what they stand for, "
+            "as with .filled(0)"
+        )
