@@ -165,6 +165,7 @@ class Graph:
     # Batch, height and width: a number, a name, or None for a free size. No batch axis is 1.
     extents: tuple[int | str | None, int | str | None, int | str | None]
     input: Tensor
+    multiple_of: Pair
     nodes: tuple[Node, ...]  # in the spec's order; the last gives the output
     backend: Literal["openmp", "pva"]
     pva: PvaOptions

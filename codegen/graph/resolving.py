@@ -30,6 +30,11 @@ def resolve(spec: Spec, shape: Shape | None = None) -> Graph:
     assert channels
     source = Tensor(INPUT, spec.input.dtype, channels, height, width)
     _check_size(source, batch, spec.origin.at("input", "shape"))
+    sides = zip(("height", "width"), (height, width), spec.input.multiple_of, strict=True)
+    for axis, size, multiple in sides:
+        if size and size % multiple:
+            message = f"the {axis} must be a multiple of {multiple}, not {size}"
+            raise spec.origin.error("input.multiple_of", message)
     nodes = _used(_nodes(spec, source, batch))
     if spec.input.layout == "HW" and nodes[-1].output.channels > 1:
         raise spec.origin.error(
@@ -41,6 +46,7 @@ def resolve(spec: Spec, shape: Shape | None = None) -> Graph:
         layout=spec.input.layout,
         extents=(batch, sizes["H"], sizes["W"]),
         input=source,
+        multiple_of=spec.input.multiple_of,
         nodes=nodes,
         backend=spec.backend,
         pva=PvaOptions(spec.pva.device, spec.pva.tile),

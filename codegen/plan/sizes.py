@@ -99,6 +99,10 @@ def _input_checks(graph: Graph) -> list[Check]:
         if extent is not None and (twin := named.setdefault(extent, axis)) != axis:
             both = f"the {twin} and the {axis} must be equal, as both are named {extent}"
             checks.append(Check(f"{axis} != {twin}", both))
+    for axis, multiple in zip(AXES, graph.multiple_of, strict=True):
+        if multiple > 1:
+            message = f"the {axis} must be a multiple of {multiple}"
+            checks.append(Check(f"{axis} % {multiple}", message))
     return checks
 
 

@@ -35,6 +35,7 @@ class Input(Part):
     shape: f.Shape
     layout: f.Layout = "HW"
     dtype: f.Dtype = "float32"
+    multiple_of: f.Steps = (1, 1)
     range: f.ValueRange = (0.0, 255.0)
 
     @model_validator(mode="after")

@@ -100,6 +100,17 @@ def test_sizes_that_differ_in_a_sum_are_refused_at_the_call():
         kernel.output_shape((1, 8, 7, 4))
 
 
+def test_an_input_may_ask_for_multiples():
+    spec = spec_of([{"op": "upsample", "scale": 2}], 1, layout="HW")
+    spec["input"]["multiple_of"] = [8, 3]
+    kernel = convgen.compile(spec)
+    assert kernel.output_shape((16, 9)) == (32, 18)
+    with pytest.raises(ValueError, match="the height must be a multiple of 8"):
+        kernel.output_shape((12, 9))
+    with pytest.raises(convgen.SpecError, match="the width must be a multiple of 3, not 10"):
+        convgen.explain(spec, shape=(16, 10))
+
+
 @pytest.mark.parametrize(
     ("source", "result", "scale", "x", "expected"),
     [
