@@ -88,5 +88,5 @@ def test_the_plan_counts_the_instructions_that_run(tmp_path, dtype, size):
     x, y = random_values(dtype, shape), np.empty(shape, dtype)
     run_filtered(kernel, x, y)
     assert np.array_equal(y, convgen.reference(spec, x))
-    planned = convgen.explain(spec)["stages"][0]["filter_instructions_per_image"]
+    planned = convgen.explain(spec)["stages"][0]["emulated_instructions_per_image"]
     assert ctypes.c_long.in_dll(kernel, "filter_instructions").value == planned

@@ -6,9 +6,12 @@ import pytest
 import convgen
 from support.filters import filter_spec
 
+SEVEN = {"weight": np.eye(7, dtype=int), "border": "replicate"}
 
-def explain(dtype="uint8", pva=None, height=256, width=256, **op):
-    spec = filter_spec(dtype, op, height=height, width=width, backend="pva", pva=pva or {})
+
+def explain(dtype="uint8", pva=None, height=256, width=256, channels=1, **op):
+    sizes = {"height": height, "width": width, "channels": channels}
+    spec = filter_spec(dtype, op, **sizes, backend="pva", pva=pva or {})
     return convgen.explain(spec)["stages"][0]
 
 
@@ -51,8 +54,7 @@ def test_near_misses_are_taken(options):
 
 
 def test_named_extents_are_checked_at_the_call():
-    op = {"weight": np.eye(7, dtype=int), "border": "replicate"}
-    kernel = convgen.compile(filter_spec("uint8", op, backend="pva"))
+    kernel = convgen.compile(filter_spec("uint8", SEVEN, backend="pva"))
     for height, words in [(5, "even height"), (258, "two rows")]:
         with pytest.raises(ValueError, match=words):
             kernel(np.ones((height, 3, 1), np.uint8))
@@ -84,6 +86,49 @@ def test_costs_are_those_of_the_published_primitive(dtype, size, blocks, instruc
     assert (found["tiles"], found["packets_per_image"]) == ([2, 2], 4 * packets)
 
 
+@pytest.mark.parametrize(
+    ("options", "packets", "instructions"),
+    [
+        ({"height": 1080, "width": 1920}, 47_520, 71_280),
+        ({"height": 2, "width": 2}, 352, 528),
+        ({"height": 130, "width": 129, "channels": 3}, 12 * 352, 12 * 528),
+        ({"height": 50, "width": 64, "pva": {"tile": [48, 64]}}, 2 * 8 * 8, 2 * 8 * 12),
+        ({"height": "H"}, None, None),
+    ],
+)
+def test_the_device_runs_edge_tiles_whole(options, packets, instructions):
+    found = explain(kernel=3, **options)
+    assert found["packets_per_image"] == packets
+    assert found["filter_instructions_per_image"] == instructions
+
+
+@pytest.mark.parametrize(("width", "warned"), [(256, False), (255, True), ("W", True)])
+def test_the_primitive_wants_an_even_width(width, warned):
+    cautions = explain(kernel=3, width=width)["primitive_cautions"]
+    assert ["0.5.0" in text and "even width" in text for text in cautions] == [True] * warned
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "rows", "least"),
+    [
+        ("uint8", 3, 6, 8),
+        ("int8", 5, 8, 17),
+        ("uint8", 7, 6, 13),
+        ("int16", 3, 4, 8),
+        ("uint16", 5, 4, 3),
+        ("uint16", 7, 4, 3),
+    ],
+)
+def test_the_primitives_loops_want_a_least_number_of_blocks(dtype, size, rows, least):
+    def cautions(height):
+        return explain(dtype, {"tile": [height, 32]}, kernel=size)["primitive_cautions"]
+
+    assert not cautions(least * rows)
+    for height in (8, (least - 1) * rows):
+        (caution,) = cautions(height)
+        assert f"at least {least} blocks" in caution
+
+
 def test_the_buffers_lie_in_separate_superbanks():
     found = explain(kernel=3, pva={"device": "thor"})
     assert found["superbanks"] == ["A", "B", "C", "D"]
@@ -103,6 +148,17 @@ def test_the_buffers_lie_in_separate_superbanks():
         ({"weight": -np.eye(3, dtype=int)}, False, "uint8"),
         ({"width": 255}, False, "even width"),
         ({"width": "W"}, None, "even width"),
+        ({"width": "W", "qbits": 7}, False, "qbits"),
+        ({"channels": 3}, False, "one channel"),
+        (SEVEN | {"height": 130, "pva": {"tile": [96, 128]}}, False, "128 rows"),
+        (SEVEN | {"height": 258, "pva": {"tile": [96, 128]}}, False, "128 rows"),
+        (SEVEN | {"height": "H", "pva": {"tile": [96, 128]}}, None, "128 rows"),
+        (SEVEN | {"height": 132, "pva": {"tile": [96, 128]}}, True, ""),
+        (SEVEN | {"height": 2}, True, ""),
+        (SEVEN | {"height": 130, "border": "constant"}, True, ""),
+        # These kernels refuse every height that the operator can't take.
+        (SEVEN | {"height": "H"}, True, ""),
+        (SEVEN | {"height": "H", "pva": {"tile": [64, 128]}}, True, ""),
     ],
 )
 def test_whether_the_stock_operator_would_do(options, verdict, objection):

@@ -10,11 +10,12 @@ from ...targets import Target
 from ..filter import filter_stage, integer_headers
 from ..stage import Core, Stage, ceil_div
 from .layout import SUPERBANK_BYTES, SUPERBANKS, Layout
-from .rules import check_graph, layout_of, size_rules
+from .rules import check_graph, last_tiles_rule, layout_of, size_rules
 
 __all__ = ["check_graph", "lower_pva"]
 
 _HOST_CYCLES_PER_INSTRUCTION = 1000  # divided by the bytes in a host vector
+_STOCK_TILE_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -60,18 +61,16 @@ class PvaCore(Core):
         )
 
     def describe(self) -> dict[str, object]:
-        layout, objections = self.layout, self._stock_objections()
-        reformatted = tiles = blocks = None
+        layout = self.layout
+        reformatted = tiles = blocks = emulated = None
         if self.weights is not None:
             kernel = np.array(self.weights, np.int64).reshape(layout.size, layout.size)
             reformatted = layout.reformatted(kernel).tolist()
         if self.height and self.width:
             tiles = [ceil_div(self.height, layout.tile[0]), ceil_div(self.width, layout.tile[1])]
-            blocks = layout.blocks(self.height, self.width) * self.channels
-        tile_blocks = layout.blocks(*layout.tile)
-        stock: bool | None = not objections
-        if stock and self.width is None:
-            stock, objections = None, ["it needs an even width, which comes with the call"]
+            blocks = tiles[0] * tiles[1] * layout.blocks_per_tile * self.channels
+            emulated = layout.blocks_covering(self.height, self.width) * self.channels
+        stock, objections = self._stock_verdict()
         return {
             "algorithm": "pva",
             "device": self.device,
@@ -89,24 +88,59 @@ class PvaCore(Core):
             "source_pitch": layout.source_pitch,
             "output_pitch": layout.output_pitch,
             "circular_bytes": layout.circular_bytes,
-            "filter_instructions_per_tile": tile_blocks * layout.instructions_per_block,
-            "packets_per_tile": tile_blocks * layout.block.packets,
+            "filter_instructions_per_tile": layout.blocks_per_tile * layout.instructions_per_block,
+            "packets_per_tile": layout.blocks_per_tile * layout.block.packets,
             "filter_instructions_per_image": blocks and blocks * layout.instructions_per_block,
             "packets_per_image": blocks and blocks * layout.block.packets,
+            "emulated_instructions_per_image": emulated
+            and emulated * layout.instructions_per_block,
+            "primitive_cautions": self._primitive_cautions(),
             "stock_operator_takes_it": stock,
             "stock_operator_objections": objections,
         }
 
-    def _stock_objections(self) -> list[str]:
-        """Why NVIDIA's Conv2d operator, which is narrower than the primitive, would not do."""
+    @property
+    def _has_odd_width(self) -> bool | None:
+        return None if self.width is None else self.width % 2 == 1
+
+    def _primitive_cautions(self) -> list[str]:
+        """Where the model runs, but NVIDIA promises nothing of the primitive."""
+        blocks, fewest = self.layout.blocks_per_tile, self.layout.block.fewest
+        cautions = {
+            "version 0.5.0 of the primitive wants an even width": self._has_odd_width is not False,
+            f"its loops assume at least {fewest} blocks in a tile and this one has {blocks}": (
+                blocks < fewest
+            ),
+        }
+        return [caution for caution, holds in cautions.items() if holds]
+
+    def _stock_verdict(self) -> tuple[bool | None, list[str]]:
+        """Whether NVIDIA's Conv2d operator, which is narrower than the primitive, would do.
+
+        With the reasons against. None is for what depends on a size that comes with the call.
+        """
         bits = 8 * self.layout.element_bytes
         signed = min(self.weights) < 0 if self.weights else self.weight_dtype.startswith("int")
         objections = {
             f"it reads its weights as uint{bits}": signed,
             f"it fixes qbits at {bits}": self.qbits != bits,
-            "it needs an even width": self.width is not None and self.width % 2 == 1,
+            "it takes one channel": self.channels > 1,
+            "it needs an even width": self._has_odd_width,
+            f"its tiles of {_STOCK_TILE_ROWS} rows must not leave a last tile of two": (
+                self._stock_tiles_fail()
+            ),
         }
-        return [objection for objection, holds in objections.items() if holds]
+        if certain := [text for text, holds in objections.items() if holds]:
+            return False, certain
+        possible = [f"{text} (the call decides)" for text, h in objections.items() if h is None]
+        return None if possible else True, possible
+
+    def _stock_tiles_fail(self) -> bool | None:
+        rule = last_tiles_rule(self.layout.size, self.border, _STOCK_TILE_ROWS)
+        # A kernel whose own tiles divide the operator's refuses those heights itself.
+        if not rule or _STOCK_TILE_ROWS % self.layout.tile[0] == 0:
+            return False
+        return None if self.height is None else rule.refuses(self.height)
 
 
 def lower_pva(node: Filter, planar: bool, options: PvaOptions, target: Target) -> Stage:

@@ -21,17 +21,18 @@ class Block:
     rows: int
     columns: int
     packets: int
+    fewest: int  # in a tile, as the primitive's loop pragmas assume
     rounds_down: bool = False  # the primitive drops the rows of a last, partial block
 
 
 # By bytes of a pixel and kernel size.
 BLOCKS = {
-    (1, 3): Block(6, 64, packets=8),
-    (1, 5): Block(8, 32, packets=12),
-    (1, 7): Block(6, 32, packets=12),
-    (2, 3): Block(4, 32, packets=8),
-    (2, 5): Block(4, 32, packets=24, rounds_down=True),
-    (2, 7): Block(4, 32, packets=32, rounds_down=True),
+    (1, 3): Block(6, 64, packets=8, fewest=8),
+    (1, 5): Block(8, 32, packets=12, fewest=17),
+    (1, 7): Block(6, 32, packets=12, fewest=13),
+    (2, 3): Block(4, 32, packets=8, fewest=8),
+    (2, 5): Block(4, 32, packets=24, fewest=3, rounds_down=True),
+    (2, 7): Block(4, 32, packets=32, fewest=3, rounds_down=True),
 }
 KERNEL_SIZES = sorted({size for _, size in BLOCKS})
 
@@ -126,8 +127,12 @@ class Layout:
         words = self.row_pairs * self.padded_width // 4 * self.element_bytes
         return words * self.block.rows * self.block.columns * self.element_bytes // 64
 
-    def blocks(self, height: int, width: int) -> int:
-        """For one plane. A tile at the image's edge runs only the blocks that it needs."""
+    @property
+    def blocks_per_tile(self) -> int:
+        return self.blocks_covering(*self.tile)
+
+    def blocks_covering(self, height: int, width: int) -> int:
+        """What the model runs for one plane. The device also runs the rest of each edge tile."""
 
         def along(size: int, tile: int, block: int) -> int:
             return size // tile * ceil_div(tile, block) + ceil_div(size % tile, block)

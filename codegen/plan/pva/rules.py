@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ...graph.nodes import Filter, Graph, Pair
+from ...graph.nodes import Border, Filter, Graph, Pair
 from ..filter.multipliers import size_of
 from ..stage import SizeRule, round_up
 from .layout import KERNEL_SIZES, SUPERBANK_BYTES, Layout
@@ -34,10 +34,15 @@ def size_rules(node: Filter, layout: Layout) -> tuple[SizeRule, ...]:
         message="the PVA needs an even height, not an odd one, since even and odd rows travel as "
         f"two images of one size; add or drop a row, {_OR_HOST}",
     )
-    if layout.size < 7 or node.border != "replicate":
-        return (even,)
-    rows = layout.tile[0]
-    last_tiles = SizeRule(
+    last_tiles = last_tiles_rule(layout.size, node.border, layout.tile[0])
+    return (even, last_tiles) if last_tiles else (even,)
+
+
+def last_tiles_rule(size: int, border: Border, rows: int) -> SizeRule | None:
+    """The heights that tiles of this many rows get wrong, if there are any."""
+    if size < 7 or border != "replicate":
+        return None
+    return SizeRule(
         "height",
         modulus=rows,
         remainders=range(2 % rows, 2 % rows + 1),
@@ -46,7 +51,6 @@ def size_rules(node: Filter, layout: Layout) -> tuple[SizeRule, ...]:
         f"tiles has two rows (height mod {rows} = 2), since the tiles above would miss the padding "
         f"copy; change `pva.tile`, the height or the border, {_OR_HOST}",
     )
-    return even, last_tiles
 
 
 def _check_types(node: Filter) -> None:
