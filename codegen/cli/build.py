@@ -1,33 +1,54 @@
 """convgen build and convgen generate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
-from ..errors import SpecError
+from ..errors import BuildError, SpecError
+from ..plan import make_plan
 from ..spec import Spec
-from ..toolchain.host import NATIVE, lacking
+from ..targets import TARGETS
+from ..toolchain.host import MACHINE, NATIVE, lacking
 from .console import CHECK_FAILED, note, report, working
-from .options import Backend, Job, ShapeTexts, SpecPaths, TargetName, plan_jobs
+from .options import Backend, Job, ShapeTexts, SpecPaths, plan_jobs
 
 Output = Annotated[
     Path, Option("--output", "-o", metavar="FOLDER", help="Gets a folder for each kernel.")
+]
+NewTarget = Annotated[
+    str | None,
+    Option(
+        "--target",
+        metavar="T",
+        help=f"{NATIVE}, {', '.join(TARGETS)}. Default: the one recorded in the output folder, "
+        f"else {NATIVE}.",
+    ),
 ]
 
 
 def build(
     specs: SpecPaths,
     output: Output = Path("build"),
-    target: TargetName = None,
+    target: NewTarget = None,
     backend: Backend = None,
     shape: ShapeTexts = None,
 ) -> None:
     """Write each spec's C and an importable Python module."""
+    from ..toolchain.folder import recorded_target
     from ..toolchain.module import module_files
 
-    for job in _distinct(plan_jobs(specs, target, backend, shape)):
+    jobs = _jobs(specs, output, target, backend, shape)
+    for job in jobs:
+        place, kept = output / job.spec.name, job.plan.target
+        if not target and kept.machine not in (None, MACHINE) and recorded_target(place):
+            raise BuildError(
+                f"{place} is for {kept.name}, whose module must be built on an {kept.machine} "
+                "machine; choose another -o, or replace it with --target native"
+            )
+    for job in jobs:
         with working(f"Compiling {job.spec.name}"):
             module = module_files(job.plan, job.arrays)
         _write(job, output, module, "built")
@@ -38,25 +59,17 @@ def build(
 def generate(
     specs: SpecPaths,
     output: Output = Path("build"),
-    target: TargetName = None,
+    target: NewTarget = None,
     backend: Backend = None,
     shape: ShapeTexts = None,
     check: Annotated[
-        bool,
-        Option(
-            "--check",
-            help="Write nothing, and fail where the files on disk differ. The default target is "
-            "the one recorded in them.",
-        ),
+        bool, Option("--check", help="Write nothing, and fail where the files on disk differ.")
     ] = False,
 ) -> None:
     """Write each spec's C, and its weights for C. Needs no compiler."""
     from ..toolchain import folder
 
-    def target_for(spec: Spec) -> str:
-        return target or (check and folder.recorded_target(output / spec.name)) or NATIVE
-
-    jobs = _distinct(plan_jobs(specs, target_for, backend, shape))
+    jobs = _jobs(specs, output, target, backend, shape)
     if not check:
         for job in jobs:
             _write(job, output, {}, "generated")
@@ -73,11 +86,33 @@ def generate(
         findings += (f"left over: {p}" for p in sorted(others) if folder.recorded_target(p))
     if findings:
         report("\n".join(findings))
-        # Without --check, the default target is no longer the recorded one.
-        targets = " or ".join(sorted({f"--target {job.plan.target.name}" for job in jobs}))
-        note(f"to update them, put {targets} in place of --check, and remove what is left over")
+        note("to update them, run this without --check, and remove what is left over")
         raise Exit(CHECK_FAILED)
     report(f"up to date: {', '.join(job.spec.name for job in jobs)}")
+
+
+def _jobs(
+    specs: Sequence[Path],
+    output: Path,
+    target: str | None,
+    backend: str | None,
+    shape: Sequence[str] | None,
+) -> Sequence[Job]:
+    """Without `target`, a kernel keeps its own, and a new one joins the others if they agree."""
+    from ..toolchain.folder import recorded_target, target_to_keep
+
+    def target_for(spec: Spec) -> str:
+        return target or target_to_keep(output / spec.name) or NATIVE
+
+    jobs = _distinct(plan_jobs(specs, target_for, backend, shape))
+    kept = {job.plan.target for job in jobs if recorded_target(output / job.spec.name)}
+    if len(kept) != 1:
+        return jobs
+    (shared,) = kept
+    return [
+        job if job.plan.target == shared else replace(job, plan=make_plan(job.plan.graph, shared))
+        for job in jobs
+    ]
 
 
 def _write(job: Job, output: Path, module: dict[str, bytes], verb: str) -> None:

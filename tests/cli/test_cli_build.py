@@ -1,6 +1,7 @@
 import json
 import os
 import pathlib
+import re
 import shutil
 import sys
 
@@ -10,10 +11,11 @@ import pytest
 
 import convgen
 from convgen.toolchain import host
-from support import cli, execute, python
+from support import TARGETS, cli, execute, python
 from support.specs import BLUR, SCALE, saved
 
 SUM = "import scale; print(scale.kernel([[[[1]], [[1]]]]).sum())"
+FOREIGN = "neon" if host.MACHINE == "x86_64" else "avx2"
 
 
 @pytest.fixture(autouse=True)
@@ -196,8 +198,7 @@ def test_bad_input_exits_with_2(tmp_path, arguments, message):
 
 
 def test_a_module_for_another_architecture_is_refused():
-    other = "neon" if host.MACHINE == "x86_64" else "avx2"
-    assert "convgen generate" in cli("build", "specs", "--target", other, status=2).err
+    assert "convgen generate" in cli("build", "specs", "--target", FOREIGN, status=2).err
 
 
 @pytest.mark.parametrize("shape", [["H=8,W=9"], ["H=8", "--shape", "W = 9"], ["8x9"], ["[8, 9]"]])
@@ -216,10 +217,46 @@ def test_schema_and_version():
     assert execute(sys.executable, "-m", "convgen", "--version").split()[1] == convgen.__version__
 
 
-def test_updating_does_not_change_the_target_unnoticed(tmp_path):
-    generate = "generate", tmp_path / "blur.yaml", "-o", tmp_path / "c"
-    saved(tmp_path, BLUR)
-    assert not cli(*generate, "--target", "neon").err
-    (tmp_path / "c/blur/blur.h").unlink()
-    assert "--target neon in place of --check" in cli(*generate, "--check", status=1).err
-    assert "was for neon" in cli(*generate, "--target", "avx2").err
+def targets():
+    """Of each kernel in build/, by the first lines of all its files."""
+    return {
+        folder.name: {
+            target
+            for path in folder.glob("*.*")
+            for target in re.findall(r"for target (\w+)\.", path.read_text("latin-1")[:80])
+        }
+        for folder in pathlib.Path("build").iterdir()
+    }
+
+
+@pytest.mark.parametrize("command", ["generate", "build"])
+def test_updating_keeps_the_recorded_target(command):
+    assert not cli("generate", "specs/scale.yaml", "--target", "portable").err
+    pathlib.Path("build/scale/scale.c").unlink()
+    assert "without --check" in cli("generate", "specs/scale.yaml", "--check", status=1).err
+    assert "for portable" in cli(command, "specs/scale.yaml").out
+    assert targets() == {"scale": {"portable"}}
+    assert "was for portable" in cli(command, "specs/scale.yaml", "--target", "native").err
+    assert targets() == {"scale": {TARGETS[0]}}
+
+
+def test_each_kernel_keeps_its_own_target_and_a_new_one_joins_those_that_agree(tmp_path):
+    cli("generate", "specs/blur.yaml", "--target", "portable")
+    cli("generate", "specs")
+    assert targets() == {"blur": {"portable"}, "scale": {"portable"}}
+    cli("generate", "specs/blur.yaml", "--target", "neon")
+    saved(tmp_path / "specs", BLUR | {"name": "third"})
+    cli("generate", "specs")
+    assert targets() == {"blur": {"neon"}, "scale": {"portable"}, "third": {TARGETS[0]}}
+
+
+def test_a_recorded_target_that_wont_do_is_named_and_nothing_is_written(tmp_path):
+    cli("generate", "specs/blur.yaml", "--target", "portable")
+    cli("generate", "specs/scale.yaml", "--target", FOREIGN)
+    before = snapshot(tmp_path)
+    error = cli("build", "specs", status=2).err
+    assert f"build/scale is for {FOREIGN}" in error and "--target" in error
+    assert snapshot(tmp_path) == before
+    source = tmp_path / "build/scale/scale.c"
+    source.write_text(source.read_text().replace(FOREIGN, "future", 1))
+    assert "build/scale is for future" in cli("generate", "specs", status=2).err
