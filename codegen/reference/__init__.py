@@ -4,6 +4,6 @@ It follows the definitions, from the spec's own fields, and shares no shape, pad
 arithmetic with the graph or the planner.
 """
 
-from .evaluation import Answer, evaluate, magnitude, reference
+from .evaluation import evaluate, reference, trace, window_scales
 
-__all__ = ["Answer", "evaluate", "magnitude", "reference"]
+__all__ = ["evaluate", "reference", "trace", "window_scales"]

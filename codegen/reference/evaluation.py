@@ -1,7 +1,8 @@
 """Runs a spec's ops in NumPy: floats in float64, integers exactly."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,24 +10,33 @@ from numpy.typing import ArrayLike
 
 from ..errors import SpecError
 from ..graph import load_weights, resolve
+from ..graph.nodes import Filter
 from ..graph.resolving import weights_of
 from ..runtime.signature import input_array
 from ..runtime.weights import Array, accept, complete
 from ..spec import Spec, models
-from . import pointwise, windows
+from . import convolutions, moves, pointwise
+from .tensors import PIECE_ELEMENTS, Tensor, Weights, pieces
 
-_ARITHMETIC = {"add": np.add, "subtract": np.subtract, "multiply": np.multiply}
+# Each takes the op, its weights and its sources, and gives the result before any activation.
+OPS: dict[str, Callable[..., Tensor]] = {
+    "conv2d": convolutions.convolved,
+    "conv_transpose2d": convolutions.convolved,
+    "filter2d": convolutions.filtered,
+    "pixel_shuffle": moves.pixel_shuffle,
+    "pixel_unshuffle": moves.pixel_unshuffle,
+    "upsample": moves.upsample,
+    "concat": moves.concat,
+    "add": partial(pointwise.arithmetic, np.add),
+    "subtract": partial(pointwise.arithmetic, np.subtract),
+    "multiply": partial(pointwise.arithmetic, np.multiply),
+    "activation": pointwise.activation,
+    "affine": pointwise.affine,
+    "cast": pointwise.cast,
+}
 
-
-@dataclass(frozen=True)
-class Answer:
-    unrounded: Array  # float64 if it came from float arithmetic, else the same as `output`
-    dtype: str
-
-    @property
-    def output(self) -> Array:
-        with np.errstate(over="ignore"):
-            return np.array(self.unrounded, self.dtype, order="C")
+# Is shown an op's name and its values before any activation, and gives those to go on with.
+Watcher = Callable[[str, Array], Array]
 
 
 def reference(spec: Spec, x: ArrayLike, weights: Mapping[str, Any] | None = None) -> Array:
@@ -36,45 +46,66 @@ def reference(spec: Spec, x: ArrayLike, weights: Mapping[str, Any] | None = None
     given = accept(graph.weights, names, {} if weights is None else weights)
     stored = load_weights(graph) if len(given) < len(graph.weights) else {}
     image = input_array(x, spec.input.dtype).astype(spec.input.dtype, copy=False)
-    return evaluate(spec, image, stored | given).output
+    return evaluate(spec, image, stored | given)
 
 
-def evaluate(spec: Spec, x: Array, arrays: Mapping[str, Array]) -> Answer:
+def evaluate(
+    spec: Spec, x: Array, arrays: Mapping[str, Array], watch: Watcher | None = None
+) -> Array:
     """`arrays` are in the form that the C expects, as `accept` and `load_weights` give them."""
-    ops, weights = _prepare(spec, x, arrays)
-    last_reader = {source: op.name for op in ops for source in op.sources}
-    tensors = {models.INPUT: Answer(_as_nchw(x, spec.input.layout), spec.input.dtype)}
-    with np.errstate(all="ignore"):
-        for op in ops:
-            tensors[op.name] = _apply(op, [tensors[name] for name in op.sources], weights[op.name])
-            tensors = {name: t for name, t in tensors.items() if last_reader.get(name) != op.name}
-    result = tensors[ops[-1].name]
-    return Answer(_from_nchw(result.unrounded, spec.input.layout), result.dtype)
+    layout = spec.input.layout
+    tensors, image = _tensors(spec, x, arrays, watch), _as_nchw(x, layout)
+    sizes = dict(zip("NCHW", (len(image), *tensors[-1].shape), strict=True))
+    y = np.empty([sizes[axis] for axis in layout], tensors[-1].dtype)
+    for images, rows, values in pieces(tensors, image, PIECE_ELEMENTS):
+        with np.errstate(over="ignore"):
+            _as_nchw(y, layout)[images, :, rows] = values
+    return y
 
 
-def magnitude(spec: Spec, x: Array, arrays: Mapping[str, Array]) -> float | None:
-    """max(|x| conv |w| + |bias|) over the finite outputs: what rounding errors scale with.
-
-    None unless the kernel is one float convolution or filter.
-    """
-    ops, weights = _prepare(spec, x, arrays)
-    op = ops[0]
-    if ops[1:] or x.dtype.kind != "f" or not isinstance(op, models.Convolution | models.Filter2d):
-        return None
-    image = np.abs(_as_nchw(x, spec.input.layout), dtype=np.float64)
-    sizes = {role: np.abs(array) for role, array in weights[op.name].items()}
-    with np.errstate(all="ignore"):
-        if isinstance(op, models.Filter2d):
-            sums = windows.filter_sums(op, image, sizes["weight"], abs(op.border_value))
-        else:
-            sums = _convolve(op, image, sizes)
-    return float(sums.max(initial=0, where=np.isfinite(sums)))
+def trace(spec: Spec, x: Array, arrays: Mapping[str, Array], watch: Watcher) -> None:
+    """Runs the ops on whole tensors, so that `watch` sees each once."""
+    for _ in pieces(_tensors(spec, x, arrays, watch), _as_nchw(x, spec.input.layout), sys.maxsize):
+        pass
 
 
-def _prepare(
+def window_scales(
     spec: Spec, x: Array, arrays: Mapping[str, Array]
-) -> tuple[list[models.Op], dict[str, dict[str, Array]]]:
-    """The ops that count, and their weights by role. This is all that is taken from the graph."""
+) -> Iterator[tuple[tuple[slice, ...], Array, Array]]:
+    """What rounding errors scale with, in a kernel of one float convolution or filter.
+
+    For each piece of the output: its index, and the two `WeightedSum.scales` of its values.
+    """
+    layout = spec.input.layout
+    [(op, weights)], image = _prepare(spec, x, arrays), _as_nchw(x, layout)
+    source = _input(image)
+    scales = convolutions.WEIGHTED_SUMS[op.op](op, weights, source).scales()
+    for images, rows, values in pieces([source, scales], image, PIECE_ELEMENTS):
+        index = tuple({"N": images, "H": rows}.get(axis, slice(None)) for axis in layout)
+        magnitudes, windows = (_from_nchw(half, layout) for half in np.split(values, 2, axis=1))
+        yield index, magnitudes, windows
+
+
+def _tensors(
+    spec: Spec, x: Array, arrays: Mapping[str, Array], watch: Watcher | None
+) -> list[Tensor]:
+    """The input, then each op's result."""
+    ops = _prepare(spec, x, arrays)
+    tensors = {models.INPUT: _input(_as_nchw(x, spec.input.layout))}
+    for op, weights in ops:
+        tensor = OPS[op.op](op, weights, *(tensors[name] for name in op.sources))
+        watched = tensor.then(partial(watch, op.name)) if watch else tensor
+        tensors[op.name] = pointwise.activated(op, weights, watched)
+    return list(tensors.values())
+
+
+def _input(image: Array) -> Tensor:
+    _, channels, height, width = image.shape
+    return Tensor((channels, height, width), image.dtype.name, (), lambda rows: image[:, :, rows])
+
+
+def _prepare(spec: Spec, x: Array, arrays: Mapping[str, Array]) -> list[tuple[models.Op, Weights]]:
+    """The ops that count, with their weights and qbits. This is all that the graph gives."""
     try:
         graph = resolve(spec, x.shape)
     except SpecError as error:
@@ -85,9 +116,10 @@ def _prepare(
         for weight in weights_of(node):
             array = data[weight.name] if weight.values is None else np.array(weight.values)
             shape = weight.shape if len(weight.shape) > 1 else (-1, 1, 1)
-            wide = np.float64 if array.dtype.kind == "f" else np.int64
-            weights[node.name][weight.name.rpartition(".")[2]] = array.reshape(shape).astype(wide)
-    return [op for op in spec.ops if op.name in weights], weights
+            weights[node.name][weight.name.rpartition(".")[2]] = array.reshape(shape)
+        if isinstance(node, Filter):
+            weights[node.name]["qbits"] = np.array(node.qbits)
+    return [(op, weights[op.name]) for op in spec.ops if op.name in weights]
 
 
 def _as_nchw(x: Array, layout: str) -> Array:
@@ -99,51 +131,3 @@ def _as_nchw(x: Array, layout: str) -> Array:
 def _from_nchw(y: Array, layout: str) -> Array:
     absent = "".join(axis for axis in "NC" if axis not in layout)
     return np.asarray(y.transpose(["NCHW".index(a) for a in absent + layout])[(0,) * len(absent)])
-
-
-def _apply(op: models.Op, sources: list[Answer], weights: dict[str, Array]) -> Answer:
-    x, dtype = sources[0].unrounded, sources[0].dtype
-    match op:
-        case models.PixelShuffle(op="pixel_shuffle"):
-            y = pointwise.pixel_shuffle(op, x)
-        case models.PixelShuffle():
-            y = pointwise.pixel_unshuffle(op, x)
-        case models.Upsample():
-            y = x.repeat(op.scale[0], axis=2).repeat(op.scale[1], axis=3)
-        case models.Join(op="concat"):
-            y = np.concatenate([source.unrounded for source in sources], axis=1)
-        case models.Join():
-            y = x
-            for source in sources[1:]:
-                # float64 is exact for every 32-bit result that does not saturate.
-                y = _ARITHMETIC[op.op](y, source.unrounded, dtype=np.float64)
-                y = y if np.dtype(dtype).kind == "f" else pointwise.saturate(y, dtype)
-        case models.Filter2d() if dtype == "float32":
-            border_value = float(np.float32(op.border_value))
-            y = windows.filter_sums(op, x.astype(np.float64), weights["weight"], border_value)
-        case models.Filter2d():
-            sums = windows.filter_sums(op, x.astype(np.int64), weights["weight"], op.border_value)
-            dtype = op.output_dtype or dtype
-            y = pointwise.saturate((sums + (1 << op.qbits >> 1)) >> op.qbits, dtype)
-        case models.Cast():
-            y, dtype = x.astype(np.float64) * op.scale, op.dtype
-            y = y.astype(dtype) if np.dtype(dtype).kind == "f" else pointwise.saturate(y, dtype)
-        case models.Affine():
-            y = x.astype(np.float64) * weights.get("weight", 1.0) + weights.get("bias", -0.0)
-        case models.Convolution():
-            y = _convolve(op, x.astype(np.float64), weights)
-        case _:
-            y = x.astype(np.float64)
-    if isinstance(op, models.Activated) and op.activation:
-        y = pointwise.activate(op.activation, y, weights.get("slope"))
-    return Answer(y, dtype)
-
-
-def _convolve(op: models.Convolution, x: Array, weights: dict[str, Array]) -> Array:
-    if isinstance(op, models.ConvTranspose2d):
-        y = windows.conv_transpose2d(op, x, weights["weight"])
-    else:
-        assert isinstance(op, models.Conv2d)
-        y = windows.conv2d(op, x, weights["weight"])
-    y += weights.get("bias", 0.0)
-    return y

@@ -1,45 +1,71 @@
-"""The ops that move elements or change each alone, on NCHW arrays."""
+"""The ops that change each element alone."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..runtime.weights import Array
 from ..spec import models
-from ..spec.fields import Function
+from .tensors import Tensor, Weights, pixelwise
 
 
-def pixel_shuffle(op: models.PixelShuffle, x: Array) -> Array:
-    batch, channels, height, width = x.shape
-    rows, columns = op.scale
-    kept = channels // (rows * columns)
-    if op.mode == "dcr":
-        blocks = np.einsum("nijchw->nchiwj", x.reshape(batch, rows, columns, kept, height, width))
-    else:
-        blocks = np.einsum("ncijhw->nchiwj", x.reshape(batch, kept, rows, columns, height, width))
-    return np.reshape(blocks, (batch, kept, height * rows, width * columns))
+def _leaky(x: Array, slope: Any) -> Array:
+    return np.where(x < 0, x * slope, x)
 
 
-def pixel_unshuffle(op: models.PixelShuffle, x: Array) -> Array:
-    batch, channels, height, width = x.shape
-    rows, columns = op.scale
-    blocks = x.reshape(batch, channels, height // rows, rows, width // columns, columns)
-    stacked = np.einsum("nchiwj->nijchw" if op.mode == "dcr" else "nchiwj->ncijhw", blocks)
-    return np.reshape(stacked, (batch, channels * rows * columns, *stacked.shape[4:]))
+# Each takes the values, and the activation's argument or slopes.
+ACTIVATIONS: dict[str, Callable[[Array, Any], Array]] = {
+    "relu": lambda x, _: np.where(x < 0, 0.0, x),
+    "relu6": lambda x, _: np.clip(x, 0, 6),
+    "clip": lambda x, bounds: np.clip(x, *bounds),
+    "leaky_relu": _leaky,
+    "prelu": _leaky,
+    "tanh": lambda x, _: np.tanh(x),
+    "sigmoid": lambda x, _: 1 / (1 + np.exp(-x)),
+    "silu": lambda x, _: x / (1 + np.exp(-x)),
+}
 
 
-def activate(function: Function, x: Array, slopes: Array | None) -> Array:
-    match function.kind:
-        case "relu":
-            return np.where(x < 0, 0.0, x)
-        case "relu6":
-            return np.clip(x, 0, 6)
-        case "clip":
-            return np.asarray(np.clip(x, *function.argument))
-        case "leaky_relu" | "prelu":
-            return np.where(x < 0, x * (function.argument if slopes is None else slopes), x)
-        case "tanh":
-            return np.asarray(np.tanh(x))
-        case _:
-            return np.asarray((x if function.kind == "silu" else 1) / (1 + np.exp(-x)))
+def activated(op: models.Op, weights: Weights, tensor: Tensor) -> Tensor:
+    """`tensor` after the op's activation, if it has one."""
+    if not isinstance(op, models.Activated) or not op.activation:
+        return tensor
+    function = ACTIVATIONS[op.activation.kind]
+    argument = weights.get("slope", op.activation.argument)
+    return tensor.then(lambda x: function(x, argument))
+
+
+def activation(op: models.Activate, weights: Weights, source: Tensor) -> Tensor:
+    """What its activation is then applied to."""
+    return pixelwise(lambda x: x.astype(np.float64), source)
+
+
+def arithmetic(combine: np.ufunc, op: models.Join, weights: Weights, *sources: Tensor) -> Tensor:
+    dtype = sources[0].dtype
+
+    def from_left_to_right(y: Array, *others: Array) -> Array:
+        for other in others:
+            # float64 is exact for every 32-bit result that does not saturate.
+            y = combine(y, other, dtype=np.float64)
+            y = y if np.dtype(dtype).kind == "f" else saturate(y, dtype)
+        return y
+
+    return pixelwise(from_left_to_right, *sources)
+
+
+def affine(op: models.Affine, weights: Weights, source: Tensor) -> Tensor:
+    weight, bias = weights.get("weight", 1.0), weights.get("bias", -0.0)
+    return pixelwise(lambda x: x.astype(np.float64) * weight + bias, source)
+
+
+def cast(op: models.Cast, weights: Weights, source: Tensor) -> Tensor:
+    def convert(x: Array) -> Array:
+        y = x.astype(np.float64) * op.scale
+        return y.astype(op.dtype) if np.dtype(op.dtype).kind == "f" else saturate(y, op.dtype)
+
+    return replace(pixelwise(convert, source), dtype=op.dtype)
 
 
 def saturate(x: Array, dtype: str) -> Array:

@@ -1,71 +1,78 @@
-"""The ops that slide a kernel, tap by tap, on NCHW arrays."""
+"""Which pixel each tap of a sliding kernel reads. Padding is a matter of indices, never a copy."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from ..runtime.weights import Array
 from ..spec import models
+from .tensors import OUTSIDE, Indices, Read, compact
 
 
-def conv2d(op: models.Conv2d, x: Array, weight: Array) -> Array:
-    spans = _spans(op, weight)
-    padding = op.padding
-    if isinstance(padding, str):
+def _folded(places: Indices, period: int, mirror: int) -> Indices:
+    return np.minimum(places % period, mirror - places % period)
+
+
+# The pixel that stands at each place, in or beyond a line of this size.
+_BORDERS: dict[str, Callable[[Indices, int], Indices]] = {
+    "constant": lambda places, size: np.where((places >= 0) & (places < size), places, OUTSIDE),
+    "replicate": lambda places, size: np.clip(places, 0, size - 1),
+    "reflect": lambda places, size: _folded(places, max(2 * size - 2, 1), 2 * size - 2),
+    "symmetric": lambda places, size: _folded(places, 2 * size, 2 * size - 1),
+    "wrap": lambda places, size: places % size,
+}
+
+
+@dataclass(frozen=True)
+class Axis:
+    outputs: int
+    taps: int
+    pixel: Callable[[Indices, int], Indices]  # that each of these outputs reads through a tap
+
+    def reads(self, outputs: Indices) -> Iterator[Indices]:
+        return (self.pixel(outputs, tap) for tap in range(self.taps))
+
+
+def conv_axis(op: models.Conv2d, axis: int, size: int, taps: int) -> Axis:
+    stride, dilation = op.stride[axis], op.dilation[axis]
+    span = (taps - 1) * dilation + 1
+    if isinstance(op.padding, str):
         # Windows start at every stride-th pixel; the padding is what the last one sticks out by.
-        rows, columns = (
-            _halves(range(0, size, stride)[-1] + span - size, padding)
-            for size, stride, span in zip(x.shape[2:], op.stride, spans, strict=True)
-        )
-        padding = rows, columns
-    windows = sliding_window_view(_padded(x, padding, op.border, 0), spans, axis=(2, 3))
-    windows = windows[:, :, :: op.stride[0], :: op.stride[1], :: op.dilation[0], :: op.dilation[1]]
-    grouped = weight.reshape(op.groups, -1, *weight.shape[1:])
-    y = np.zeros((len(x), op.filters, *windows.shape[2:4]))
-    for row, column in np.ndindex(weight.shape[2:]):
-        y += _mix_channels(grouped[..., row, column], windows[..., row, column])
-    return y
+        before, after = _halves(range(0, size, stride)[-1] + span - size, op.padding)
+    else:
+        before, after = op.padding[axis]
+    starts = range(-before, size + after - span + 1, stride)
+
+    def pixel(outputs: Indices, tap: int) -> Indices:
+        return _BORDERS[op.border](outputs * stride - before + tap * dilation, size)
+
+    return Axis(len(starts), taps, pixel)
 
 
-def conv_transpose2d(op: models.ConvTranspose2d, x: Array, weight: Array) -> Array:
+def transposed_axis(op: models.ConvTranspose2d, axis: int, size: int, taps: int) -> Axis:
     """Every input pixel stamps the kernel on a canvas, from which the output is cut."""
-    reaches, canvas_size, kept = [], [], []
-    for axis, (size, span) in enumerate(zip(x.shape[2:], _spans(op, weight), strict=True)):
-        stamps = range(0, size * op.stride[axis], op.stride[axis])
-        painted = stamps[-1] + span
-        if isinstance(op.padding, str):
-            start = _halves(painted - stamps.stop, op.padding)[0]
-            stop = start + stamps.stop
-        else:
-            start, end_crop = op.padding[axis]
-            stop = painted + op.output_padding[axis] - end_crop
-        reaches.append(stamps[-1] + 1)
-        canvas_size.append(max(painted, stop))
-        kept.append(slice(start, stop))
-    canvas = np.zeros((len(x), op.filters, *canvas_size))
-    grouped = weight.reshape(op.groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-    for row, column in np.ndindex(weight.shape[2:]):
-        shifted = canvas[:, :, row * op.dilation[0] :, column * op.dilation[1] :]
-        stamped = shifted[:, :, : reaches[0] : op.stride[0], : reaches[1] : op.stride[1]]
-        stamped += _mix_channels(grouped[..., row, column], x)
-    return canvas[:, :, kept[0], kept[1]]
+    stride, dilation = op.stride[axis], op.dilation[axis]
+    painted = (size - 1) * stride + (taps - 1) * dilation + 1
+    if isinstance(op.padding, str):
+        start = _halves(painted - size * stride, op.padding)[0]
+        stop = start + size * stride
+    else:
+        start, end_crop = op.padding[axis]
+        stop = painted + op.output_padding[axis] - end_crop
+
+    def pixel(outputs: Indices, tap: int) -> Indices:
+        stamp, between = np.divmod(outputs + start - tap * dilation, stride)
+        return np.where(between, OUTSIDE, _BORDERS["constant"](stamp, size))
+
+    return Axis(stop - start, taps, pixel)
 
 
-def filter_sums(op: models.Filter2d, x: Array, weight: Array, border_value: float) -> Array:
-    """The weighted sums, in the dtype of `x`, before any shift."""
-    padding = [(side // 2, (side - 1) // 2) for side in weight.shape]
-    padded = _padded(x, padding, op.border, border_value)
-    windows = sliding_window_view(padded, weight.shape, axis=(2, 3))
-    sums = np.zeros_like(x)
-    for (row, column), tap in np.ndenumerate(weight):
-        sums += windows[..., row, column] * tap
-    return sums
-
-
-def _spans(op: models.Convolution, weight: Array) -> list[int]:
-    taps = zip(weight.shape[2:], op.dilation, strict=True)
-    return [range(0, count * gap, gap)[-1] + 1 for count, gap in taps]
+def filter_axis(op: models.Filter2d, axis: int, size: int, taps: int) -> Axis:
+    anchor = taps // 2
+    return Axis(size, taps, lambda outputs, tap: _BORDERS[op.border](outputs + tap - anchor, size))
 
 
 def _halves(excess: int, word: str) -> tuple[int, int]:
@@ -73,18 +80,34 @@ def _halves(excess: int, word: str) -> tuple[int, int]:
     return (half + odd, half) if word == "same_lower" else (half, half + odd)
 
 
-def _padded(x: Array, padding: Any, border: str, value: float) -> Array:
-    widths = [(0, 0), (0, 0), *padding]
-    if border == "constant":
-        return np.pad(x, widths, constant_values=value)
-    mode: Any = "edge" if border == "replicate" else border
-    return np.pad(x, widths, mode)
+@dataclass(frozen=True)
+class Window:
+    down: Axis
+    across: Axis
+    taps: NDArray[np.bool_]  # which places of the kernel are taps
+    fill: float = 0  # the value outside the source
 
+    def slide(
+        self, rows: Indices, read: Read, dtype: type[np.generic]
+    ) -> Iterator[tuple[tuple[int, int], Any, Array]]:
+        """For each tap: its place in the kernel, an index into these rows of the output, and
+        the pixels that it reads for them. Outputs for which it reads a fill of 0 are left out.
+        """
+        pixels = np.stack(list(self.down.reads(rows)))
+        needed = np.unique(pixels[pixels != OUTSIDE])
+        x = read(needed).astype(dtype, order="C")
+        if self.fill:  # in a last row and column, which is where OUTSIDE points
+            x = np.pad(x, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=self.fill)
+        places = np.where(pixels == OUTSIDE, OUTSIDE, np.searchsorted(needed, pixels))
+        downs = [self._pairs(tap) for tap in places]
+        for column, tap in enumerate(self.across.reads(np.arange(self.across.outputs))):
+            if across := self._pairs(tap):
+                shifted = x[..., across[1]]
+                for row, down in enumerate(downs):
+                    if down and self.taps[row, column]:
+                        yield (row, column), (..., down[0], across[0]), shifted[:, :, down[1]]
 
-def _mix_channels(matrices: Array, x: Array) -> Array:
-    """Applies a matrix of [outputs, inputs] to each group of channels, at every pixel."""
-    groups, outputs, inputs = matrices.shape
-    batch, _, height, width = x.shape
-    pixels = x.reshape(batch, groups, inputs, height * width)
-    mixed = matrices * pixels if inputs == 1 else np.ascontiguousarray(matrices) @ pixels
-    return mixed.reshape(batch, groups * outputs, height, width)
+    def _pairs(self, pixels: Indices) -> tuple[slice | Indices, slice | Indices] | None:
+        """The outputs that a tap adds to, and the pixels that it reads for them."""
+        outputs = np.arange(len(pixels)) if self.fill else np.flatnonzero(pixels != OUTSIDE)
+        return (compact(outputs), compact(pixels[outputs])) if outputs.size else None

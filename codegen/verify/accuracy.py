@@ -1,19 +1,26 @@
-"""How far a kernel may be from the reference, and where it first is further."""
+"""How far each output of a kernel may be from the reference."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from ..graph.nodes import Cast, Concat, Conv, Filter, Graph, Node, Shuffle, Upsample
-from ..reference import evaluate, magnitude
-from ..runtime.weights import Array
+from ..reference import evaluate, window_scales
+from ..runtime.weights import Array, Weight
 from ..spec import Spec, models
+from .comparing import in_runs, largest, largest_error
 
 OF_MAGNITUDE = 5e-5  # one float32 convolution or filter, times max(|x| conv |w| + |bias|)
+OF_WINDOW = 1e-3  # the same, times what the output's own window holds
 ON_UNIT_NORMAL = 2e-5  # the same on unit-normal data, times max|y|
+OF_ACTIVATION = 2e-6  # times the output, where an activation rounds
 NETWORK = 1e-4  # times max|y|
 FLOAT64 = 1e-12
+# Below the normal numbers, each rounding loses a fixed step and not a share of the value.
+_SUBNORMAL_STEPS = 2**16
+_COUNTING_BITS = 8  # weights that are multiples of 1/256 count exactly
 _ENOUGH_OUTPUTS = 64  # among fewer, max|y| may be small by chance
 _ENOUGH_PIXELS = 16
 
@@ -22,23 +29,24 @@ _MOVES = Shuffle | Concat | Upsample
 
 def tolerance(
     spec: Spec, graph: Graph, x: Array, arrays: Mapping[str, Array], y: Array, unit_normal: bool
-) -> float:
-    """The largest error allowed in any element of the reference's `y`."""
+) -> Array | float:
+    """The error allowed in each element of the reference's `y`, or in all of them."""
+    if only := lone_sum(graph):
+        return _by_window(spec, only, x, arrays, y, unit_normal)
     rounding = [node for node in graph.nodes if _rounds(node)]
     if not rounding:
         return 0.0
     dtypes = {tensor.dtype for node in rounding for tensor in (*node.sources, node.output)}
-    single = "float32" in dtypes
-    if (scale := magnitude(spec, x, arrays)) is not None:
-        bound = scale * (OF_MAGNITUDE if single else FLOAT64)
-        only = graph.nodes[0]
-        linear = isinstance(only, Filter) or (isinstance(only, Conv) and not only.activation)
-        if single and unit_normal and linear and y.size >= _ENOUGH_OUTPUTS:
-            return min(bound, ON_UNIT_NORMAL * _largest(y))
-        return bound
-    share = NETWORK if single else FLOAT64
-    bound = share * _largest(y) if y.dtype.kind == "f" else 1.0
+    share, dtype = (NETWORK, "float32") if "float32" in dtypes else (FLOAT64, "float64")
+    bound = max(share * largest(y), _underflow(dtype)) if y.dtype.kind == "f" else 1.0
     return max(bound, _spread_of_ties(spec, graph, x, arrays, y, share))
+
+
+def lone_sum(graph: Graph) -> Conv | Filter | None:
+    """The kernel's op, if it is one float convolution or filter."""
+    node, *others = graph.nodes
+    floats = np.dtype(graph.input.dtype).kind == "f"
+    return node if floats and not others and isinstance(node, Conv | Filter) else None
 
 
 def sets_no_scale(graph: Graph, y: Array) -> bool:
@@ -46,38 +54,69 @@ def sets_no_scale(graph: Graph, y: Array) -> bool:
     return len(graph.nodes) > 1 and y.size < _ENOUGH_PIXELS * graph.output.channels
 
 
-def first_difference(actual: Array, expected: Array, allowed: float, layout: str) -> str | None:
-    """A description of it, if there is one."""
-    if not allowed and actual.dtype == expected.dtype:
-        bits = f"u{actual.itemsize}"
-        wrong = actual.view(bits) != np.ascontiguousarray(expected).view(bits)
-    else:
-        wrong = ~(_errors(actual, expected) <= allowed) & (actual != expected)
-    if actual.dtype.kind == "f":
-        wrong &= ~(np.isnan(actual) & np.isnan(expected))
-    if not wrong.any():
-        return None
-    index = np.unravel_index(wrong.argmax(), wrong.shape)
-    place = ", ".join(f"{axis}={i}" for axis, i in zip(layout, index, strict=True))
-    within = f" within {allowed:.3g}" if allowed else ""
-    return (
-        f"the first difference is at [{place}]: got {actual[index]!s}, expected "
-        f"{expected[index]!s}{within}; {wrong.sum():,} of {wrong.size:,} values differ"
+def _by_window(
+    spec: Spec,
+    node: Conv | Filter,
+    x: Array,
+    arrays: Mapping[str, Array],
+    y: Array,
+    unit_normal: bool,
+) -> Array:
+    single = y.dtype == np.float32
+    of_magnitude, of_window, of_activation = (
+        (OF_MAGNITUDE, OF_WINDOW, OF_ACTIVATION) if single else (FLOAT64,) * 3
     )
-
-
-def largest_error(actual: Array, expected: Array) -> float:
-    return _largest(_errors(actual, expected))
-
-
-def _errors(actual: Array, expected: Array) -> Array:
-    wide = np.result_type(actual, expected, np.float64)
+    # The window's scale counts one tap of each channel. With thousands, the mere rounding of
+    # the result can exceed a share of that, so a plain sum's own error is always allowed.
+    of_sum = min(math.prod(node.weight.shape[-2:]) * float(np.finfo(y.dtype).epsneg), of_magnitude)
+    exact_below = _exact_below(node, x, arrays)
+    activation = node.activation if isinstance(node, Conv) else None
+    allowed, magnitude = np.empty_like(y), 0.0
     with np.errstate(all="ignore"):
-        return np.asarray(np.abs(np.subtract(actual, expected, dtype=wide)))
+        for index, magnitudes, windows in window_scales(spec, x, arrays):
+            magnitude = max(magnitude, largest(magnitudes))
+            own = np.maximum(of_window * windows, of_sum * magnitudes) + _underflow(y.dtype.name)
+            allowed[index] = np.where(magnitudes < exact_below, 0, own)
+        overall = of_magnitude * magnitude
+        if single and unit_normal and not activation and y.size >= _ENOUGH_OUTPUTS:
+            overall = min(overall, ON_UNIT_NORMAL * largest(y))
+        np.fmin(allowed, max(overall, _underflow(y.dtype.name)), out=allowed)
+        if activation and _activation_rounds(node):
+            slopes = _values(activation.slope, arrays) if activation.slope else activation.constants
+            allowed *= max(largest(np.asarray(slopes)), 1)
+            for bounds, outputs in zip(in_runs(allowed), in_runs(y), strict=True):
+                bounds += of_activation * np.abs(np.nan_to_num(outputs, posinf=0, neginf=0))
+    return allowed
 
 
-def _largest(values: Array) -> float:
-    return float(np.abs(values).max(initial=0, where=np.isfinite(values)))
+def _exact_below(node: Conv | Filter, x: Array, arrays: Mapping[str, Array]) -> float:
+    """The magnitude below which the op counts: its sums are exact in any order. Else 0."""
+    if isinstance(node, Conv) and (node.algorithm == "winograd" or _activation_rounds(node)):
+        return 0
+    terms = [node.weight, *([node.bias] if isinstance(node, Conv) and node.bias else [])]
+    for bits in range(_COUNTING_BITS + 1):
+        if all(_are_whole(_values(weight, arrays), bits) for weight in terms):
+            return math.ldexp(1, np.finfo(x.dtype).nmant + 1 - bits) if _are_whole(x) else 0
+    return 0
+
+
+def _are_whole(values: Array, bits: int = 0) -> bool:
+    """Whether all are multiples of 2^-bits, or not finite."""
+    with np.errstate(all="ignore"):
+        return not any((np.ldexp(run, bits) % 1 > 0).any() for run in map(np.abs, in_runs(values)))
+
+
+def _values(weight: Weight, arrays: Mapping[str, Array]) -> Array:
+    return arrays[weight.name] if weight.values is None else np.array(weight.values)
+
+
+def _activation_rounds(node: Node) -> bool:
+    activation = node.activation if isinstance(node, Conv) else None
+    return activation is not None and activation.kind not in ("relu", "clip")
+
+
+def _underflow(dtype: str) -> float:
+    return _SUBNORMAL_STEPS * float(np.finfo(dtype).smallest_subnormal)
 
 
 def _rounds(node: Node) -> bool:
@@ -111,6 +150,6 @@ def _spread_of_ties(
             else op
             for op in spec.ops
         )
-        return evaluate(replace(spec, ops=ops), x, arrays).output
+        return evaluate(replace(spec, ops=ops), x, arrays)
 
     return largest_error(nudged(1 + share), nudged(1 - share))

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from ..plan import Plan
 from ..reference import evaluate
 from ..render import render
@@ -10,14 +12,14 @@ from ..runtime.weights import Array, struct_bytes
 from ..spec import Spec
 from ..toolchain.extension import signature
 from ..toolchain.program import build_program
-from . import accuracy, harness
+from . import accuracy, comparing, harness
 from .harness import Failure
 
 
 @dataclass(frozen=True)
 class Outcome:
     output: Array
-    error: float
+    error: float  # of the output that comes nearest to its allowance
     allowed: float
 
 
@@ -50,24 +52,26 @@ class Checker:
         `larger` is an input drawn as `x` was. Its bound serves where a few pixels give none.
         """
         graph = self.plan.graph
-        y = evaluate(self.spec, x, arrays).output
+        y = evaluate(self.spec, x, arrays)
         allowed = accuracy.tolerance(self.spec, graph, x, arrays, y, unit_normal)
         if larger is not None and accuracy.sets_no_scale(graph, y):
-            typical = evaluate(self.spec, larger, arrays).output
+            typical = evaluate(self.spec, larger, arrays)
             bound = accuracy.tolerance(self.spec, graph, larger, arrays, typical, unit_normal)
-            allowed = max(allowed, bound)
+            allowed = np.maximum(allowed, bound)
         judge = "the reference" if expected is None else "the expected output"
         expected = y if expected is None else expected
         if expected.shape != y.shape:
             raise Failure(f"the output has shape {list(y.shape)}, expected {list(expected.shape)}")
         weights = struct_bytes(graph.weights, arrays)
 
-        def run(conditions: harness.Conditions, wanted: Array, within: float, unlike: str) -> Array:
+        def run(
+            conditions: harness.Conditions, wanted: Array, within: Array | float, unlike: str
+        ) -> Array:
             try:
                 actual = harness.run(self.command, self.signature, weights, x, y.shape, conditions)
             except Failure as failure:
                 raise Failure(f"input {list(x.shape)}, {conditions}: {failure}") from None
-            if text := accuracy.first_difference(actual, wanted, within, graph.layout):
+            if text := comparing.first_difference(actual, wanted, within, graph.layout):
                 raise Failure(f"input {list(x.shape)}, {conditions}, unlike {unlike}: {text}")
             return actual
 
@@ -75,4 +79,4 @@ class Checker:
         output = run(first, expected, allowed, judge)
         for conditions in others:
             run(conditions, output, 0, f"the run {first}")
-        return Outcome(output, accuracy.largest_error(output, expected), allowed)
+        return Outcome(output, *comparing.closest_call(output, expected, allowed))

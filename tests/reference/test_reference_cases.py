@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from convgen.reference import evaluate, magnitude, reference
+from convgen.reference import reference, window_scales
 from convgen.spec import load
 
 NAN, INF = np.nan, np.inf
@@ -126,12 +126,18 @@ def test_a_bad_value_reaches_only_its_windows(op, value):
     assert np.count_nonzero(~np.isfinite(y)) == 9
 
 
-def test_what_verification_needs():
-    x = np.float32([[1, -2, NAN]])
-    spec = spec_of(x, CONV | {"weight": [-1, 2**-30], "bias": -4})
-    assert evaluate(spec, x, {}).unrounded[0, 0] == -5 - 2**-29
-    assert magnitude(spec, x, {}) == 5 + 2**-29
-    assert magnitude(spec_of(x, {"op": "upsample", "scale": 2}), x, {}) is None
+@pytest.mark.parametrize(
+    ("op", "magnitudes", "windows"),
+    [
+        (CONV | {"weight": [-3, 1], "bias": -4}, [9, 10, 4, 9], [10, 10, 4, 19]),
+        (TRANSPOSED | {"weight": [-3, 1]}, [3, 7, 2, 0, 15, 5], [3, 6, 6, 0, 15, 15]),
+        (FILTER | {"weight": [-3, 0, 1], "border_value": -7}, [23, 3, 6, 5, 7], [21, 3, 6, 15, 21]),
+    ],
+)
+def test_the_scales_of_each_window(op, magnitudes, windows):
+    x = np.float32([[1, -2, 0, 0, 5]])
+    [(_, *scales)] = window_scales(spec_of(x, op), x, {})
+    assert [scale.ravel().tolist() for scale in scales] == [magnitudes, windows]
 
 
 def test_an_empty_batch():

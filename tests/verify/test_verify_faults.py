@@ -8,7 +8,7 @@ import pytest
 
 import convgen
 from convgen.toolchain import host
-from convgen.verify.accuracy import first_difference
+from convgen.verify.comparing import first_difference
 from support import Checked, cli
 from support.specs import BLUR, SCALE, saved
 

@@ -1,0 +1,130 @@
+"""The ops that slide a kernel, summed tap by tap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..runtime.weights import Array
+from ..spec import models
+from . import windows
+from .pointwise import saturate
+from .tensors import Indices, Read, Tensor, Weights
+from .windows import Window
+
+
+@dataclass(frozen=True)
+class WeightedSum:
+    source: Tensor
+    window: Window
+    weight: Array  # [groups, outputs, inputs, height, width]
+    bias: Array | int = 0
+
+    def sums(self) -> Tensor:
+        return self._tensor(self._sum)
+
+    def scales(self) -> Tensor:
+        """For each output, |x| conv |w| + |bias|; and in further channels, |bias| + the sum over
+        channels of the largest |weight| times the largest |x| in the window.
+        """
+        window = replace(self.window, fill=abs(self.window.fill))
+        sizes = WeightedSum(self.source, window, np.abs(self.weight), np.abs(self.bias))
+
+        def compute(rows: Indices, read: Read) -> Array:
+            def read_sizes(needed: Indices) -> Array:
+                return np.abs(read(needed))
+
+            return np.concatenate(
+                [sizes._sum(rows, read_sizes), sizes._sum_of_largest(rows, read_sizes)], axis=1
+            )
+
+        return self._tensor(compute, 2)
+
+    def _tensor(self, compute: Callable[[Indices, Read], Array], copies: int = 1) -> Tensor:
+        down, across = self.window.down, self.window.across
+        shape = copies * self._filters, down.outputs, across.outputs
+        return Tensor(shape, self.source.dtype, (self.source,), compute, down.reads)
+
+    @property
+    def _filters(self) -> int:
+        return int(self.weight.shape[0] * self.weight.shape[1])
+
+    @property
+    def _wide(self) -> type[np.generic]:
+        return np.float64 if np.dtype(self.source.dtype).kind == "f" else np.int64
+
+    def _zeros(self, channels: int, rows: Indices, read: Read) -> Array:
+        images = len(read(rows[:0]))
+        return np.zeros((images, channels, len(rows), self.window.across.outputs), self._wide)
+
+    def _sum(self, rows: Indices, read: Read) -> Array:
+        y = self._zeros(self._filters, rows, read)
+        for (row, column), outputs, x in self.window.slide(rows, read, self._wide):
+            y[outputs] += _mix_channels(self.weight[..., row, column], x)
+        y += self.bias
+        return y
+
+    def _sum_of_largest(self, rows: Indices, read: Read) -> Array:
+        largest = self._zeros(self.source.shape[0], rows, read)
+        for _, outputs, x in self.window.slide(rows, read, self._wide):
+            largest[outputs] = np.maximum(largest[outputs], x)
+        return _mix_channels(self.weight.max(axis=(3, 4)), largest) + self.bias
+
+
+def conv2d(op: models.Conv2d, weights: Weights, source: Tensor) -> WeightedSum:
+    weight = weights["weight"]
+    window = _window(windows.conv_axis, op, source, np.ones(weight.shape[2:], bool))
+    grouped = weight.reshape(op.groups, -1, *weight.shape[1:])
+    return WeightedSum(source, window, grouped, weights.get("bias", 0))
+
+
+def conv_transpose2d(op: models.ConvTranspose2d, weights: Weights, source: Tensor) -> WeightedSum:
+    weight = weights["weight"]
+    window = _window(windows.transposed_axis, op, source, np.ones(weight.shape[2:], bool))
+    grouped = weight.reshape(op.groups, -1, *weight.shape[1:]).swapaxes(1, 2)
+    return WeightedSum(source, window, grouped, weights.get("bias", 0))
+
+
+def filter2d(op: models.Filter2d, weights: Weights, source: Tensor) -> WeightedSum:
+    """A zero weight is no tap."""
+    weight, fill = weights["weight"], np.dtype(source.dtype).type(op.border_value).item()
+    window = replace(_window(windows.filter_axis, op, source, weight != 0), fill=fill)
+    each_channel = np.broadcast_to(weight, (source.shape[0], 1, 1, *weight.shape))
+    return WeightedSum(source, window, each_channel)
+
+
+def filtered(op: models.Filter2d, weights: Weights, source: Tensor) -> Tensor:
+    sums = filter2d(op, weights, source).sums()
+    if np.dtype(source.dtype).kind == "f":
+        return sums
+    dtype, qbits = op.output_dtype or source.dtype, int(weights["qbits"])
+    rounded = sums.then(lambda y: saturate((y + (1 << qbits >> 1)) >> qbits, dtype))
+    return replace(rounded, dtype=dtype)
+
+
+WEIGHTED_SUMS: dict[str, Callable[..., WeightedSum]] = {
+    "conv2d": conv2d,
+    "conv_transpose2d": conv_transpose2d,
+    "filter2d": filter2d,
+}
+
+
+def convolved(op: models.Convolution, weights: Weights, source: Tensor) -> Tensor:
+    return WEIGHTED_SUMS[op.op](op, weights, source).sums()
+
+
+def _window(axis_of: Callable[..., windows.Axis], op: Any, source: Tensor, taps: Array) -> Window:
+    down, across = (axis_of(op, axis, source.shape[1 + axis], taps.shape[axis]) for axis in (0, 1))
+    return Window(down, across, taps)
+
+
+def _mix_channels(matrices: Array, x: Array) -> Array:
+    """Applies a matrix of [outputs, inputs] to each group of channels, at every pixel."""
+    groups, outputs, inputs = matrices.shape
+    batch, _, height, width = x.shape
+    if inputs == 1:
+        mixed = matrices[..., None] * x[:, :, None]
+    else:
+        mixed = np.ascontiguousarray(matrices, x.dtype) @ x.reshape(batch, groups, inputs, -1)
+    return np.reshape(mixed, (batch, groups * outputs, height, width))
