@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from convgen.targets import TARGETS as ALL_TARGETS
-from support import TARGETS
+from support import IN_SOFTWARE, TARGETS
 
 GOLDEN = Path(__file__).parent / "golden"
 
@@ -22,7 +22,8 @@ def pytest_addoption(parser):
 
 def pytest_report_header():
     others = [name for name in ALL_TARGETS if name not in TARGETS]
-    return f"targets: {', '.join(TARGETS)}; not on this CPU: {', '.join(others)}"
+    names = [name + " in software" * (name in IN_SOFTWARE) for name in TARGETS]
+    return f"targets: {', '.join(names)}; not on this CPU: {', '.join(others)}"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,11 +1,12 @@
 """The user's C compiler."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,10 +16,26 @@ from . import cache as store
 
 FLAGS = ("-O2", "-std=c11", "-ffp-contract=off", "-fPIC", "-fvisibility=hidden", "-pipe")
 OPENMP = "-fopenmp"
-_OPENMP_PROBE = (
-    "#include <omp.h>\nint main(void) { return omp_pause_resource_all(omp_pause_soft); }"
-)
 _SHOWN_LINES = 30
+_DISK_FULL = re.compile("No space left on device|Disk quota exceeded")
+_MISHAP = re.compile(f"{_DISK_FULL.pattern}|Too many open files|memory|signal|Stack dump")
+_DISK_REMEDY = "free some space, or set CONVGEN_CACHE and TMPDIR to another disk"
+
+
+@dataclass(frozen=True)
+class Feature:
+    """What some compilers lack."""
+
+    flags: tuple[str, ...]
+    program: str  # one that needs it
+    complaint: str  # a pattern for what a compiler says if it lacks it
+
+
+_THREADS = Feature(
+    flags=(OPENMP,),
+    program="#include <omp.h>\nint main(void) { return omp_get_num_procs(); }",
+    complaint=r"-fopenmp|omp\.h|(lib|-l)[gi]?omp|omp_get_num_procs",
+)
 
 
 @dataclass(frozen=True)
@@ -26,9 +43,10 @@ class Compiler:
     command: tuple[str, ...]
     version: str
     flags: tuple[str, ...] = FLAGS
+    libraries: tuple[str, ...] = ()
 
     def with_flags(self, *flags: str) -> "Compiler":
-        return Compiler(self.command, self.version, (*self.flags, *flags))
+        return replace(self, flags=(*self.flags, *flags))
 
     def compile(self, source: str, files: Mapping[str, str], *flags: str) -> Path:
         """The cached object file of `source`, which is one of `files`."""
@@ -46,7 +64,7 @@ class Compiler:
         self.run(folder, *flags, "-c", source, "-o", output)
 
     def link(self, folder: Path, objects: Sequence[Path], output: str, *flags: str) -> None:
-        self.run(folder, *flags, *map(str, objects), "-o", output)
+        self.run(folder, *flags, *map(str, objects), *self.libraries, "-o", output)
 
     def program(self, name: str, objects: Sequence[Path]) -> Path:
         """A cached executable."""
@@ -57,14 +75,9 @@ class Compiler:
         return store.fetch(repr((self, objects)), name, ".test", make)
 
     def run(self, folder: Path, *arguments: str) -> None:
-        command = [*self.command, *self.flags, *arguments]
-        result = _execute(command, folder)
+        result = _execute([*self.command, *self.flags, *arguments], folder)
         if result.returncode:
-            lines = result.stdout.splitlines()
-            text = "\n".join(lines[:_SHOWN_LINES] + ["..."] * (len(lines) > _SHOWN_LINES))
-            if "No space left on device" in result.stdout:
-                text += "\nFree some space, or set CONVGEN_CACHE and TMPDIR to another disk."
-            raise BuildError(f"the C compiler failed: {shlex.join(command)}\n{text}".strip())
+            raise _failure(result)
 
 
 def find_compiler() -> Compiler:
@@ -99,18 +112,34 @@ def _identified(command: tuple[str, ...], modified: int) -> Compiler:
 
 
 @cache
-def links(compiler: Compiler, program: str = "int main(void) { return 0; }") -> bool:
-    """Whether the compiler, with its flags, can build `program`."""
-    with store.reporting_disk_errors(), TemporaryDirectory() as folder:
-        Path(folder, "probe.c").write_text(program + "\n")
-        command = [*compiler.command, *compiler.flags, "probe.c", "-o", "probe"]
-        return _execute(command, Path(folder)).returncode == 0
+def supports(compiler: Compiler, feature: Feature) -> bool:
+    """No only if the compiler complains of the feature itself. Any other failure is an error."""
+    command = [*compiler.command, *compiler.flags, *feature.flags, "probe.c", "-o", "probe"]
+    try:
+        with TemporaryDirectory() as folder:
+            Path(folder, "probe.c").write_text(feature.program + "\n")
+            result = _execute(command, Path(folder))
+    except OSError as error:
+        cause = "the disk is full" if _DISK_FULL.search(str(error)) else "can't use TMPDIR"
+        raise BuildError(f"{cause}: {error}; {_DISK_REMEDY}") from None
+    if not result.returncode:
+        return True
+    # A tool that crashes, or runs short of something, may name the flag or library too.
+    if re.search(feature.complaint, result.stdout) and not _MISHAP.search(result.stdout):
+        return False
+    raise _failure(result)
 
 
 def threaded(compiler: Compiler) -> Compiler:
     """With OpenMP, if it has it."""
-    candidate = compiler.with_flags(OPENMP)
-    return candidate if links(candidate, _OPENMP_PROBE) else compiler
+    return compiler.with_flags(*_THREADS.flags) if supports(compiler, _THREADS) else compiler
+
+
+def _failure(result: subprocess.CompletedProcess[str]) -> BuildError:
+    lines = result.stdout.splitlines()
+    text = "\n".join(lines[:_SHOWN_LINES] + ["..."] * (len(lines) > _SHOWN_LINES))
+    cause = f"the disk is full; {_DISK_REMEDY}\n" if _DISK_FULL.search(result.stdout) else ""
+    return BuildError(f"{cause}the C compiler failed: {shlex.join(result.args)}\n{text}".strip())
 
 
 def _execute(command: list[str], folder: Path | None = None) -> subprocess.CompletedProcess[str]:

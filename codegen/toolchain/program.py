@@ -1,44 +1,64 @@
-"""Builds a kernel into a test program: for this machine, or for another under QEMU."""
+"""Builds a kernel into a test program, and emulates the instructions that this CPU lacks."""
 
 import shutil
 from collections.abc import Mapping
+from enum import StrEnum
 
 from ..errors import BuildError
 from ..targets import Target
-from . import host
-from .compiler import Compiler, compiler_at, find_compiler, links, threaded
+from . import host, software
+from .compiler import Compiler, Feature, compiler_at, find_compiler, supports, threaded
 from .objects import host_sources, kernel_object
 
-_SANITIZERS = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1")
+_SANITIZERS = Feature(
+    flags=("-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1"),
+    program="int main(void) { return 0; }",
+    complaint=r"sanitize|(lib|-l|\.)(a|ub)san",
+)
 # AddressSanitizer does not work under QEMU; the harness's inaccessible pages stand in for it.
-_EMULATED_SANITIZERS = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
+_QEMU_SANITIZERS = ("-fsanitize=undefined", "-fsanitize-undefined-trap-on-error")
+
+
+class Emulation(StrEnum):
+    """Each is the words that follow the target's name in a report."""
+
+    NONE = ""
+    SOFTWARE = " in software"
+    QEMU = " under QEMU"
+
+
+def emulation(target: Target, forced: bool = False) -> Emulation:
+    """`forced` acts as if this CPU lacked the target's instructions."""
+    if not (host.lacking(target) or (forced and target.machine)):
+        return Emulation.NONE
+    return Emulation.SOFTWARE if software.covers(target) else Emulation.QEMU
 
 
 def build_program(
-    name: str, sources: Mapping[str, str], target: Target, sanitize: bool
+    name: str, sources: Mapping[str, str], target: Target, sanitize: bool, emulate: bool = False
 ) -> list[str]:
     """The command that runs templates/host/harness.c, linked with the kernel."""
-    if host.lacking(target):
+    how = emulation(target, emulate)
+    if how is Emulation.QEMU:
         emulator, compiler = _foreign_tools(target)
-        compiler = compiler.with_flags("-static", *(_EMULATED_SANITIZERS if sanitize else ()))
+        compiler = compiler.with_flags("-static", *(_QEMU_SANITIZERS if sanitize else ()))
     else:
         emulator, compiler = [], _sanitizing(find_compiler()) if sanitize else find_compiler()
     compiler = threaded(compiler)
-    objects = [
-        kernel_object(compiler, name, sources),
-        compiler.compile("harness.c", host_sources("entry.h", "harness.c")),
-    ]
-    return [*emulator, str(compiler.program(name, objects))]
+    harness = compiler.compile("harness.c", host_sources("entry.h", "harness.c"))
+    if how is Emulation.SOFTWARE:
+        compiler, sources = software.compiler_for(compiler), software.rewritten(sources)
+    program = compiler.program(name, [kernel_object(compiler, name, sources), harness])
+    return [*emulator, str(program)]
 
 
 def _sanitizing(compiler: Compiler) -> Compiler:
-    sanitizing = compiler.with_flags(*_SANITIZERS, "-DCG_ADDRESS_SANITIZER")
-    if not links(sanitizing):
+    if not supports(compiler, _SANITIZERS):
         raise BuildError(
             f"{compiler.command[0]} can't link the sanitizers; install them (Debian: they come "
             "with gcc, and for Clang in libclang-rt-dev), or set CC to another compiler"
         )
-    return sanitizing
+    return compiler.with_flags(*_SANITIZERS.flags, "-DCG_ADDRESS_SANITIZER")
 
 
 def _foreign_tools(target: Target) -> tuple[list[str], Compiler]:
@@ -51,7 +71,7 @@ def _foreign_tools(target: Target) -> tuple[list[str], Compiler]:
     paths = {tool: path for tool in packages if (path := shutil.which(tool))}
     if absent := [tool for tool in packages if tool not in paths]:
         raise BuildError(
-            f"this CPU can't run {target.name}, and emulating it needs {' and '.join(absent)}. "
+            f"emulating {target.name} needs {' and '.join(absent)}. "
             f"On Debian or Ubuntu: apt install {' '.join(packages[tool] for tool in absent)}"
         )
     compiler = compiler_at(paths[gcc]) if gcc in paths else find_compiler()

@@ -1,11 +1,13 @@
 """The cache and the compiler, when things go wrong."""
 
+import errno
 import os
 import shlex
 import signal
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import time
 
 import numpy as np
@@ -13,8 +15,8 @@ import pytest
 
 import convgen
 from convgen.toolchain import cache, extension, host
-from convgen.toolchain.compiler import find_compiler
-from support import TARGETS, cli, python
+from convgen.toolchain.compiler import compiler_at, find_compiler, threaded
+from support import TARGETS, Checked, cli, python
 from support.specs import SCALE, saved
 
 X = np.ones((1, 2, 1, 1), np.float32)
@@ -125,8 +127,55 @@ def test_no_python_headers(cold, tmp_path, monkeypatch):
         compiled()
 
 
+@pytest.mark.parametrize(
+    "complaint",
+    [
+        "clang: error: unsupported option '-fopenmp'",
+        "probe.c:1:10: fatal error: 'omp.h' file not found",
+        "/usr/bin/ld: cannot find -lomp: No such file or directory",
+        "gcc: fatal error: cannot read spec file 'libgomp.spec': No such file or directory",
+    ],
+)
+def test_what_compilers_without_openmp_say(wrapped_compiler, complaint):
+    compiler = compiler_at(
+        wrapped_compiler(f'[ "$1" = --version ] || ! echo "{complaint}" || exit 1')
+    )
+    assert threaded(compiler) == compiler
+
+
+@pytest.mark.parametrize("flag", ["-fopenmp", "-fsanitize"])
+@pytest.mark.parametrize(
+    ("mishap", "message"),
+    [
+        ('echo "$*: No space left on device"; exit 1', "^the disk is full.*TMPDIR"),
+        ('echo "Disk quota exceeded"; exit 1', "^the disk is full"),
+        ('echo "ld: cannot find -lgomp -lasan: Too many open files"; exit 1', "open files"),
+        ("kill -KILL $$", "^the C compiler failed"),
+        ("ulimit -f 0", "^the C compiler failed"),
+    ],
+)
+def test_a_mishap_is_not_taken_for_a_missing_feature(
+    cold, wrapped_compiler, monkeypatch, flag, mishap, message
+):
+    monkeypatch.setenv("CC", wrapped_compiler(f'case "$*" in *{flag}*) {mishap}; esac'))
+    with pytest.raises(convgen.BuildError, match=message):
+        compiled() if flag == "-fopenmp" else Checked(SCALE, sanitize=True)
+    assert not cache.entries()
+
+
+def test_a_temporary_folder_with_no_room_for_the_probe(cold, wrapped_compiler, monkeypatch):
+    def no_room(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setenv("CC", wrapped_compiler(""))
+    monkeypatch.setattr(tempfile, "mkdtemp", no_room)
+    with pytest.raises(convgen.BuildError, match=r"^the disk is full"):
+        compiled()
+
+
 def test_no_openmp(wrapped_compiler, monkeypatch):
-    monkeypatch.setenv("CC", wrapped_compiler('case "$*" in *-fopenmp*) exit 1; esac'))
+    line = 'case "$*" in *-fopenmp*) echo "unsupported option -fopenmp"; exit 1; esac'
+    monkeypatch.setenv("CC", wrapped_compiler(line))
     monkeypatch.setenv("OMP_NUM_THREADS", "4")
     with pytest.warns(RuntimeWarning, match="no OpenMP, so kernels run on one thread"):
         kernel = compiled()

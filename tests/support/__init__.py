@@ -2,13 +2,29 @@
 
 from pathlib import Path
 
-from convgen.toolchain.host import runnable_targets
+from convgen import targets
+from convgen.toolchain import host, software
 
 from .commands import cli, execute, python
 from .kernels import Checked, check
 
 ROOT = Path(__file__).parents[2]
 SPECS = sorted((ROOT / "specs").glob("*.yaml"))
-TARGETS = runnable_targets()  # best first
+_BEST, *_LESSER = host.runnable_targets()
+IN_SOFTWARE = [
+    name for name, t in targets.TARGETS.items() if software.covers(t) and host.lacking(t)
+]
+# All that Checked runs without QEMU: this CPU's best first, and `portable` last.
+TARGETS = [_BEST, *IN_SOFTWARE, *_LESSER]
 
-__all__ = ["ROOT", "SPECS", "TARGETS", "Checked", "check", "cli", "execute", "python"]
+__all__ = [
+    "IN_SOFTWARE",
+    "ROOT",
+    "SPECS",
+    "TARGETS",
+    "Checked",
+    "check",
+    "cli",
+    "execute",
+    "python",
+]

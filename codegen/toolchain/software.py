@@ -1,0 +1,46 @@
+"""AVX-512 C, made to run on any CPU. QEMU has no AVX-512.
+
+templates/host/software_avx512.h stands in for <immintrin.h>. What no header can replace, the
+pragmas and the assembly, is rewritten here, line for line. An instruction that neither knows does
+not compile.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ..targets import Target
+from .compiler import Compiler
+from .objects import host_sources
+
+HEADER = "software_avx512.h"
+_OPERAND_ORDER = re.escape("{%2, %1, %0|%0, %1, %2}")
+_VECTOR = r'v"\((\w+)\)'  # an operand in assembly
+
+_REWRITES = {
+    r"#include <immintrin\.h>": f'#include "{HEADER}"',
+    r"#ifndef __x86_64__": "#if 0",
+    r"#pragma (GCC target|clang attribute).*": "",
+    r"__builtin_cpu_init\(\)": "",
+    r"__builtin_cpu_supports\(.*?\)": "1",
+    rf'__asm__\("" : "\+{_VECTOR}\)': "",
+    rf'__asm__\("vp(\w+) {_OPERAND_ORDER}" : "\+{_VECTOR} : "{_VECTOR}, "{_VECTOR}\)': (
+        r"\2 = (__typeof__(\2))_mm512_\1_epi32((__m512i)\2, (__m512i)\3, (__m512i)\4)"
+    ),
+}
+
+
+def covers(target: Target) -> bool:
+    return "avx512f" in target.features
+
+
+def compiler_for(compiler: Compiler) -> Compiler:
+    strict = compiler.with_flags("-Werror=implicit-function-declaration", "-Wno-psabi")
+    return replace(strict, libraries=("-lm",))  # for fma
+
+
+def rewritten(sources: Mapping[str, str]) -> dict[str, str]:
+    texts = dict(sources)
+    for pattern, replacement in _REWRITES.items():
+        texts = {name: re.sub(pattern, replacement, text) for name, text in texts.items()}
+    return texts | host_sources(HEADER)
