@@ -60,6 +60,21 @@ def test_clang_compiles_the_arm_dot_product_without_flags(spec, tmp_path):
     execute(tool("clang"), *STRICT, "--target=aarch64-linux-gnu", "-c", source, cwd=tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("target", "flags"),
+    [
+        *(("neon_dot", f"-mcpu={cpu}") for cpu in ("cortex-a78ae", "neoverse-n1", "a64fx")),
+        *(("neon_dot", f"-march={arch}") for arch in ("armv8-a+crypto", "armv8.4-a", "armv9-a")),
+        ("avx2", "-march=x86-64-v4 -masm=intel"),
+        ("avx512_vnni", "-march=haswell -mno-avx"),
+    ],
+)
+def test_gcc_compiles_under_the_users_cpu_flags(target, flags, tmp_path):
+    gcc = tool(f"{ALL_TARGETS[target].machine}-linux-gnu-gcc")
+    source = generated(ROOT / "specs/box.yaml", tmp_path, "--target", target)
+    execute(gcc, *STRICT, "-Og", *flags.split(), "-c", source, cwd=tmp_path)
+
+
 @each_spec
 def test_specs_verify_under_the_sanitizers(spec):
     assert cli("verify", spec, "--sanitize").out.startswith("ok")
