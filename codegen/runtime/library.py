@@ -1,12 +1,13 @@
 """Loads a kernel's extension module."""
 
 import hashlib
-import os
 import sys
 from functools import cache
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from pathlib import Path
 from typing import Any
+
+from . import forks
 
 MODULE_NAME = "_convgen_extension"
 
@@ -28,6 +29,7 @@ def load(path: Path, name: str) -> Any:
     """The module, with its `ffi` and `lib`. It stays loaded, as unloading libgomp crashes."""
     if not is_whole(path):
         raise ImportError(f"{path} is missing or damaged; build {name} again")
+    stranded = forks.stranded_thread()  # before this kernel brings in libgomp
     loader = ExtensionFileLoader(MODULE_NAME, str(path))
     try:
         module = loader.create_module(ModuleSpec(MODULE_NAME, loader, origin=str(path)))
@@ -41,5 +43,5 @@ def load(path: Path, name: str) -> Any:
             f"{name} needs {module.ffi.string(lacking).decode()}, and this CPU lacks some of them; "
             "build it again here, or with another --target"
         )
-    os.register_at_fork(before=module.lib.cg_stop_threads)
+    forks.prepare(module.lib, stranded)
     return module

@@ -1,9 +1,46 @@
 /* The part of a Python module that is not cffi's own. */
 #include "glue.h"
 
+#include <dlfcn.h>
+#include <pthread.h>
 #ifdef _OPENMP
 #include <omp.h>
 #endif
+
+/* libgomp keeps a pool of workers for each thread that starts a team. A child of fork inherits the
+ * pool but not the workers, and would wait for them for ever. So the pool is ended before a fork.
+ * Where that was not done, the thread is stranded, and leaves its teams to a new thread. */
+static uintptr_t stranded_thread;
+static _Thread_local int pool_was_ended;
+
+static int is_stranded(void) { return stranded_thread && stranded_thread == (uintptr_t)pthread_self(); }
+
+typedef struct {
+    const cg_call *call;
+    const void *input;
+    void *output, *workspace;
+    int threads, status;
+} errand;
+
+static inline void *run_errand(void *argument)
+{
+    errand *const e = argument;
+    e->status = cg_entry_run(e->call->packed, e->input, e->output, e->workspace,
+        e->call->batch, e->call->height, e->call->width, e->threads, 0, 0);
+    return NULL;
+}
+
+static int run_on_new_thread(errand e)
+{
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run_errand, &e) == 0) {
+        pthread_join(thread, NULL);
+    } else {
+        e.threads = 1;
+        run_errand(&e);
+    }
+    return e.status;
+}
 
 int cg_call_run(const cg_call *call, const void *input, void *output, void *workspace)
 {
@@ -11,8 +48,11 @@ int cg_call_run(const cg_call *call, const void *input, void *output, void *work
     if (from & (call->input_alignment - 1) || to & (call->output_alignment - 1)
         || (from < to + call->output_bytes && to < from + call->input_bytes))
         return CG_UNFIT;
-    return cg_entry_run(call->packed, input, output, workspace,
-        call->batch, call->height, call->width, call->threads, 0, 0);
+    errand e = {call, input, output, workspace, call->threads, 0};
+    if (call->threads > 1 && is_stranded())
+        return run_on_new_thread(e);
+    run_errand(&e);
+    return e.status;
 }
 
 size_t cg_bytes_to_boundary(const void *pointer, size_t alignment)
@@ -29,10 +69,24 @@ int cg_processors(void)
 #endif
 }
 
-/* After a fork, libgomp would wait for ever on threads that the child does not have. */
-void cg_stop_threads(void)
+/* Another package may have brought the libgomp that this kernel uses, and it may be too old to end
+ * its pool. So the function is not linked, but sought in that very library. */
+static int end_pool(void)
 {
 #ifdef _OPENMP
-    omp_pause_resource_all(omp_pause_soft);
+    enum { PAUSE_SOFT = 1 };
+    Dl_info runtime;
+    void *const handle = dladdr((void *)omp_get_num_procs, &runtime) ? dlopen(runtime.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (!handle)
+        return 0;
+    int (*const pause_all)(int) = (int (*)(int))dlsym(handle, "omp_pause_resource_all");
+    dlclose(handle);
+    return pause_all && pause_all(PAUSE_SOFT) == 0;
+#else
+    return 1;
 #endif
 }
+
+void cg_strand(uintptr_t thread) { stranded_thread = thread; }
+void cg_before_fork(void) { pool_was_ended = !is_stranded() && end_pool(); }
+void cg_in_child(void) { cg_strand(pool_was_ended ? 0 : (uintptr_t)pthread_self()); }

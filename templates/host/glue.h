@@ -14,4 +14,6 @@ enum { CG_UNFIT = -1 }; /* a buffer is misaligned, or the two overlap */
 int cg_call_run(const cg_call *call, const void *input, void *output, void *workspace);
 size_t cg_bytes_to_boundary(const void *pointer, size_t alignment);
 int cg_processors(void);
-void cg_stop_threads(void);
+void cg_strand(uintptr_t thread);
+void cg_before_fork(void);
+void cg_in_child(void);

@@ -3,12 +3,14 @@
 import importlib.util
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import convgen
-from support import python
+from convgen.toolchain.compiler import find_compiler
+from support import execute, python
 from support.specs import BLUR
 
 # Large enough to start threads.
@@ -19,6 +21,28 @@ x = np.ones((1500, 1500), "float32")
 def works(): return (kernel(x, threads=2) == 16).all()
 assert works()
 """
+FORKING = """
+import os, signal
+def in_child(function):
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        os._exit(0 if function() else 1)
+    return os.waitpid(child, 0)[1] == 0
+"""
+BESIDE = f"""
+import ctypes, time, numpy as np, convgen
+def other():
+    team = ctypes.CDLL(LIBGOMP, ctypes.RTLD_GLOBAL).GOMP_parallel
+    team(ctypes.CDLL(None).getpid, None, 2, 0)
+def check(target="native"):
+    kernel, x = convgen.compile({BLUR}, target=target), np.ones((1500, 1500), "float32")
+    elsewhere = time.process_time() - time.thread_time()
+    assert (kernel(x, threads=2) == 16).all()
+    time.sleep(0.02)  # a thread's time is counted when it sleeps
+    assert time.process_time() - time.thread_time() > elsewhere + 5e-5, "no other thread ran"
+    return True
+def second(): return check("portable")
+"""
 
 
 def images(count):
@@ -26,16 +50,37 @@ def images(count):
     return [rng.standard_normal((200 + i, 300 + 50 * i), np.float32) for i in range(count)]
 
 
+@pytest.fixture(scope="module")
+def libgomps(tmp_path_factory):
+    """This compiler's, and a copy made like PyTorch 2.6's: a file of another name that has the
+    same SONAME, and nothing of OpenMP 5."""
+    new = Path(execute(*find_compiler().command, "-print-file-name=libgomp.so.1").strip())
+    if not new.is_absolute() or "clang" in find_compiler().version:
+        pytest.skip("kernels don't use libgomp here")
+    old = tmp_path_factory.mktemp("libgomp") / "libgomp-old.so.1"
+    content = new.read_bytes().replace(b"omp_pause_", b"omp_PAUSE_")
+    old.write_bytes(content.replace(b"OMP_5.0\0", b"OMP_0.0\0"))
+    convgen.compile(BLUR), convgen.compile(BLUR, target="portable")
+    return {"new": str(new), "old": str(old)}
+
+
 def test_a_child_of_fork_runs_on_threads_and_so_does_its_parent():
-    code = """
-import os, signal
-for _ in range(2):
-    if (child := os.fork()) == 0:
-        signal.alarm(30)
-        os._exit(0 if works() else 1)
-    assert os.waitpid(child, 0)[1] == 0 and works()
-"""
-    python(SET_UP + code)
+    python(SET_UP + FORKING + "for _ in range(2): assert in_child(works) and works()")
+
+
+@pytest.mark.parametrize("age", ["old", "new"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "other(); check(); assert in_child(check) and check()",
+        "check(); other(); second(); assert in_child(lambda: second() and check())",
+        "other(); assert in_child(lambda: check() and in_child(check) and second())",
+    ],
+    ids=["other first", "between two kernels", "first kernel in the child"],
+)
+def test_beside_a_package_that_brings_its_own_libgomp(libgomps, age, steps):
+    code = FORKING + BESIDE.replace("LIBGOMP", repr(libgomps[age])) + steps
+    python(code, OMP_WAIT_POLICY="passive", OPENBLAS_NUM_THREADS=1)
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
