@@ -1,17 +1,13 @@
-"""Nodes of the ops that slide a kernel: conv2d, conv_transpose2d and filter2d."""
+"""Nodes of the ops that convolve: conv2d and conv_transpose2d."""
 
-from typing import Any, Literal
-
-import numpy as np
+from typing import Literal
 
 from ..runtime.weights import USUAL_LAYOUTS, Weight, ambiguous_layout
 from ..spec import limits, models
 from ..spec.origin import Origin
 from .elementwise import FLOATS, activation_of, require_dtype
-from .nodes import Conv, Filter, Pair, Resize, Tensor, Window
+from .nodes import Conv, Pair, Resize, Tensor, Window
 from .weights import declare, listed_array
-
-FIXED_POINT = ("uint8", "int8", "uint16", "int16")
 
 
 def convolution(op: models.Convolution, source: Tensor, origin: Origin) -> Conv:
@@ -114,7 +110,7 @@ def _listed_kernel(op: models.Convolution, axes: str, channels: Pair, origin: Or
     shape = listed_array(op.weight, origin).shape
     if len(shape) != 4:
         if channels == (1, 1):
-            return _plane_size(shape, origin)
+            return plane_size(shape, origin)
         raise origin.error(
             "weight",
             f"has shape {list(shape)}; expected [{channels[0]}, {channels[1]}, height, width] "
@@ -131,10 +127,10 @@ def _listed_kernel(op: models.Convolution, axes: str, channels: Pair, origin: Or
         raise origin.error("weight", str(ambiguous_layout("the list", shape, layouts)))
     # Where no layout fits, the conversion of the weights will say what was expected.
     fallback = tuple(shape[layouts[0].index(axis)] for axis in "HW")
-    return _plane_size(kernels[0] if kernels else fallback, origin)
+    return plane_size(kernels[0] if kernels else fallback, origin)
 
 
-def _plane_size(shape: tuple[int, ...], origin: Origin) -> Pair:
+def plane_size(shape: tuple[int, ...], origin: Origin) -> Pair:
     if len(shape) > 2 or not all(1 <= side <= limits.KERNEL_SIDE for side in shape):
         raise origin.error(
             "weight",
@@ -143,52 +139,3 @@ def _plane_size(shape: tuple[int, ...], origin: Origin) -> Pair:
         )
     height, width = (1, 1, *shape)[-2:]
     return height, width
-
-
-def image_filter(op: models.Filter2d, source: Tensor, origin: Origin) -> Filter:
-    require_dtype(op, source, (*FIXED_POINT, "float32"), origin)
-    listed = None if op.weight is True else listed_array(op.weight, origin)
-    kernel = op.kernel or _plane_size(np.shape(op.weight), origin)
-    family = FIXED_POINT if source.dtype in FIXED_POINT else ("float32",)
-    for field, dtype in (("weight_dtype", op.weight_dtype), ("output_dtype", op.output_dtype)):
-        if dtype and dtype not in family:
-            raise origin.error(
-                field, f"a {source.dtype} image takes {', '.join(family)} here; add a cast op"
-            )
-    _check_constants(op, source.dtype, origin)
-    dtype = op.weight_dtype or _default_weight_dtype(source, listed)
-    output_dtype = op.output_dtype or source.dtype
-    return Filter(
-        op=op.op,
-        sources=(source,),
-        output=Tensor(op.name, output_dtype, source.channels, source.height, source.width),
-        origin=origin,
-        weight=declare(Weight(f"{op.name}.weight", kernel, dtype, axes="HW"), op.weight, origin),
-        qbits=op.qbits,
-        border=op.border,
-        border_value=op.border_value if source.dtype == "float32" else int(op.border_value),
-    )
-
-
-def _check_constants(op: models.Filter2d, dtype: str, origin: Origin) -> None:
-    if op.border_value and op.border != "constant":
-        raise origin.error("border_value", f"has no use with `border: {op.border}`; leave it out")
-    if dtype == "float32":
-        if op.qbits:
-            raise origin.error("qbits", "is for integer images; divide float weights instead")
-        if abs(op.border_value) > float(np.finfo(dtype).max):
-            raise origin.error("border_value", "is outside float32's range")
-        return
-    pixel = np.iinfo(dtype)
-    if not (op.border_value.is_integer() and pixel.min <= op.border_value <= pixel.max):
-        raise origin.error(
-            "border_value",
-            f"must be a {dtype} pixel: a whole number from {pixel.min} to {pixel.max}",
-        )
-
-
-def _default_weight_dtype(source: Tensor, listed: Any) -> str:
-    if source.dtype == "float32":
-        return source.dtype
-    unsigned = listed is not None and (listed >= 0).all()
-    return f"{'u' if unsigned else ''}int{8 * source.element_bytes}"

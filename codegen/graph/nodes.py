@@ -111,10 +111,13 @@ class Shuffle(Node):
 
 @dataclass(frozen=True, kw_only=True)
 class Filter(Node):
-    weight: Weight  # its shape is the kernel's, its dtype the spec's weight_dtype
+    """On an integer image the weights are integers, unless they are data with `weight.pixels`."""
+
+    weight: Weight  # its shape is the kernel's
     qbits: int
     border: Border
     border_value: float
+    error_steps: float | None = None  # the most that a result is off, if the spec lists fractions
 
 
 @dataclass(frozen=True, kw_only=True)

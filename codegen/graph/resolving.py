@@ -10,7 +10,7 @@ from ..errors import SpecError
 from ..runtime.weights import Weight
 from ..spec import Spec, limits, models
 from ..spec.origin import Origin, raise_all, suggestion
-from . import convolution, elementwise, moves
+from . import convolution, elementwise, filters, moves
 from .nodes import INPUT, Graph, Node, PvaOptions, Tensor
 
 Extent = int | str | None
@@ -116,7 +116,7 @@ def _nodes(spec: Spec, source: Tensor, batch: Extent) -> list[Node]:
         sources = tuple(tensors[name] for name in op.sources)
         origin = spec.origin.at("ops", index)
         try:
-            node = _node(op, sources, origin)
+            node = _node(op, sources, spec.backend, origin)
             _check_size(node.output, batch, origin)
             for weight in weights_of(node):
                 _check_elements(weight.name, weight.shape, origin)
@@ -131,12 +131,12 @@ def _nodes(spec: Spec, source: Tensor, batch: Extent) -> list[Node]:
     return nodes
 
 
-def _node(op: models.Op, sources: tuple[Tensor, ...], origin: Origin) -> Node:
+def _node(op: models.Op, sources: tuple[Tensor, ...], backend: str, origin: Origin) -> Node:
     match op:
         case models.Convolution():
             return convolution.convolution(op, sources[0], origin)
         case models.Filter2d():
-            return convolution.image_filter(op, sources[0], origin)
+            return filters.image_filter(op, sources[0], backend, origin)
         case models.PixelShuffle():
             return moves.shuffle(op, sources[0], origin)
         case models.Upsample():

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from .fixed_point import FixedPoint, for_filter
+
 Array = NDArray[Any]
 
 # PyTorch's and TensorFlow's layout, by the axes that the C expects.
@@ -33,6 +35,7 @@ class Weight:
     layout: str | None = None  # of the user's array, when the spec gives it
     groups: int = 1
     default: float | None = None  # stands in when the user gives none
+    pixels: str | None = None  # for fractions that filter an integer image, its dtype
 
 
 def accept(
@@ -103,7 +106,19 @@ def struct_array(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> Arra
 
 def canonical(weight: Weight, value: object) -> Array:
     """A copy of `value` with the shape, order and dtype that the C expects."""
-    return _converted(weight, _arranged(weight, numbers(weight.name, value)))
+    array = _converted(weight, _arranged(weight, numbers(weight.name, value)))
+    if weight.pixels:
+        return fixed_point(weight.name, array, weight.pixels).values.reshape(weight.shape)
+    return array
+
+
+def fixed_point(name: str, kernel: Array, pixels: str) -> FixedPoint:
+    if chosen := for_filter(kernel, pixels):
+        return chosen
+    raise WeightError(
+        f"{name} is so large that 64-bit sums can't keep a {pixels} image's results within one "
+        "step; scale it down, or cast the image to float32"
+    )
 
 
 def numbers(name: str, value: object) -> Array:
@@ -186,34 +201,18 @@ def _converted(weight: Weight, array: Array) -> Array:
     integral = np.dtype(weight.dtype).kind != "f"
     if integral and (array != np.rint(array)).any():
         raise WeightError(
-            f"{weight.name} holds fractions, but an integer image takes integer weights and "
-            f"divides by 2^qbits; {_fixed_point_advice(array.astype(float), weight.dtype)}"
+            f"{weight.name} holds fractions, but the kernel was made for {weight.dtype} weights; "
+            "give its op `weight_dtype: float64` and no `qbits`, and each weight its true value"
         )
     limits = np.iinfo(weight.dtype) if integral else np.finfo(weight.dtype)
     for extreme in extremes:
         if not float(limits.min) <= extreme <= float(limits.max):
-            remedy = "; scale the weights down or choose another `weight_dtype`" if integral else ""
+            remedy = "; choose another `weight_dtype`" if integral else ""
             raise WeightError(
                 f"{weight.name} holds {extreme:g}, outside {weight.dtype}'s range of "
                 f"{limits.min:g} to {limits.max:g}{remedy}"
             )
     return np.array(array, dtype=weight.dtype, order="C")
-
-
-def _fixed_point_advice(taps: Array, dtype: str) -> str:
-    limits = np.iinfo(dtype)
-    advice = "scale them down and round them"
-    for qbits in range(limits.bits + 1):
-        scaled = taps * 2**qbits
-        rounded = np.rint(scaled)
-        # The centre takes up the rounding errors, so that brightness is kept.
-        rounded[len(taps) // 2, taps.shape[1] // 2] += np.rint(scaled.sum()) - rounded.sum()
-        if limits.min <= rounded.min() and rounded.max() <= limits.max:
-            listed = rounded.astype(int).tolist() if taps.size <= 121 else f"round(w * {2**qbits})"
-            advice = f"use `weight: {listed}` with `qbits: {qbits}`"
-            if np.array_equal(scaled, rounded):
-                break
-    return advice
 
 
 def _brief(names: Iterable[str], most: int = 8) -> str:

@@ -20,6 +20,7 @@ typedef struct {
     int64_t count, skew; /* blocks start at multiples of their size, less the skew */
     const char *words;
     uint32_t centre;
+    int qbits;
 } cg_rows;
 
 typedef struct {
@@ -104,7 +105,7 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
     const int64_t skew = aligns ? (int64_t)(first_output % CG_VECTOR_BYTES) / sweep->output_bytes : 0;
 
     cg_rows pass = {NULL, NULL, NULL, ahead, cg_inner_blocks(sweep, strip, source.width), cg_max(count, sweep->block), skew,
-        NULL, packed->centre};
+        NULL, packed->centre, packed->qbits};
     const cg_range skip = cg_unstaged(sweep, pass.inner, count, skew);
     for (int64_t y = ys.begin - cg_round_up(kept, rows) - rows, head = 0; y < ys.end; y += rows) {
         CG_UNROLL for (int64_t i = 0; i < rows; i++) {

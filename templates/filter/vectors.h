@@ -9,6 +9,8 @@ typedef uint32_t cg_u32v __attribute__((vector_size(CG_VECTOR_BYTES)));
 typedef uint64_t cg_u64v __attribute__((vector_size(CG_VECTOR_BYTES)));
 typedef int16_t cg_s16v __attribute__((vector_size(CG_VECTOR_BYTES)));
 typedef int32_t cg_s32v __attribute__((vector_size(CG_VECTOR_BYTES)));
+typedef int64_t cg_s64v __attribute__((vector_size(CG_VECTOR_BYTES)));
+typedef int32_t cg_s32_half __attribute__((vector_size(CG_VECTOR_BYTES / 2)));
 
 #define CG_PICK(type, a, b, ...) ((cg_u32v)__builtin_shufflevector((type)(a), (type)(b), __VA_ARGS__))
 
@@ -27,27 +29,57 @@ CG_INLINE cg_u32v cg_splat_word(uint32_t word)
     return zero + word;
 }
 
+CG_INLINE cg_u64v cg_splat_long(uint64_t word)
+{
+    const cg_u64v zero = {0};
+    return zero + word;
+}
+
 CG_INLINE cg_u32v cg_mac_s16(cg_u32v sums, cg_u32v a, cg_u32v b) { return (cg_u32v)((cg_u16v)sums + (cg_u16v)a * (cg_u16v)b); }
 CG_INLINE cg_u32v cg_mac_s32(cg_u32v sums, cg_u32v a, cg_u32v b) { return sums + a * b; }
+CG_INLINE cg_u64v cg_mac_s64(cg_u64v sums, cg_u64v a, cg_u64v b) { return sums + a * b; }
 CG_INLINE f32v cg_mac_f32(f32v sums, f32v a, f32v b) { return f32_fma(a, b, sums); }
 CG_INLINE f64v cg_mac_f64(f64v sums, f64v a, f64v b) { return f64_fma(a, b, sums); }
 
+/* A weight of zero in `b` hides its sample, which may be NaN or infinite. */
+CG_INLINE f32v cg_mac_masked_f32(f32v sums, f32v a, f32v b)
+{
+    return f32_fma((f32v)((cg_s32v)a & (cg_s32v)(b != f32_splat(0))), b, sums);
+}
+
 CG_INLINE cg_u32v cg_at_least_zero_s16(cg_u32v v) { return v & ~(cg_u32v)((cg_s16v)v >> 15); }
 
-/* floor(x * scale) of two vectors as one of 32-bit lanes, held to a range that covers 16 bits. */
-CG_INLINE cg_u32v cg_floor_doubles(f64v a, f64v b, double scale)
+CG_INLINE cg_u32v cg_join_halves(cg_s32_half a, cg_s32_half b)
 {
-    typedef int32_t half __attribute__((vector_size(CG_VECTOR_BYTES / 2)));
-    const f64v factor = f64_splat(scale), lift = f64_splat(32768), low = f64_splat(0), high = f64_splat(131072);
-    const half first = __builtin_convertvector(f64_min(f64_max(f64_fma(a, factor, lift), low), high), half);
-    const half second = __builtin_convertvector(f64_min(f64_max(f64_fma(b, factor, lift), low), high), half);
 #if CG_VECTOR_BYTES == 16
-    return (cg_u32v)__builtin_shufflevector(first, second, 0, 1, 2, 3) - 32768;
+    return (cg_u32v)__builtin_shufflevector(a, b, 0, 1, 2, 3);
 #elif CG_VECTOR_BYTES == 32
-    return (cg_u32v)__builtin_shufflevector(first, second, 0, 1, 2, 3, 4, 5, 6, 7) - 32768;
+    return (cg_u32v)__builtin_shufflevector(a, b, 0, 1, 2, 3, 4, 5, 6, 7);
 #else
-    return (cg_u32v)__builtin_shufflevector(first, second, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15) - 32768;
+    return (cg_u32v)__builtin_shufflevector(a, b, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
 #endif
+}
+
+/* floor(x / 2^qbits) of two vectors as one of 32-bit lanes, held to a range that covers 16 bits. */
+CG_INLINE cg_u32v cg_floor_doubles(f64v a, f64v b, int qbits)
+{
+    const f64v factor = f64_splat(1 / (double)((int64_t)1 << qbits));
+    const f64v lift = f64_splat(32768), low = f64_splat(0), high = f64_splat(131072);
+    const cg_s32_half first = __builtin_convertvector(f64_min(f64_max(f64_fma(a, factor, lift), low), high), cg_s32_half);
+    const cg_s32_half second = __builtin_convertvector(f64_min(f64_max(f64_fma(b, factor, lift), low), high), cg_s32_half);
+    return cg_join_halves(first, second) - 32768;
+}
+
+CG_INLINE cg_s32_half cg_saturate_longs(cg_s64v v)
+{
+    const cg_s64v beyond = (cg_s64v)(((cg_u64v)v + 0x80000000u) >> 32 != 0), end = (v >> 63) ^ INT32_MAX;
+    return __builtin_convertvector((v & ~beyond) | (end & beyond), cg_s32_half);
+}
+
+/* The same of 64-bit integers. */
+CG_INLINE cg_u32v cg_floor_longs(cg_u64v a, cg_u64v b, int qbits)
+{
+    return cg_join_halves(cg_saturate_longs((cg_s64v)a >> qbits), cg_saturate_longs((cg_s64v)b >> qbits));
 }
 
 #endif

@@ -1,5 +1,5 @@
 /* Packs a filter's weights into the words that its instructions take, and checks on the way that a
- * method is exact for them. Doubles hold every weight and every bound exactly. */
+ * method is exact for them. Doubles hold every weight exactly, and every bound that is close. */
 #ifndef CONVGEN_FILTER_WEIGHTS_H
 #define CONVGEN_FILTER_WEIGHTS_H
 
@@ -20,7 +20,7 @@ typedef struct {
     uint8_t row, column, words;
 } cg_run;
 
-typedef enum { CG_INTEGER_WORDS, CG_FLOAT_WORDS, CG_DOUBLE_WORDS } cg_word_kind;
+typedef enum { CG_INTEGER_WORDS, CG_LONG_WORDS, CG_FLOAT_WORDS, CG_DOUBLE_WORDS } cg_word_kind;
 
 typedef struct {
     const cg_run *runs;
@@ -31,13 +31,14 @@ typedef struct {
     int weight_bits, sum_bits;
     cg_span weights;
     double word_limit; /* on a word's weights of one sign, added up; 0 for none */
+    int takes_zeros;   /* a zero is no tap, but 0 times a NaN or an infinity is NaN */
 } cg_pass;
 
 typedef struct {
     const cg_pass *passes[2]; /* the second is NULL unless the method is separable */
     double offset;            /* taken from each pixel to make it a sample */
     cg_span sums;             /* what the accumulator holds */
-    int centred;
+    int centred, most_qbits;
 } cg_method;
 
 typedef struct {
@@ -48,12 +49,43 @@ typedef struct {
 
 /* After this come, for each pass, the word that its sums start from and the words of its runs. */
 typedef struct {
-    int64_t second_pass; /* in bytes from the first */
-    int32_t method;
+    int32_t second_pass; /* in bytes from the first */
+    int32_t method, qbits;
     uint32_t centre; /* a word to add to centred sums once they are shifted */
 } cg_packed_filter;
 
 static inline double cg_read_double(const void *data, int index) { return ((const double *)data)[index]; }
+
+/* Weights that are read as whole multiples of 2^-qbits. */
+typedef struct {
+    const double *weights;
+    int qbits;
+} cg_fractions;
+
+static inline double cg_read_fraction(const void *data, int index)
+{
+    const cg_fractions *const fractions = (const cg_fractions *)data;
+    const double scaled = fractions->weights[index] * (double)((int64_t)1 << fractions->qbits);
+    const double rounder = 0x1.8p52; /* leaves no bit for a fraction */
+    return (scaled + rounder) - rounder;
+}
+
+/* The finest fixed point at which the magnitudes add up to under 2^most_bits, less the bits that no
+ * weight uses. One bit stays, since a centred sum needs a shift. */
+static inline cg_fractions cg_fixed_point(const double *weights, int count, int most_bits)
+{
+    cg_fractions fractions = {weights, most_bits};
+    double gain = 0;
+    for (int i = 0; i < count; i++)
+        gain += __builtin_fabs(weights[i]);
+    for (; gain >= 1 && fractions.qbits > 0; gain /= 2)
+        fractions.qbits--;
+    uint64_t used = (uint64_t)1 << fractions.qbits >> 1 | !fractions.qbits;
+    for (int i = 0; i < count; i++)
+        used |= (uint64_t)(int64_t)cg_read_fraction(&fractions, i);
+    fractions.qbits -= __builtin_ctzll(used);
+    return fractions;
+}
 
 static inline double cg_tap(const cg_taps *taps, int row, int column)
 {
@@ -89,10 +121,10 @@ static inline int cg_factor(const cg_taps *taps, double tolerance, double *row, 
             scale += size;
             continue;
         }
-        for (int32_t rest = (int32_t)size; rest;) { /* the greatest common divisor */
-            const int32_t divisor = rest;
-            rest = (int32_t)scale % divisor;
-            scale = divisor;
+        for (int64_t rest = (int64_t)size; rest;) { /* the greatest common divisor */
+            const int64_t divisor = rest;
+            rest = (int64_t)scale % divisor;
+            scale = (double)divisor;
         }
     }
     for (int n = 0; n < taps->width; n++)
@@ -101,7 +133,7 @@ static inline int cg_factor(const cg_taps *taps, double tolerance, double *row, 
     for (int m = 0; m < taps->height; m++) {
         column[m] = cg_tap(taps, m, x) / row[x];
         if (tolerance == 0)
-            column[m] = (int32_t)column[m];
+            column[m] = (double)(int64_t)column[m];
         for (int n = 0; n < taps->width; n++) {
             const double weight = cg_tap(taps, m, n);
             separable &= __builtin_fabs(column[m] * row[n] - weight) <= tolerance * __builtin_fabs(weight);
@@ -116,6 +148,11 @@ static inline char *cg_put_word(char *to, cg_word_kind kind, const double *value
     if (kind == CG_DOUBLE_WORDS) {
         memcpy(to, values, sizeof(double));
         return to + sizeof(double);
+    }
+    if (kind == CG_LONG_WORDS) {
+        const int64_t value = (int64_t)values[0];
+        memcpy(to, &value, sizeof value);
+        return to + sizeof value;
     }
     if (kind == CG_FLOAT_WORDS) {
         const float value = (float)values[0];
@@ -144,6 +181,7 @@ static inline int cg_pack_pass(const cg_pass *pass, const cg_taps *taps, double 
                 const int column = run->column - word % pass->shifts + tap % pass->across;
                 const double weight = weights[tap] = cg_tap(taps, row, column);
                 exact &= weight >= pass->weights.low && weight <= pass->weights.high;
+                exact &= pass->takes_zeros || (float)weight != 0;
                 *(weight > 0 ? &gain : &loss) += __builtin_fabs(weight);
             }
             exact &= pass->word_limit == 0 || (gain <= pass->word_limit && loss <= pass->word_limit);
@@ -162,14 +200,19 @@ static inline int cg_pack_method(const cg_method *method, const cg_arithmetic *a
     const int64_t unit = (int64_t)1 << arithmetic->qbits, rounding = unit / 2;
     const double centre = method->centred ? (double)(((int64_t)(sums.low - method->sums.low) + rounding) >> arithmetic->qbits) : 0;
     const double extra = (double)rounding - centre * (double)unit;
-    int exact = first->kind != CG_INTEGER_WORDS || (sums.low + extra >= method->sums.low && sums.high + extra <= method->sums.high);
+    const int overflows = sums.low + extra < method->sums.low || sums.high + extra > method->sums.high;
+    const int integers = first->kind != CG_FLOAT_WORDS;
+    if (integers && (overflows || arithmetic->qbits > method->most_qbits))
+        return 0;
     cg_put_word((char *)&packed->centre, CG_INTEGER_WORDS, &centre, 1, first->sum_bits == 16 ? 16 : 32);
     if (!method->passes[1])
-        return exact & cg_pack_pass(first, taps, method->offset, extra, &to);
+        return cg_pack_pass(first, taps, method->offset, extra, &to);
 
     double row[CG_LONGEST_FILTER_SIDE] = {0}, column[CG_LONGEST_FILTER_SIDE] = {0};
     const cg_taps across = {row, cg_read_double, 1, taps->width}, down = {column, cg_read_double, taps->height, 1};
-    exact &= cg_factor(taps, arithmetic->tolerance, row, column);
+    int exact = cg_factor(taps, arithmetic->tolerance, row, column);
+    if (integers && !exact) /* the product of such factors may overflow a word */
+        return 0;
     const cg_span offsets = {method->offset, method->offset};
     double middle = cg_sum_span(&across, offsets).low; /* what row sums lack; with this they start from 0 */
     if (method->passes[1]->down == 2) { /* row sums are kept in 16 bits, around their middle */
@@ -178,7 +221,7 @@ static inline int cg_pack_method(const cg_method *method, const cg_arithmetic *a
         middle = row_sums.low - INT16_MIN;
     }
     exact &= cg_pack_pass(first, &across, method->offset, -middle, &to);
-    packed->second_pass = to - (char *)(packed + 1);
+    packed->second_pass = (int32_t)(to - (char *)(packed + 1));
     return exact & cg_pack_pass(method->passes[1], &down, middle, extra, &to);
 }
 
@@ -188,6 +231,7 @@ static inline void cg_pack_filter(const cg_method *methods, int count, const cg_
 {
     cg_packed_filter *const head = (cg_packed_filter *)packed;
     head->method = 0;
+    head->qbits = arithmetic->qbits;
     while (!cg_pack_method(&methods[head->method], arithmetic, taps, head) && head->method < count - 1)
         head->method++;
 }

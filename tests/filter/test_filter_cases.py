@@ -61,11 +61,6 @@ def test_listed_floats_keep_their_bits():
     assert np.float32(found).tobytes() == np.float32(weights).tobytes()
 
 
-def test_fractions_on_an_integer_image_are_refused_with_a_remedy():
-    with pytest.raises(convgen.SpecError, match=r"(?s)qbits.*\d\d|\d\d.*qbits"):
-        convgen.explain(filter_spec("uint8", {"weight": np.full((3, 3), 1 / 9)}))
-
-
 @pytest.mark.parametrize("backend", ["openmp", "pva"])
 def test_pixels_past_2_to_the_31_survive(tmp_path, backend):
     """Rows far apart stand for a 46341x46341 image. Pages that are never touched take no memory."""

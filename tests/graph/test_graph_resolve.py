@@ -102,6 +102,8 @@ def test_hw_can_hold_only_one_channel():
     [
         ("uint8", [1, 200], "uint8"),
         ("uint8", [-1, 2], "int8"),
+        ("uint8", [-1, 200], "int16"),
+        ("uint8", [70000], "int32"),
         ("int16", [40000], "uint16"),
         ("uint16", True, "int16"),
         ("float32", [1], "float32"),
@@ -110,19 +112,6 @@ def test_hw_can_hold_only_one_channel():
 def test_default_weight_dtype(dtype, weight, expected):
     op = {"op": "filter2d", "weight": weight, "kernel": 3 if weight is True else None}
     assert resolve(spec_of(op, dtype=dtype)).nodes[0].weight.dtype == expected
-
-
-@pytest.mark.parametrize(
-    ("weight", "advice"),
-    [
-        ([["1/9"] * 3] * 3, "`weight: [[28, 28, 28], [28, 32, 28], [28, 28, 28]]` with `qbits: 8`"),
-        ([0.25, 0.5, 0.25], "`weight: [[1, 2, 1]]` with `qbits: 2`"),
-    ],
-)
-def test_fractions_on_an_integer_image_get_fixed_point_advice(weight, advice):
-    with pytest.raises(SpecError) as caught:
-        resolve(spec_of({"op": "filter2d", "weight": weight}, dtype="uint8"))
-    assert advice in str(caught.value)
 
 
 def test_listed_weights_keep_their_bits():

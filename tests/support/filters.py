@@ -32,3 +32,10 @@ def worst_image(dtype, weights, shape, seed=0):
     image[:rows, :columns] = np.where(rising, limits.max, limits.min)
     image[-rows:, -columns:] = np.where(rising, limits.min, limits.max)
     return image
+
+
+def gaussian(sigma):
+    """SciPy's."""
+    radius = int(4 * sigma + 0.5)
+    bell = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return np.outer(bell, bell) / bell.sum() ** 2

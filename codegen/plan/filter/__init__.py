@@ -1,29 +1,33 @@
 """filter2d on the host's own vector instructions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 
 from ...graph.nodes import Border, Filter
+from ...runtime.fixed_point import MOST_BITS
 from ...targets import Target
 from ..stage import Core, Reach, SizeRule, Source, Stage
 from .choose import for_data, for_listed
 from .methods import Geometry, Method
 from .multipliers import Span, size_of
-from .taps import FACTOR_TOLERANCE
+from .taps import FACTOR_TOLERANCE, Taps, factors
 
 _PACKED_HEAD_BYTES = 16  # cg_packed_filter
+_LONGEST_SHOWN_SIDE = 9  # a longer kernel is shown as its factors, if it has any
 
 
 @dataclass(frozen=True)
 class FilterCore(Core):
     template: ClassVar[str] = "filter/filter.c.j2"
+    most_bits: ClassVar[int] = MOST_BITS
 
     methods: tuple[Method, ...]
     weight_dtype: str
     border: Border
     border_value: float
+    fixed_point: dict[str, object] = field(compare=False)  # for `explain`; the code is shared
 
     @property
     def geometry(self) -> Geometry:
@@ -63,7 +67,9 @@ class FilterCore(Core):
 
     def describe(self) -> dict[str, object]:
         first, *others = (method.describe() for method in self.methods)
-        return {"algorithm": "filter", **first} | ({"fallbacks": others} if others else {})
+        return {"algorithm": "filter", **first, **self.fixed_point} | (
+            {"fallbacks": others} if others else {}
+        )
 
 
 def integer_headers(target: Target) -> tuple[str, ...]:
@@ -95,10 +101,22 @@ def lower_filter(node: Filter, planar: bool, target: Target) -> Stage:
         output=node.output.dtype,
         qbits=node.qbits,
         image_width=source.width,
+        fractions=weight.pixels is not None,
     )
+    shown: dict[str, object] = {}
     if weight.values is None:
         methods = for_data(geometry, weight.dtype, target)
     else:
         taps = np.array(weight.values, weight.dtype).reshape(weight.shape).astype(np.float64)
         methods = (for_listed(geometry, taps, target),)
-    return filter_stage(node, FilterCore(methods, weight.dtype, node.border, node.border_value))
+        if node.error_steps is not None:
+            shown = {"qbits": node.qbits, "error_steps": node.error_steps, **_integers(taps)}
+    core = FilterCore(methods, weight.dtype, node.border, node.border_value, shown)
+    return filter_stage(node, core)
+
+
+def _integers(taps: Taps) -> dict[str, object]:
+    if max(taps.shape) > _LONGEST_SHOWN_SIDE and (split := factors(taps, integers=True)):
+        row, column = (factor.astype(np.int64).ravel().tolist() for factor in split)
+        return {"row_weights": row, "column_weights": column}
+    return {"weights": taps.astype(np.int64).tolist()}

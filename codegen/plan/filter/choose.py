@@ -8,10 +8,11 @@ from typing import get_args
 
 import numpy as np
 
+from ...runtime.fixed_point import for_filter
 from ...targets import Target
 from .lanes import Operand, can_gather, operands
 from .methods import Geometry, Method, Reading
-from .multipliers import FLOAT32, Multiplier, Span, integer_multipliers, size_of
+from .multipliers import FLOAT_MULTIPLIERS, Multiplier, Span, integer_multipliers, size_of
 from .passes import Pass
 from .taps import Run, Taps, factors, find_runs, sum_span, takes_weights
 
@@ -37,12 +38,70 @@ def for_listed(geometry: Geometry, taps: Taps, target: Target) -> Method:
 
 def for_data(geometry: Geometry, weight_dtype: str, target: Target) -> tuple[Method, ...]:
     """Fastest first. The last method takes any weights of the type."""
+    if geometry.input == "float32":
+        return _for_floats(geometry, target)
+    if geometry.fractions:
+        return _for_fractions(geometry, target)
+    return _for_integers(geometry, weight_dtype, target)
+
+
+def _for_any_taps(geometry: Geometry, target: Target) -> tuple[list[Method], list[Method]]:
+    """The dense methods and the separable ones, each fastest first."""
     ones = np.ones((geometry.height, geometry.width))
-    weights = Span.of(weight_dtype)
     dense, separable = (
         sorted(_methods(geometry, kernel, target, listed=False), key=lambda m: m.cycles)
         for kernel in ((ones,), (ones[:1], ones[:, :1]))
     )
+    return dense, separable
+
+
+def _for_floats(geometry: Geometry, target: Target) -> tuple[Method, ...]:
+    """Weights with zeros have methods of their own, so that others pay nothing for the masks."""
+    dense, separable = (
+        [next(m for m in methods if m.first == multiplier) for multiplier in FLOAT_MULTIPLIERS]
+        for methods in _for_any_taps(geometry, target)
+    )
+    return (*separable, *dense) if _beats(separable[0], dense[0]) else tuple(dense)
+
+
+def _for_fractions(geometry: Geometry, target: Target) -> tuple[Method, ...]:
+    """The best for a bell and for a sharpening that is not separable, then doubles and longs."""
+    bell = np.outer(
+        *(np.hanning(side + 2)[1:-1] + 0.1 for side in (geometry.height, geometry.width))
+    )
+    sharpening = -bell / bell.sum()
+    sharpening[geometry.height // 2, geometry.width // 2] += 2
+    wanted = []
+    for kernel in (bell / bell.sum(), sharpening):
+        usual = for_filter(kernel, geometry.input)
+        assert usual
+        # A bit to spare, since other weights of the kind may need it.
+        taps, qbits = 2 * usual.integers.reshape(kernel.shape), usual.qbits + 1
+        dense, separable = _for_any_taps(replace(geometry, qbits=qbits), target)
+        split = factors(taps, integers=True)
+        exact = [m for m in dense if _is_roomy(m) and _is_exact(m, (taps,), taps)][:1]
+        exact += [m for m in separable if split and _is_roomy(m) and _is_exact(m, split, taps)][:1]
+        wanted.append(replace(min(exact, key=lambda m: m.cycles), geometry=geometry))
+    dense, separable = _for_any_taps(geometry, target)
+    doubles, last = (next(m for m in dense if m.first.name == name) for name in ("f64", "s64"))
+    wide = next(
+        m for m in separable if m.first.name == ("s64" if size_of(geometry.input) == 2 else "f64")
+    )
+    wanted += [doubles, wide] if _beats(wide, doubles) else [doubles]
+    distinct = {(m.first, m.separable): m for m in wanted}
+    return (*sorted(distinct.values(), key=lambda method: method.cycles), last)
+
+
+def _is_roomy(method: Method) -> bool:
+    """Whether it takes weights of either sign, and of more than 8 bits."""
+    wide_enough = method.sum_bytes > 2 and size_of(method.first.weight) > 1
+    return wide_enough and (method.reading == "centred" or method.sum_bytes == 8)
+
+
+def _for_integers(geometry: Geometry, weight_dtype: str, target: Target) -> tuple[Method, ...]:
+    ones = np.ones((geometry.height, geometry.width))
+    weights = Span.of(weight_dtype)
+    dense, separable = _for_any_taps(geometry, target)
     extremes = (ones * weights.low, ones * weights.high)
     last = next(m for m in dense if all(_is_exact(m, (taps,), taps) for taps in extremes))
 
@@ -67,7 +126,7 @@ def _beats(method: Method, other: Method) -> bool:
 def _is_likely(method: Method, weight_dtype: str) -> bool:
     """Whether it takes the usual weights of a type: full width, with a sum near one."""
     first, geometry = method.first, method.geometry
-    if first.is_float:
+    if method.sum_bytes == 8:
         return True
     unsigned = Span.of(weight_dtype).low == 0 == Span.of(geometry.input).low
     short = method.sum_bytes == 2 or method.passes[-1].down == 2
@@ -84,14 +143,14 @@ def _methods(
     geometry: Geometry, kernel: tuple[Taps, ...], target: Target, listed: bool
 ) -> Iterator[Method]:
     """Every method that the image's type allows. `kernel` is the taps, or a row and a column."""
-    multipliers = (FLOAT32,) if geometry.input == "float32" else integer_multipliers(target)
+    multipliers = FLOAT_MULTIPLIERS if geometry.input == "float32" else integer_multipliers(target)
     for multiplier, shifts in product(multipliers, (1, 2)):
         offset = multiplier.offset_for(geometry.input)
         if offset is None or not can_gather(multiplier, geometry.step):
             continue
         if shifts > (multiplier.taps if geometry.step == 1 else 1):
             continue
-        if not multiplier.is_float and geometry.qbits >= multiplier.sum_bits:
+        if geometry.qbits > multiplier.most_qbits:
             continue
         runs = find_runs(kernel[0], multiplier.taps, shifts=shifts)
         rows, parts = _tile(multiplier, geometry, target, shifts * runs[0].words * (shifts > 1))
@@ -107,7 +166,8 @@ def _methods(
             if first.unrolled and geometry.height <= _TALLEST_FUSED:
                 choices.append(((first, _fused(downs[0], kernel[1], listed)), True))
         # Narrowing takes the top bit for a sign, so only a shift makes room for other readings.
-        readings = get_args(Reading) if geometry.qbits and not multiplier.is_float else ["signed"]
+        cramped = not multiplier.is_float and multiplier.sum_bits < 64
+        readings = get_args(Reading) if geometry.qbits and cramped else ["signed"]
         as_wide = size_of(multiplier.sample) == size_of(geometry.input)
         places = (False, True) if as_wide else (False,)
         for (passes, fused), reading, in_place in product(choices, readings, places):
@@ -116,9 +176,10 @@ def _methods(
 
 def _fused(down: Pass, column: Taps, listed: bool) -> Pass:
     """The pass down as one run. Listed integers are constants, so that a weight of 1 is free."""
-    known = listed and not down.multiplier.is_float
+    known = listed and down.multiplier.word == "uint32"
     constants = tuple(int(weight) for weight in column.flat) if known else ()
-    return replace(down, runs=(Run(0, 0, len(column)),), constants=constants)
+    gaps = tuple(np.flatnonzero(column == 0).tolist()) if listed and not known else ()
+    return replace(down, runs=(Run(0, 0, len(column)),), constants=constants, gaps=gaps)
 
 
 def _down_passes(first: Pass, column: Taps, multipliers: tuple[Multiplier, ...]) -> Iterator[Pass]:
@@ -126,7 +187,8 @@ def _down_passes(first: Pass, column: Taps, multipliers: tuple[Multiplier, ...])
     total = first.multiplier.total
     for each in multipliers:
         fills_lane = each.taps * size_of(each.sample) == size_of(total)
-        if each.total == total and fills_lane and size_of(each.sample) > 1:
+        alike = each.total == total and each.takes_zeros == first.multiplier.takes_zeros
+        if alike and fills_lane and size_of(each.sample) > 1:
             samples = len(first.operands[0].elements) * each.taps
             fetched = tuple(
                 Operand((part * samples,), None, operand.elements)
@@ -148,10 +210,11 @@ def _is_exact(method: Method, kernel: tuple[Taps, ...], taps: Taps) -> bool:
     """cg_pack_filter makes the same checks in C, on weights that are data."""
     if not all(
         takes_weights(each.multiplier, factor, each.across, each.down, each.shifts)
+        and (each.multiplier.takes_zeros or not each.multiplies_a_zero(factor))
         for each, factor in zip(method.passes, kernel, strict=True)
     ):
         return False
-    if method.first.is_float:
+    if method.geometry.input == "float32":
         return True
     pixels = Span.of(method.geometry.input)
     row_sums, sums = sum_span(kernel[0], pixels), sum_span(taps, pixels)

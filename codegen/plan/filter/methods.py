@@ -8,7 +8,7 @@ from typing import Literal
 from ...targets import CACHE_LINE, Target
 from ..stage import round_up
 from .lanes import Store, stores
-from .multipliers import Multiplier, Span, size_of
+from .multipliers import WHOLE_DOUBLES, Multiplier, Span, size_of
 from .passes import Pass, Work
 
 _NARROWEST_STRIP_BLOCKS = 8
@@ -29,6 +29,7 @@ class Geometry:
     output: str
     qbits: int
     image_width: int | None
+    fractions: bool = False  # the weights are, so packing finds the qbits
 
     @property
     def rounding(self) -> int:
@@ -96,7 +97,7 @@ class Method:
 
     @property
     def sums(self) -> Span:
-        return Span.of(self.accumulator)
+        return WHOLE_DOUBLES if self.accumulator == "float64" else Span.of(self.accumulator)
 
     def holds(self, sums: Span) -> bool:
         """Whether final sums of this span, rounding included, come out right."""
@@ -183,7 +184,7 @@ class Method:
         # A load as wide as a cache line nearly always touches two.
         unaligned = 0.3 + 1.2 * self.target.vector_bytes / CACHE_LINE
         finishing = Work(
-            instructions={"float32": 0, "float64": 6}.get(self.first.total, 2)
+            instructions={"float32": 0, "float64": 6, "int64": 6}.get(self.first.total, 2)
             + (self.reading == "centred")
         )
         first = self.passes[0].work(self.rows, unaligned, self.flips)

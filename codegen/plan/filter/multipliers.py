@@ -1,6 +1,7 @@
 """The multiply-accumulate instructions that a filter can run on."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,23 @@ class Span:
         return self.low <= other.low and other.high <= self.high
 
 
+WHOLE_DOUBLES = Span(1 - 2.0**53, 2.0**53 - 1)
+
+
+class _WordInC(NamedTuple):
+    vector: str
+    splat: str
+    kind: str
+
+
+_WORDS = {
+    "uint32": _WordInC("cg_u32v", "cg_splat_word", "CG_INTEGER_WORDS"),
+    "uint64": _WordInC("cg_u64v", "cg_splat_long", "CG_LONG_WORDS"),
+    "float32": _WordInC("f32v", "f32_splat", "CG_FLOAT_WORDS"),
+    "float64": _WordInC("f64v", "f64_splat", "CG_DOUBLE_WORDS"),
+}
+
+
 def size_of(dtype: str) -> int:
     return np.dtype(dtype).itemsize
 
@@ -44,6 +62,7 @@ class Multiplier:
     cycles: float = 0.5
     # The most that a word's positive weights, or its negative ones, may add up to.
     word_limit: int | None = None
+    takes_zeros: bool = True  # a zero is no tap, but 0 times a NaN or an infinity is NaN
 
     @property
     def is_float(self) -> bool:
@@ -56,6 +75,8 @@ class Multiplier:
 
     @property
     def weights(self) -> Span:
+        if size_of(self.weight) == 8:
+            return WHOLE_DOUBLES
         return Span.of("int32" if self.wraps_operands else self.weight)
 
     @property
@@ -67,16 +88,25 @@ class Multiplier:
         return 8 * size_of(self.total)
 
     @property
+    def most_qbits(self) -> int:
+        """cg_floor_doubles adds whole numbers of 17 bits to the shifted sum, exactly."""
+        return 53 - 17 if self.total == "float64" else self.sum_bits - 1
+
+    @property
     def vector(self) -> str:
-        return {"float32": "f32v", "float64": "f64v"}.get(self.total, "cg_u32v")
+        return _WORDS[self.word].vector
 
     @property
     def splat(self) -> str:
-        return {"float32": "f32_splat", "float64": "f64_splat"}.get(self.total, "cg_splat_word")
+        return _WORDS[self.word].splat
+
+    @property
+    def word_kind(self) -> str:
+        return _WORDS[self.word].kind
 
     @property
     def word(self) -> str:
-        return self.total if self.is_float else "uint32"
+        return self.total if self.is_float else f"uint{max(self.sum_bits, 32)}"
 
     def offset_for(self, dtype: str) -> int | None:
         """What to subtract from pixels of `dtype` to make them samples; None if nothing will do."""
@@ -86,8 +116,11 @@ class Multiplier:
         return int(pixels.low - samples.low) if size_of(dtype) == size_of(self.sample) else None
 
 
-FLOAT32 = Multiplier("f32", 1, "float32", "float32", "float32")
-# Exact for every integer filter: 255 x 255 products of 32 bits stay under 2^53.
+FLOAT_MULTIPLIERS = (
+    Multiplier("f32", 1, "float32", "float32", "float32", takes_zeros=False),
+    Multiplier("masked_f32", 1, "float32", "float32", "float32", instructions=2, cycles=0.7),
+)
+# Exact for all weights of 16 bits: 255 x 255 products of 32 bits stay under 2^53.
 _FLOAT64 = Multiplier("f64", 1, "float64", "float64", "float64")
 
 # pmaddubsw saturates the sum of its two products: 255 * 128 is the most that stays clear.
@@ -101,6 +134,8 @@ def integer_multipliers(target: Target) -> tuple[Multiplier, ...]:
         # Most CPUs multiply 32-bit lanes at half their usual rate.
         Multiplier("s32", 1, "int32", "int32", "int32", separate, cycles=0.9),
         _FLOAT64,
+        # Few CPUs multiply 64-bit lanes in one step.
+        Multiplier("s64", 1, "int64", "int64", "int64", instructions=6, cycles=2),
     ]
     if target.machine == "x86_64":
         fused = 1 if target.dot_product else 2

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from .lanes import Operand
 from .multipliers import Multiplier
-from .taps import Run
+from .taps import Run, Taps
 
 # Adding n float32 products in turn errs by up to n * 2^-24, so long sums are made in blocks.
 _MOST_FLOAT_TAPS_IN_TURN = 256
@@ -49,6 +49,7 @@ class Pass:
     operands: tuple[Operand, ...]
     down: int = 1  # a word's taps lie side by side, or with 2 one above the other
     constants: tuple[int, ...] = ()  # its weights, where the compiler is to see them
+    gaps: tuple[int, ...] = ()  # rows of a fused pass down that are no taps
 
     @property
     def across(self) -> int:
@@ -66,6 +67,13 @@ class Pass:
     @cached_property
     def words(self) -> int:
         return sum(run.words for run in self.runs)
+
+    def multiplies_a_zero(self, taps: Taps) -> bool:
+        """For words of one tap."""
+        rows = (
+            (row, run.column) for run in self.runs for row in range(run.row, run.row + run.words)
+        )
+        return any(taps[row, column] == 0 and row not in self.gaps for row, column in rows)
 
     @property
     def loops(self) -> tuple[Loop, ...]:
