@@ -1,47 +1,112 @@
-"""Writes files so that none is ever seen half-written."""
+"""Writes files so that none is ever seen half-written, and reads pipes as files."""
 
+import filecmp
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from .errors import Error
 
+_BLOCK_BYTES = 4096
+
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
     """Writes all under other names, then renames them in order. Skips unchanged files."""
-    staged: dict[Path, Path] = {}
-    try:
-        for path, content in contents.items():
-            if path.is_dir():
-                raise Error(f"can't write {path}: it is a folder")
-            if path.is_file() and path.read_bytes() == content:
-                continue
-            path.parent.mkdir(parents=True, exist_ok=True)
-            staged[path] = path.with_name(f".convgen-{secrets.token_hex(8)}.tmp")
-            staged[path].touch(0o600 if path.exists() else 0o666)
-            staged[path].write_bytes(content)
-            if path.exists():
-                shutil.copymode(path, staged[path])  # a private file stays private
-        for path, temporary in staged.items():
-            temporary.replace(path)
-    except OSError as error:
-        raise Error(
-            f"can't write {path}: {error.strerror}; free some space, or choose another place"
-        ) from None
-    finally:
-        for temporary in staged.values():
-            if temporary.exists():
-                temporary.unlink()
+    with ExitStack() as drafts:
+        for path, content in reversed(list(contents.items())):
+            with _blamed_on(path):
+                if not (path.is_file() and path.read_bytes() == content):
+                    drafts.enter_context(_replacing(path, ".tmp")).write_bytes(content)
 
 
 def write_file(path: Path, content: bytes) -> None:
     """For a path that the user named, which may be a link, a pipe or a device."""
+    with drafted(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def drafted(path: Path, suffix: str = "") -> Iterator[Path]:
+    """A file to fill, which then goes to `path`: a file, a link, a pipe or a device."""
     # /dev/stdout may lead to a log, which must not be replaced.
     is_stream = path.parent in (Path("/dev"), Path("/dev/fd"))
     if path.exists() and (is_stream or not (path.is_file() or path.is_dir())):
-        with path.open("ab") as stream:
-            stream.write(content)
+        destination = _appending(path, suffix)
     else:
-        write_files({Path(os.path.realpath(path)) if path.is_symlink() else path: content})
+        real = Path(os.path.realpath(path)) if path.is_symlink() else path
+        destination = _replacing(real, suffix or ".tmp")
+    with destination as draft:
+        yield draft
+        _check_room(draft)
+
+
+@contextmanager
+def rereadable(path: Path) -> Iterator[Path]:
+    """`path`, or a copy of what comes through it if it is a pipe."""
+    if not path.is_fifo():
+        yield path
+        return
+    with tempfile.NamedTemporaryFile(suffix=path.suffix) as copy, path.open("rb") as pipe:
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield Path(copy.name)
+
+
+@contextmanager
+def utf8_name(path: Path) -> Iterator[str]:
+    """For a library that takes no other: `path`, or else a link to it."""
+    if not re.search("[\\ud800-\\udfff]", str(path)):
+        yield str(path)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder, path.name.encode(errors="replace").decode())
+        link.symlink_to(path.absolute())
+        yield str(link)
+
+
+@contextmanager
+def _replacing(path: Path, suffix: str) -> Iterator[Path]:
+    if path.is_dir():
+        raise Error(f"can't write {path}: it is a folder")
+    draft = path.with_name(f".convgen-{secrets.token_hex(8)}{suffix}")
+    with _blamed_on(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch(0o600 if path.exists() else 0o666)
+        try:
+            yield draft
+            if path.exists():
+                shutil.copymode(path, draft)  # a private file stays private
+            if not (path.is_file() and filecmp.cmp(path, draft, shallow=False)):
+                draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _appending(path: Path, suffix: str) -> Iterator[Path]:
+    with _blamed_on(path), tempfile.NamedTemporaryFile(suffix=suffix) as draft:
+        yield Path(draft.name)
+        with path.open("ab") as stream:
+            shutil.copyfileobj(draft, stream)
+
+
+def _check_room(draft: Path) -> None:
+    """C libraries can miss that the disk filled up. It is then still full."""
+    size = draft.stat().st_size
+    with draft.open("ab") as file:
+        file.write(bytes(_BLOCK_BYTES))
+    os.truncate(draft, size)
+
+
+@contextmanager
+def _blamed_on(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason, remedy = error.strerror or error, "free some space, or choose another place"
+        raise Error(f"can't write {path}: {reason}; {remedy}") from None

@@ -1,4 +1,4 @@
-"""The .npy files that commands read."""
+"""The .npy files that commands read and write."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,10 +7,12 @@ from tokenize import TokenError
 import numpy as np
 
 from ..errors import Error, SpecError
-from ..graph import resolve
+from ..files import drafted, rereadable
+from ..graph import Graph, resolve
 from ..plan import make_plan
 from ..runtime.signature import input_array
 from ..runtime.weights import Array
+from .console import shape_text
 from .options import Job
 
 
@@ -21,7 +23,8 @@ def is_npy(path: Path) -> bool:
 def read_array(path: Path) -> Array:
     try:
         # Mapped, so that a header can't ask for more memory than the file holds.
-        array = np.asarray(np.lib.format.open_memmap(path, "r"))
+        with rereadable(path) as file:
+            array = np.asarray(np.lib.format.open_memmap(file, "r"))
     except OSError as error:
         raise Error(f"can't read {path}: {error.strerror}") from None
     except (ValueError, EOFError, TokenError) as error:
@@ -33,6 +36,13 @@ def read_array(path: Path) -> Array:
     return array
 
 
+def write_array(path: Path, array: Array) -> str:
+    """Returns what the file holds, in words."""
+    with drafted(path, ".npy") as draft:
+        np.save(draft, array)
+    return f"{shape_text(array.shape)} {array.dtype}"
+
+
 def suited_input(path: Path, job: Job) -> Array:
     """The array in `path`, in the kernel's dtype."""
     dtype = job.plan.graph.input.dtype
@@ -40,12 +50,12 @@ def suited_input(path: Path, job: Job) -> Array:
         x = input_array(read_array(path), dtype)
     except TypeError as error:
         raise Error(f"{path}: {error}") from None
-    check_shape(path, x.shape, job)
+    sized_graph(path, x.shape, job)
     return x.astype(dtype, copy=False)
 
 
-def check_shape(path: Path, shape: Sequence[int], job: Job) -> None:
-    """Before anything is compiled."""
+def sized_graph(path: Path, shape: Sequence[int], job: Job) -> Graph:
+    """The graph for an input of `shape`, which is thus checked before anything is compiled."""
     graph = job.plan.graph
     try:
         sized = make_plan(resolve(job.spec, shape), job.plan.target).graph
@@ -54,3 +64,4 @@ def check_shape(path: Path, shape: Sequence[int], job: Job) -> None:
     pairs = zip(graph.extents, sized.extents, strict=True)
     if any(isinstance(fixed, int) and fixed != size for fixed, size in pairs):
         raise Error(f"{path}, of shape {list(shape)}, does not fit --shape")
+    return sized

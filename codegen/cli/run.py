@@ -1,6 +1,5 @@
 """convgen run."""
 
-import io
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,11 +8,10 @@ import numpy as np
 from typer import Argument, Option
 
 from ..errors import Error
-from ..files import write_file
 from ..runtime.weights import complete
 from ..toolchain.extension import open_kernel
-from .arrays import check_shape, is_npy, suited_input
-from .console import report, shape_text, working
+from .arrays import is_npy, sized_graph, suited_input, write_array
+from .console import report, working
 from .options import Backend, ShapeTexts, SpecFile, TargetName, Threads, plan_jobs
 
 
@@ -37,35 +35,39 @@ def run(
     ] = None,
 ) -> None:
     """Apply a kernel to an image or a .npy file."""
-    from . import images, pixels
+    from . import images
 
     job, *others = plan_jobs([spec], target, backend, shape)
-    graph = job.plan.graph
     if others:
         raise Error(f"{spec} holds several specs; name one of them")
+    graph = job.plan.graph
+    arrays = complete(graph.weights, job.arrays)
+    form = None if is_npy(output) else images.output_format(output)
+    if normalize and not form:
+        raise Error("--normalize is for images; a .npy file gets the kernel's own values")
     if value_range:
         if not -np.inf < value_range[0] < value_range[1] < np.inf:
             raise Error("--range takes black and then a greater white, as in --range 0 1")
         graph = replace(graph, value_range=value_range)
-    complete(graph.weights, job.arrays)
-    if not is_npy(output):
-        images.check_writable(output, graph.output.channels)
-    elif normalize:
-        raise Error("--normalize is for images; a .npy file gets the kernel's own values")
+    is_range_given = bool(value_range) or (
+        "range" in job.spec.input.model_fields_set and graph.value_range is not None
+    )
 
     if is_npy(input):
-        picture, x = None, suited_input(input, job)
+        x, source = suited_input(input, job), None
     else:
-        picture = images.read(input, graph.input.channels)
-        x = pixels.to_tensor(picture, graph)
-        check_shape(input, x.shape, job)
+        x, source = images.to_tensor(images.read(input), input, graph, is_shown=bool(form))
+    sized = replace(sized_graph(input, x.shape, job), value_range=graph.value_range)
+    if form:
+        form = images.fitting_format(sized, output, form)
     with working(f"Running {graph.name}"):
-        y = open_kernel(graph, job.plan.target.name, job.arrays)(x, threads=threads)
-        if is_npy(output):
-            content = io.BytesIO()
-            np.save(content, y)
-            write_file(output, content.getvalue())
+        y = open_kernel(job.plan.graph, job.plan.target.name, job.arrays)(x, threads=threads)
+        del x  # to make room for the encoder
+        if form:
+            raster = images.render(
+                y, sized, arrays, source, form, normalize=normalize, is_range_given=is_range_given
+            )
+            written = images.write(raster, output, form)
         else:
-            result = pixels.to_picture(y, graph, picture, normalize)
-            write_file(output, images.encode(result, output))
-    report(f"wrote {output}: {shape_text(y.shape)} {y.dtype}")
+            written = write_array(output, y)
+    report(f"wrote {output}: {written}")

@@ -1,7 +1,7 @@
 import numpy as np
 import png
 import pytest
-from PIL import ExifTags, Image
+from PIL import Image
 
 import convgen
 from support import ROOT, cli
@@ -72,16 +72,6 @@ def test_alpha_goes_round_a_kernel_that_does_not_take_it(doubler):
         run(doubler(channels), "in.png")
         np.testing.assert_array_equal(halved(), rgba)
     assert "no transparency" in run(doubler(), "in.png", "out.JPG").err
-
-
-def test_exif_orientation_is_applied_and_the_profile_kept(doubler):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    Image.fromarray(RGB).save("in.png", exif=exif, icc_profile=b"profile")
-    run(doubler(), "in.png")
-    np.testing.assert_array_equal(halved(), np.rot90(RGB, -1))
-    with Image.open("out.png") as image:
-        assert image.info["icc_profile"] == b"profile" and not image.getexif()
 
 
 @pytest.mark.parametrize("black_and_white", [(0, 255), (0, 1), (-1, 1)])
@@ -163,11 +153,6 @@ def test_a_replaced_output_keeps_its_permissions(doubler, tmp_path):
     run(doubler(), "in.npy")
     np.testing.assert_array_equal(halved(), RGB)
     assert output.stat().st_mode & 0o777 == 0o600
-
-
-def test_a_16_bit_ppm_gets_a_note(doubler, tmp_path):
-    (tmp_path / "in.ppm").write_bytes(b"P6 6 4 65535\n" + DEEP.astype(">u2").tobytes())
-    assert "only 8 bits" in run(doubler(), "in.ppm").err
 
 
 def test_a_damaged_array_header_and_a_link_to_itself(doubler, tmp_path):

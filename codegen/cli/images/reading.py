@@ -1,0 +1,175 @@
+"""Reads an image file, whatever its name says, at its full depth."""
+
+import re
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import OpenImageIO as oiio
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from ...errors import Error
+from ...files import rereadable, utf8_name
+from ...runtime.weights import Array
+from ..console import note
+from .picture import MOST_PIXELS, Picture, bands, rounded, white
+
+_OPENIMAGEIO_FORMATS = ("png", "jpeg", "tiff", "jpeg2000", "pnm", "sgi")
+_MOST_MEGABYTES = 4096
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _PALETTE, _LAB = 0, 1, 3, 8  # TIFF's photometric interpretations
+_PILLOWS_COMPRESSIONS = (34925, 50000)  # LZMA and Zstandard
+# libjpeg only warns of these, and makes up the pixels that it lacks.
+_LOST_PIXELS = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
+_GREY_MODES = ("1", "L", "LA", "La")
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def read(path: Path) -> Picture:
+    try:
+        with rereadable(path) as file, utf8_name(file) as name:
+            picture, has_more_frames = _by_openimageio(name) or _by_pillow(file)
+    except UnidentifiedImageError:
+        raise Error(f"{path} is not an image of a known format, nor named .npy") from None
+    except (_Unreadable, OSError) as error:
+        reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
+        raise Error(f"can't read {path}: {reason}") from None
+    if has_more_frames:
+        note(f"{path} has several frames; using the first")
+    return picture
+
+
+def _by_openimageio(name: str) -> tuple[Picture, bool] | None:
+    """None for the formats, and the kinds of TIFF and JPEG 2000, that are left to Pillow."""
+    readers = (oiio.ImageInput.create(format_name) for format_name in _OPENIMAGEIO_FORMATS)
+    format_name = next((r.format_name() for r in readers if r and r.valid_file(name)), None)
+    if format_name is None or (format_name == "jpeg2000" and not _is_deep_jpeg_2000(Path(name))):
+        return None
+    oiio.attribute("limits:imagesize_MB", _MOST_MEGABYTES)
+    settings = oiio.ImageSpec()
+    settings.attribute("oiio:UnassociatedAlpha", 1)
+    reader = oiio.ImageInput.open(name, settings)
+    if reader is None:
+        raise _Unreadable(oiio.geterror())
+    try:
+        header = reader.spec()
+        _check_size(header.width, header.height)
+        if header.depth > 1:
+            raise _Unreadable("it is a volume; save it as .npy")
+        if _is_pillows_tiff(header):
+            return None
+        pixels = reader.read_image(header.format)
+        complaints = reader.geterror()
+        if pixels is None or _LOST_PIXELS.search(complaints):
+            raise _Unreadable(complaints or "it is damaged")
+        has_more_frames = reader.seek_subimage(1, 0)
+        reader.geterror()  # or it is printed at exit
+    finally:
+        reader.close()
+
+    pixels = _upright(pixels, header.get_int_attribute("Orientation", 1))
+    colour, alpha = pixels, None
+    if header.alpha_channel > 0:
+        colour, alpha = pixels[..., : header.alpha_channel], pixels[..., header.alpha_channel]
+    if _photometric(header) == _WHITE_IS_ZERO and pixels.dtype == np.uint16:
+        np.invert(colour, out=colour)  # OpenImageIO does so only up to 8 bits
+    is_straight = format_name != "tiff" or header.get_int_attribute("oiio:UnassociatedAlpha")
+    if alpha is not None and not is_straight and _is_premultiplied(name, colour, alpha):
+        _unpremultiply(colour, alpha)
+    if (profile := header.getattribute("ICCProfile")) is not None:
+        return Picture(colour, alpha, bytes(profile)), has_more_frames
+    gamma = _gamma(header) if format_name == "png" else None
+    return Picture(colour, alpha, None, gamma), has_more_frames
+
+
+def _by_pillow(path: Path) -> tuple[Picture, bool]:
+    # Given a name, Pillow maps the file, and then scrambles a TIFF that is to be turned.
+    with path.open("rb") as file, warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        try:
+            image: Image.Image = Image.open(file)
+            has_more_frames = getattr(image, "is_animated", False)
+            profile = image.info.get("icc_profile")
+            ImageOps.exif_transpose(image, in_place=True)
+            has_alpha = image.has_transparency_data
+            if not image.mode.startswith(("I", "F")):
+                image = image.convert(
+                    ("L" if image.mode in _GREY_MODES else "RGB") + "A" * has_alpha
+                )
+            pixels = np.atleast_3d(np.asarray(image))
+        except (OSError, MemoryError):
+            raise
+        except Exception as error:  # its decoders raise many kinds
+            raise _Unreadable(str(error)) from None
+    pixels = pixels.astype(pixels.dtype.newbyteorder("="))
+    colour, alpha = (pixels[..., :-1], pixels[..., -1]) if has_alpha else (pixels, None)
+    return Picture(colour, alpha, profile), has_more_frames
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MOST_PIXELS:
+        raise _Unreadable(
+            f"it claims {height}x{width} pixels, and the limit is {MOST_PIXELS:,}; "
+            "if that is right, save it as .npy"
+        )
+
+
+def _is_deep_jpeg_2000(path: Path) -> bool:
+    """Pillow knows more of its colour spaces, but turns a deep white into black, unawares."""
+    size_segment = path.read_bytes().partition(b"\xff\x4f\xff\x51")[2]
+    return int.from_bytes(size_segment[38:39]) % 128 + 1 > 8
+
+
+def _gamma(header: oiio.ImageSpec) -> float | None:
+    is_linear = header.get_string_attribute("oiio:ColorSpace").startswith("lin")
+    return 1.0 if is_linear else header.get_float_attribute("oiio:Gamma") or None
+
+
+def _photometric(header: oiio.ImageSpec) -> int:
+    return header.get_int_attribute("tiff:PhotometricInterpretation", _BLACK_IS_ZERO)
+
+
+def _is_pillows_tiff(header: oiio.ImageSpec) -> bool:
+    """OpenImageIO lacks two compressions, gets Lab wrong, and darkens some palettes by a step."""
+    if _photometric(header) == _PALETTE:
+        return header.get_int_attribute("tiff:BitsPerSample", 8) <= 8
+    is_lab = _photometric(header) == _LAB
+    if not is_lab and header.get_int_attribute("tiff:Compression") not in _PILLOWS_COMPRESSIONS:
+        return False
+    kind = str(header.format), header.get_int_attribute("oiio:BitsPerSample")
+    is_grey = header.nchannels == 1 and _photometric(header) == _BLACK_IS_ZERO
+    deep_greys = ("uint16", 16), ("int16", 16), ("int", 32), ("float", 32)
+    if kind[0] == "uint8" or (is_grey and kind in deep_greys):
+        return True
+    matter, remedy = ("Lab", "as RGB") if is_lab else ("LZMA or Zstandard", "with Deflate or LZW")
+    raise _Unreadable(f"in {matter}, values of this kind would not be kept; save it {remedy}")
+
+
+def _upright(pixels: Array, orientation: int) -> Array:
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return pixels
+
+
+def _is_premultiplied(tiff: str, colour: Array, alpha: Array) -> bool:
+    """OpenImageIO also says so of a TIFF that is silent on it, as OpenCV's are."""
+    with suppress(UnidentifiedImageError, Image.DecompressionBombError), Image.open(tiff) as image:
+        return ExifTags.Base.ExtraSamples in image.getexif()
+    return all((colour[rows] <= alpha[rows, :, None]).all() for rows in bands(colour))
+
+
+def _unpremultiply(colour: Array, alpha: Array) -> None:
+    full = white(colour.dtype)
+    for rows in bands(colour):
+        opacity = alpha[rows, :, None] / full
+        straight = colour[rows] / np.where(opacity > 0, opacity, 1)
+        if colour.dtype.kind != "f":
+            straight = straight.clip(np.iinfo(colour.dtype).min, full)
+        colour[rows] = rounded(straight, colour.dtype)

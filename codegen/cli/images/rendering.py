@@ -1,0 +1,196 @@
+"""From a kernel's output to a picture, with as much of it as the format can hold."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import Error
+from ...graph import Graph
+from ...runtime.weights import Array
+from ..console import note
+from .formats import Format, for_size
+from .picture import Dtype, Raster, bands, holds_brightness, rounded, white
+from .placement import placement
+from .tensors import Levels, Source, as_pixels, levels, rescaled
+from .transparency import Mask
+
+_PROFILE_SPACES = {1: b"GRAY", 3: b"RGB "}
+
+
+@dataclass(frozen=True)
+class _Tones:
+    """How a kernel's values become a file's."""
+
+    dtype: Dtype  # the file's
+    colour: Levels
+    alpha: Levels
+    are_kept: bool = False  # as they are
+
+    @property
+    def full(self) -> int:
+        return white(self.dtype)
+
+
+def fitting_format(graph: Graph, path: Path, form: Format) -> Format:
+    """Checks that `form` can hold the output of `graph`, which has all its sizes."""
+    output, batch = graph.output, graph.extents[0]
+    assert output.height and output.width
+    if output.channels > 4:
+        raise Error(f"the output has {output.channels} channels, too many to show; write a .npy")
+    if batch != 1 or np.dtype(output.dtype).kind == "c":
+        raise Error(f"a batch of {batch}, of {output.dtype}, is not one image; write a .npy")
+    if max(output.height, output.width) > form.longest_side:
+        raise Error(
+            f"can't write {path}: the output is {output.size_text}, and a side in {form.name} is "
+            f"at most {form.longest_side:,}; choose another format, or a .npy"
+        )
+    return for_size(form, output.height, output.width)
+
+
+def render(
+    y: Array,
+    graph: Graph,
+    arrays: Mapping[str, Array],
+    source: Source | None,
+    form: Format,
+    *,
+    normalize: bool,
+    is_range_given: bool,
+) -> Raster:
+    """`graph` has all its sizes."""
+    values = as_pixels(y, graph.layout)
+    height, width, channels = values.shape
+    colour, alpha = values, None
+    if channels == 4 or channels == 2 == graph.input.channels:
+        colour, alpha = values[..., :-1], values[..., -1:]
+    elif channels == 2:
+        note("the output's two channels are written as red and green")
+    mask = None
+    if source and source.mask is not None:
+        placements = [placement(graph, arrays, axis) for axis in (0, 1)]
+        mask = Mask(source.mask, placements, (height, width))
+    has_alpha = alpha is not None or mask is not None
+    if has_alpha and not form.holds_alpha:
+        note(f"{form.name} has no transparency, so the picture is laid on white")
+        has_alpha = False
+    colours = 1 if colour.shape[2] == 1 and 1 + has_alpha in form.channels else 3
+
+    if not normalize and (dtype := _measurement_dtype(y.dtype, source, form)):
+        tones = _Tones(dtype, (0, white(dtype)), (0, white(dtype)), are_kept=True)
+    else:
+        usual = partial(_output_levels, y.dtype, graph, source, is_range_given)
+        shades = (_extremes(colour) if normalize else None) or usual()
+        dtype = _brightness_dtype(y.dtype, graph, source, form)
+        tones = _Tones(dtype, shades, shades if alpha is None else usual())
+        is_measured = source and not (holds_brightness(source.dtype) or holds_brightness(y.dtype))
+        if source and is_measured and graph.input.channels % 2 == 0:
+            tones = replace(tones, alpha=(0, source.opaque))
+
+    is_same_colour = colour.shape[2] == colours and (colours < 3) == (graph.input.channels < 3)
+    profile = _profile(source, colours, form) if is_same_colour else None
+    gamma = source.gamma if source and form.name == "PNG" else None
+    drawn = _drawn(colour, alpha, mask, tones, colours, has_alpha)
+    return Raster(height, width, colours + has_alpha, dtype, profile, gamma, drawn)
+
+
+def _drawn(
+    colour: Array,
+    alpha: Array | None,
+    mask: Mask | None,
+    tones: _Tones,
+    colours: int,
+    has_alpha: bool,
+) -> Iterator[tuple[int, Array]]:
+    full, clipped = tones.full, 0
+    for rows in bands(colour):
+        shades = rescaled(colour[rows], tones.colour, (0, full))
+        if not (tones.are_kept or tones.dtype.kind == "f" or shades.dtype == tones.dtype):
+            whole = np.rint(shades, dtype=np.result_type(shades, np.float32))
+            shades = _within(whole, full)
+            clipped += int(np.count_nonzero(shades != whole))
+        if shades.shape[2] == 2:
+            shades = np.dstack([shades, np.zeros_like(shades[..., 0])])
+
+        cover = None
+        if alpha is not None:
+            cover = rescaled(alpha[rows], tones.alpha, (0, full))
+            cover = cover if tones.are_kept else _within(cover.astype(float), full)
+        if mask:
+            cover = mask.opacity(rows) * (full if cover is None else cover)
+
+        band = np.empty((*shades.shape[:2], colours + has_alpha), tones.dtype)
+        if cover is not None and has_alpha:
+            band[..., colours:] = rounded(cover, tones.dtype)
+        elif cover is not None:
+            shades = full + np.subtract(shades, full, dtype=float) * (cover / full)
+        band[..., :colours] = rounded(shades, tones.dtype)
+        yield rows.start, band
+    if clipped:
+        note(
+            f"{100 * clipped / colour.size:.3g}% of the values are outside {tones.colour[0]:g} to "
+            f"{tones.colour[1]:g}, and are clipped; --normalize or a .npy output keeps them"
+        )
+
+
+def _within(values: Array, full: int) -> Array:
+    """NaN becomes 0."""
+    clipped: Array = values.clip(0, full)
+    clipped[np.isnan(clipped)] = 0
+    return clipped
+
+
+def _measurement_dtype(dtype: Dtype, source: Source | None, form: Format) -> Dtype | None:
+    """Measurements stay as they are, where the format has a type for them."""
+    if source is None or holds_brightness(source.dtype) or holds_brightness(dtype):
+        return None
+    if dtype.name in form.dtypes:
+        return dtype
+    return np.dtype(np.float32) if "float32" in form.dtypes and dtype.kind == "f" else None
+
+
+def _brightness_dtype(dtype: Dtype, graph: Graph, source: Source | None, form: Format) -> Dtype:
+    given = source.dtype if source else np.dtype(graph.input.dtype)
+    if not holds_brightness(dtype):
+        is_deep = given.kind in "iu" and given.itemsize > 1 if source else given == np.uint16
+        dtype = np.dtype(np.uint16 if is_deep else np.uint8)
+    if dtype.name in form.dtypes:
+        return dtype
+    if np.dtype(form.dtypes[0]).itemsize < dtype.itemsize:
+        note(f"this {form.name} gets 8 bits a channel; a PNG or a TIFF would keep 16")
+    return np.dtype(form.dtypes[0])
+
+
+def _output_levels(
+    dtype: Dtype, graph: Graph, source: Source | None, is_range_given: bool
+) -> Levels:
+    value_range, input_dtype = graph.value_range, np.dtype(graph.input.dtype)
+    if source and not holds_brightness(dtype) and not is_range_given:
+        if source.is_fractional:  # under the default range it would be black
+            value_range = None
+        elif source.dtype.kind in "iu" and not holds_brightness(source.dtype):
+            return 0, 255 if source.dtype.itemsize == 1 else 65535  # so the values stay
+    # A signed result, such as a gradient, is on the scale of the integers that it came from.
+    is_signed = dtype.kind == "i" and input_dtype.kind in "iu"
+    return levels(input_dtype if is_signed else dtype, value_range)
+
+
+def _extremes(values: Array) -> Levels | None:
+    """None if there are not two finite values that differ."""
+    least, most = np.inf, -np.inf
+    for rows in bands(values):
+        if (finite := values[rows][np.isfinite(values[rows])]).size:
+            least, most = min(least, float(finite.min())), max(most, float(finite.max()))
+    return (least, most) if least < most else None
+
+
+def _profile(source: Source | None, colours: int, form: Format) -> bytes | None:
+    profile = source.profile if source else None
+    if not profile or profile[16:20] != _PROFILE_SPACES[colours]:
+        return None
+    if not form.holds_profile:
+        note(f"this {form.name} gets no colour profile; a PNG or a TIFF would keep it")
+        return None
+    return profile
