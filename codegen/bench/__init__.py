@@ -1,1 +1,1 @@
-"""Times a kernel, against this machine's limits and against an earlier run."""
+"""Times a kernel, against this machine's limits and against an earlier run or earlier C."""

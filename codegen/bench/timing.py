@@ -2,8 +2,8 @@
 
 import math
 import statistics
+import time
 import timeit
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,15 +11,31 @@ import numpy as np
 from ..graph import resolve
 from ..graph.nodes import Conv, Filter
 from ..plan import Plan, make_plan
+from ..runtime.kernel import Kernel
 from ..runtime.weights import Array
 from ..spec import Spec
 from ..toolchain.extension import open_kernel
 from ..verify import samples
 from .limits import measure_limits
+from .load import LoadMeter
 
 DEFAULT_EXTENTS = 1, 540, 960
-_ROUND_SECONDS = 0.01
+_ROUND_SECONDS = 0.0005  # well inside a time slice, so that many rounds run undisturbed
 _FEWEST_ROUNDS = 5
+_BUSY = 0.2  # the load from which a time can't be trusted
+_MOST_SHARING = 2  # how much longer a thread computes when others use its core and caches
+
+
+@dataclass(frozen=True)
+class Work:
+    """A kernel, and what it is timed on."""
+
+    spec: Spec
+    plan: Plan
+    kernel: Kernel
+    arrays: dict[str, Array]
+    x: Array
+    threads: int
 
 
 @dataclass(frozen=True)
@@ -35,27 +51,39 @@ class Measurement:
     gigabytes_per_second: float  # of input and output
     limited_by: str  # "arithmetic" or "memory"
     share_of_limit: float  # above 1 where Winograd or listed weights save multiplications
+    # Only if the machine was busy: the least that `seconds` could be if it were not.
+    least_seconds: float | None = None
 
 
-def measure(
-    spec: Spec, plan: Plan, arrays: dict[str, Array], threads: int | None, seconds: float
-) -> Measurement:
+def prepare(spec: Spec, plan: Plan, arrays: dict[str, Array], threads: int | None) -> Work:
     """Weights that `arrays` lacks are random, and so is the input."""
     graph, rng = plan.graph, np.random.default_rng(0)
-    kernel = open_kernel(graph, plan.target.name, samples.random_weights(graph, rng) | arrays)
-    shape = samples.shape_near(spec, plan, DEFAULT_EXTENTS)
-    x = samples.random_input(graph.input.dtype, shape, rng)
-    threads = threads or kernel.threads
+    arrays = samples.random_weights(graph, rng) | arrays
+    kernel = open_kernel(graph, plan.target.name, arrays)
+    x = samples.random_input(
+        graph.input.dtype, samples.shape_near(spec, plan, DEFAULT_EXTENTS), rng
+    )
+    return Work(spec, plan, kernel, arrays, x, threads or kernel.threads)
+
+
+def measure(work: Work, seconds: float) -> Measurement:
+    plan, kernel, x, threads = work.plan, work.kernel, work.x, work.threads
+    graph, shape = plan.graph, x.shape
     y = kernel(x, threads=threads)
-    rounds = _rounds(lambda: kernel(x, y, threads), seconds)
-    best = min(rounds)
+    meter = LoadMeter()
+    rounds = _rounds(timeit.Timer(lambda: kernel(x, y, threads)), seconds)
+    best, least = min(rounds), None
+    if meter.load(threads) > _BUSY:
+        # The CPU time of a lone thread holds no waiting, for a CPU or for other threads.
+        alone = timeit.Timer(lambda: kernel(x, y, 1), timer=time.thread_time)
+        least = min(best, min(_rounds(alone, 0)) / threads) / _MOST_SHARING
 
     traffic = x.nbytes + y.nbytes
     limits = measure_limits(threads, traffic)
     products = {node.output.dtype for node in graph.nodes if isinstance(node, Conv | Filter)}
     flops = 0.0
     if products & {"float32", "float64"}:
-        sized = make_plan(resolve(spec, shape), plan.target)
+        sized = make_plan(resolve(work.spec, shape), plan.target)
         flops = sized.flops_per_pixel * math.prod(kernel.signature.extents(shape))
     arithmetic_seconds = flops / limits.flops_per_second * (2 if "float64" in products else 1)
     return Measurement(
@@ -70,13 +98,20 @@ def measure(
         gigabytes_per_second=traffic / best / 1e9,
         limited_by="arithmetic" if arithmetic_seconds > limits.copy_seconds else "memory",
         share_of_limit=max(arithmetic_seconds, limits.copy_seconds) / best,
+        least_seconds=least,
     )
 
 
-def _rounds(call: Callable[[], object], seconds: float) -> list[float]:
+def calls_per_round(timer: timeit.Timer) -> int:
+    calls = 1
+    while min(timer.repeat(2, calls)) < _ROUND_SECONDS / 2:
+        calls *= 2
+    return calls
+
+
+def _rounds(timer: timeit.Timer, seconds: float) -> list[float]:
     """The time of a call in each round."""
-    timer = timeit.Timer(call)
-    calls = math.ceil(min(_ROUND_SECONDS, seconds) / timer.timeit(1))
+    calls = calls_per_round(timer)
     end = timeit.default_timer() + seconds
     rounds: list[float] = []
     while len(rounds) < _FEWEST_ROUNDS or timeit.default_timer() < end:

@@ -6,9 +6,12 @@ from typing import Annotated
 from typer import Exit, Option
 
 from ..bench import baseline as baselines
-from ..bench.timing import Measurement, measure
+from ..bench.timing import Measurement, Work, measure, prepare
+from ..bench.verdict import Comparison, Verdict
 from ..errors import Error
 from ..files import write_file
+from ..spec import Spec
+from ..toolchain.host import NATIVE, runnable_targets
 from .console import CHECK_FAILED, note, print_table, report, shape_text, working
 from .options import Backend, Json, ShapeTexts, SpecPaths, TargetName, Threads, plan_jobs
 
@@ -29,6 +32,14 @@ def bench(
     baseline: Annotated[
         Path | None, Option(metavar="FILE", help="Fail where a kernel is slower than it was there.")
     ] = None,
+    sources: Annotated[
+        Path | None,
+        Option(
+            metavar="FOLDER",
+            help="Fail where a kernel is slower than the C that `generate -o FOLDER` wrote. The "
+            "two take turns, so this works on a busy machine. The default target is that C's.",
+        ),
+    ] = None,
     tolerance: Annotated[
         float, Option(min=0, metavar="PERCENT", help="The slowdown that passes, noise aside.")
     ] = 10,
@@ -37,38 +48,79 @@ def bench(
 
     Named extents are near 1, 540 and 960 unless --shape gives them.
     """
+    from ..bench.library import Incomparable
+    from ..bench.paired import compare_with_sources
+    from ..toolchain.folder import recorded_target
+
+    def target_for(spec: Spec) -> str:
+        recorded = sources and recorded_target(sources / spec.name)
+        return target or (recorded if recorded and recorded in runnable_targets() else NATIVE)
+
+    if baseline and sources:
+        raise Error("compare with --baseline or with --sources, not both")
     saved = baselines.read_baseline(baseline) if baseline else baselines.Baseline([])
+    results: list[tuple[Measurement, Comparison | None]] = []
+    unmatched = []
+    for job in plan_jobs(specs, target_for, backend, shape):
+        name = job.spec.name
+        with working(f"Timing {name}"):
+            work = prepare(job.spec, job.plan, job.arrays, threads)
+            result, comparison = _against_baseline(work, saved, seconds, tolerance / 100)
+            if baseline and not comparison:
+                unmatched.append(
+                    f"{baseline} has no {name} with this target, back end, shape and threads"
+                )
+            if sources:
+                try:
+                    comparison = compare_with_sources(
+                        work, sources / name, seconds, tolerance / 100
+                    )
+                except Incomparable as reason:
+                    unmatched.append(f"can't compare with {sources / name}: {reason}")
+        results.append((result, comparison))
 
-    def is_slower(new: Measurement) -> bool:
-        old = saved.find(new)
-        return old is not None and baselines.is_slower(new, old, tolerance / 100)
-
-    results = []
-    for job in plan_jobs(specs, target, backend, shape):
-        with working(f"Timing {job.spec.name}"):
-            for _ in range(1 + _RETRIES):
-                result = measure(job.spec, job.plan, job.arrays, threads, seconds)
-                if not is_slower(result):
-                    break
-        results.append(result)
-
+    document = baselines.as_json(results)
     if as_json:
-        report(baselines.as_json(results))
+        report(document)
     else:
-        rows = [_row(new) | (_change(new, saved.find(new)) if baseline else {}) for new in results]
+        rows = [
+            _row(new) | (_change(found) if baseline or sources else {}) for new, found in results
+        ]
         print_table("", list(rows[0]), (list(row.values()) for row in rows))
-    slower = [result.name for result in results if is_slower(result)]
-    # A failed comparison must not become the baseline that the next one passes against.
-    if save and not (slower and baseline and save.exists() and save.samefile(baseline)):
-        write_file(save, f"{baselines.as_json(results)}\n".encode())
-    if baseline and (new := [result.name for result in results if not saved.find(result)]):
-        absent = f"{baseline} has no {', '.join(new)} with this target, back end, shape and threads"
-        if len(new) == len(results):
-            raise Error(absent)
-        note(absent)
-    if slower:
-        note(f"slower than {baseline}, beyond the noise: {', '.join(slower)}")
+    compared = [(new.name, found) for new, found in results if found]
+    # A slowdown, proved or not, must not become the baseline that the next run passes against.
+    rose = any(found.change > tolerance / 100 for _, found in compared)
+    if save and rose and baseline and save.exists() and save.samefile(baseline):
+        note(f"{save} is kept as it was")
+    elif save:
+        write_file(save, f"{document}\n".encode())
+    if busy := [new.name for new, _ in results if new.least_seconds]:
+        advice = "" if sources else "; --sources compares fairly all the same"
+        note(f"the machine was busy, so these times may be too long: {', '.join(busy)}{advice}")
+    if unmatched and not compared:
+        raise Error("\n".join(unmatched))
+    for text in unmatched:
+        note(text)
+    for name, found in compared:
+        if found.verdict == Verdict.UNSURE:
+            note(f"can't tell whether {name} is slower: {found.doubt}")
+    if slower := [name for name, found in compared if found.verdict == Verdict.SLOWER]:
+        note(f"slower than {baseline or sources}, beyond the noise: {', '.join(slower)}")
         raise Exit(CHECK_FAILED)
+
+
+def _against_baseline(
+    work: Work, saved: baselines.Baseline, seconds: float, tolerance: float
+) -> tuple[Measurement, Comparison | None]:
+    attempts = [measure(work, seconds)]
+    old = saved.find(attempts[0])
+    if not old:
+        return attempts[0], None
+    while len(attempts) <= _RETRIES and attempts[-1].seconds > old.seconds * (1 + tolerance):
+        attempts.append(measure(work, seconds))
+    judged = [(new, baselines.compare(new, old, tolerance)) for new in attempts]
+    # The quickest, of those that do not prove a slowdown if there are any.
+    return min(judged, key=lambda pair: (pair[1].verdict == Verdict.SLOWER, pair[0].seconds))
 
 
 def _row(result: Measurement) -> dict[str, str]:
@@ -84,5 +136,8 @@ def _row(result: Measurement) -> dict[str, str]:
     }
 
 
-def _change(new: Measurement, old: Measurement | None) -> dict[str, str]:
-    return {"time against baseline": f"{new.seconds / old.seconds - 1:+.0%}" if old else "new"}
+def _change(found: Comparison | None) -> dict[str, str]:
+    return {
+        "change in time": f"{found.change:+.0%}" if found else "new",
+        "verdict": found.verdict if found else "",
+    }

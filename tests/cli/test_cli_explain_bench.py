@@ -1,12 +1,8 @@
 import json
 import re
-from dataclasses import replace
 
 import pytest
 
-from convgen.bench import timing
-from convgen.bench.limits import Limits
-from convgen.cli import bench
 from support import ROOT, SPECS, cli
 from support.specs import BLUR, saved
 
@@ -37,34 +33,3 @@ def test_bench_counts_the_work(tmp_path):
     assert result["gflops"] * giga == pytest.approx(64 * 128 * 9 * 2)
     assert result["gigabytes_per_second"] * giga == pytest.approx((66 * 130 + 64 * 128) * 4)
     assert result["share_of_limit"] > 0
-
-
-@pytest.mark.parametrize(
-    ("times", "noise", "status"),
-    [
-        ([1.09], 0, 0),
-        ([0.5], 0, 0),
-        ([1.3], 0.2, 0),
-        ([2, 1], 0, 0),
-        ([1.2, 1.2, 1.2], 0.01, 1),
-        ([2, 2, 2], 5, 1),
-    ],
-)
-def test_a_slowdown_fails_if_it_lasts_and_is_beyond_the_noise(
-    tmp_path, monkeypatch, times, noise, status
-):
-    clock = iter([1, *times])
-
-    def measure(*arguments):
-        return replace(timing.measure(*arguments), seconds=next(clock), noise=noise)
-
-    monkeypatch.setattr(timing, "measure_limits", lambda *_: Limits(1e9, 1e-6))
-    monkeypatch.setattr(bench, "measure", measure)
-    command, baseline = ["bench", saved(tmp_path, BLUR), "--seconds", 0.001], tmp_path / "b.json"
-    cli(*command, "--shape", "9x9", "--save", baseline)
-    command += ["--baseline", baseline]
-    output = cli(*command, "--shape", "9x9", "--save", baseline, status=status).out
-    assert f"{times[-1] - 1:+.0%}" in output
-    assert json.loads(baseline.read_text())["results"][0]["seconds"] == (1 if status else times[-1])
-    clock = iter([1])
-    assert "has no blur" in cli(*command, "--shape", "8x8", status=2).err

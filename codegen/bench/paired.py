@@ -1,0 +1,110 @@
+"""Old and new C take turns on the same buffers, so that whatever else runs slows both alike."""
+
+import math
+import random
+import statistics
+import timeit
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import NormalDist
+
+import numpy as np
+
+from ..errors import BuildError
+from ..render import render
+from ..runtime.weights import Array, struct_bytes
+from ..targets import TARGETS
+from ..toolchain.folder import read_sources, target_to_keep
+from ..toolchain.host import lacking
+from .library import Incomparable, Library, aligned_bytes
+from .timing import Work, calls_per_round
+from .verdict import Comparison, Verdict
+
+Round = Callable[[], float]  # gives the time of some calls
+
+_DEVIATIONS = NormalDist().inv_cdf(0.999)
+_FEWEST_RATIOS = 12  # for an interval that sure
+_MOST_PAIRS_PER_RATIO = 4
+_DOUBLINGS = 4
+
+
+def compare_with_sources(work: Work, folder: Path, seconds: float, tolerance: float) -> Comparison:
+    """The C of `work` against that in a kernel's `folder`."""
+    graph = work.plan.graph
+    if not folder.is_dir():
+        raise Incomparable("there is no such folder")
+    if (target := target_to_keep(folder)) and lacking(TARGETS[target]):
+        raise Incomparable(f"it is for {target}, which this CPU can't run")
+    old, new = Library(graph.name, read_sources(folder)), Library(graph.name, render(work.plan))
+    if old.input != new.input:
+        raise Incomparable(f"it takes {old.input}, not {new.input}")
+    new_weights = np.zeros(1, new.weights_dtype)
+    if graph.weights:
+        new_weights = np.frombuffer(struct_bytes(graph.weights, work.arrays), new.weights_dtype)
+    old_weights = _weights_for(old, folder / f"{graph.name}.weights", new_weights)
+    sizes = zip(*(c.buffer_bytes(work.x.shape, work.threads) for c in (old, new)), strict=True)
+    output, workspace = (aligned_bytes(max(pair)) for pair in sizes)
+    old_timer, new_timer = (
+        timeit.Timer(c.caller(weights, work.x, output, workspace, work.threads))
+        for c, weights in ((old, old_weights), (new, new_weights))
+    )
+    calls = calls_per_round(old_timer)
+    return race(
+        lambda: old_timer.timeit(calls), lambda: new_timer.timeit(calls), seconds, tolerance
+    )
+
+
+def race(old: Round, new: Round, seconds: float, tolerance: float) -> Comparison:
+    """Judges by the median ratio of the two times, and takes more pairs while that is in doubt."""
+    pairs: list[tuple[float, float]] = []
+    coin, spent, fewest = random.Random(0), 0.0, _FEWEST_RATIOS
+    for _ in range(1 + _DOUBLINGS):
+        while len(pairs) < fewest or spent < seconds:
+            # At random, since a fixed order could fall in step with the scheduler.
+            times = {side: side() for side in coin.sample((old, new), 2)}
+            pairs.append((times[old], times[new]))
+            spent += sum(pairs[-1])
+        ratios = _ratios(pairs)
+        change = statistics.median(ratios) - 1
+        least, most = (ratio - 1 for ratio in _median_interval(ratios))
+        if least > tolerance:
+            return Comparison(change, Verdict.SLOWER)
+        if most <= tolerance:
+            return Comparison(change, Verdict.NO_SLOWER)
+        fewest = 2 * len(pairs)
+    doubt = f"the change is between {least:+.0%} and {most:+.0%}; try more --seconds"
+    return Comparison(change, Verdict.UNSURE, doubt)
+
+
+def _ratios(pairs: Sequence[tuple[float, float]]) -> list[float]:
+    """New to old, each at its quickest in a few pairs, as one of every pair may be interrupted."""
+    size = min(len(pairs) // _FEWEST_RATIOS, _MOST_PAIRS_PER_RATIO)
+    quickest = np.reshape(pairs[: len(pairs) // size * size], (-1, size, 2)).min(axis=1)
+    return list((quickest[:, 1] / quickest[:, 0]).tolist())
+
+
+def _median_interval(values: Sequence[float]) -> tuple[float, float]:
+    """The sign test's, which holds however the values are distributed."""
+    ordered, count = sorted(values), len(values)
+    outside = max(int((count - 1 - _DEVIATIONS * math.sqrt(count)) / 2), 0)
+    return ordered[outside], ordered[-1 - outside]
+
+
+def _weights_for(old: Library, file: Path, new: Array) -> Array:
+    """Its own file's, as packing may choose by value. Else the new C's where they fit."""
+    dtype, rng = old.weights_dtype, np.random.default_rng(0)
+    if file.is_file():
+        content = file.read_bytes()
+        if len(content) != dtype.itemsize:
+            raise BuildError(f"{file} has {len(content)} bytes, and its C takes {dtype.itemsize}")
+        return np.frombuffer(content, dtype)
+    weights = np.zeros(1, dtype)
+    for name in dtype.names or ():
+        field = dtype[name]
+        if name in (new.dtype.names or ()) and new.dtype[name] == field:
+            weights[name] = new[name]
+        elif field.base.kind == "f":
+            weights[name] = rng.standard_normal(field.shape) / math.sqrt(math.prod(field.shape[1:]))
+        else:
+            weights[name] = rng.integers(1, 3, field.shape)
+    return weights
