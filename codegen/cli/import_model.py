@@ -1,6 +1,8 @@
 """convgen import."""
 
+import hashlib
 import io
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +13,10 @@ from typer import Argument, Option
 from ..errors import Error
 from ..files import write_files
 from .console import note, report, working
+
+_PACKAGES = ("onnx", "onnx-ir", "onnxscript", "sympy")
+# A spec's first line ends in checksums of its other lines and of its weights file.
+_HEADING = b"# Imported from ONNX by convgen. Checksums, to tell edits: "
 
 
 def import_model(
@@ -23,17 +29,20 @@ def import_model(
     ] = "NCHW",
     value_range: Annotated[
         tuple[float, float] | None,
-        Option("--range", metavar="BLACK WHITE", help="As the model sees them. Default: 0 255."),
+        Option("--range", metavar="BLACK WHITE", help="As the model sees them: often 0 1."),
     ] = None,
     uint8: Annotated[
         bool, Option("--uint8", help="Add casts, so that the kernel takes and gives uint8.")
+    ] = False,
+    force: Annotated[
+        bool, Option("--force", help="Replace files that were edited, or not written by import.")
     ] = False,
 ) -> None:
     """Write a spec and its weights from an ONNX model."""
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise Error(f"-o names the spec to write, which ends in .yaml or .yml; {output} does not")
-    if not find_spec("onnx"):
-        raise Error("importing needs the onnx package; install it with `pip install onnx`")
+    if absent := [name for name in _PACKAGES if not find_spec(name.replace("-", "_"))]:
+        raise Error(f"importing needs convgen's onnx extra; run `pip install {' '.join(absent)}`")
     with working(f"Importing {model}"):
         from ..importer import import_onnx
 
@@ -41,15 +50,40 @@ def import_model(
     weights = output.with_suffix(".npz")
     files = {}
     if imported.arrays:
-        # The user did not name this file, so it may be something else of theirs.
-        if weights.exists() and not output.exists():
-            raise Error(f"the weights would replace {weights}; move it, or choose another -o")
         content = io.BytesIO()
         arrays: dict[str, Any] = imported.arrays
         np.savez(content, **arrays)
         files[weights] = content.getvalue()
-    files[output] = imported.text(weights.name).encode()
+    body = imported.text(weights.name).encode()
+    checksums = " ".join(map(_checksum, (body, *files.values())))
+    files[output] = _HEADING + checksums.encode() + b"\n" + body
+    if not force:
+        _refuse_to_lose(files, output)
     write_files(files)
     for line in imported.notes:
         note(line)
     report(f"wrote {' and '.join(map(str, reversed(files)))}")
+
+
+def _refuse_to_lose(files: dict[Path, bytes], spec: Path) -> None:
+    """Only what an earlier import left, and nobody has changed since, may be replaced."""
+    heading, _, body = (spec.read_bytes() if spec.is_file() else b"").partition(b"\n")
+    checksums = re.fullmatch(re.escape(_HEADING) + rb"(\w+) ?(\w*)", heading)
+    recorded = checksums.groups() if checksums else ()
+
+    def is_lost(path: Path) -> bool:
+        if not path.is_file():
+            return path.is_symlink() or (path.exists() and not path.is_dir())
+        old = path.read_bytes()
+        is_ours = _checksum(body if path == spec else old).encode() in recorded
+        return old != files[path] and (path.is_symlink() or not is_ours)
+
+    if lost := [str(path) for path in reversed(files) if is_lost(path)]:
+        raise Error(
+            f"this would replace {' and '.join(lost)}, edited since an import or not written by "
+            "one; choose another -o, or add --force"
+        )
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -1,6 +1,6 @@
 """From an ONNX model to a spec and its weights. Needs the `onnx` extra.
 
-model -> facts (shapes and constants) -> steps (one for each node) -> fewer steps -> spec
+file -> model (sorted, inlined, folded, rewritten) -> steps (node by node) -> fewer steps -> spec
 """
 
 from .document import Imported, import_onnx

@@ -1,142 +1,96 @@
-"""Translates Conv, ConvTranspose and the padding before them."""
+"""Translates Conv and ConvTranspose."""
 
 from typing import Any
 
 import numpy as np
 
-from .facts import Facts
-from .steps import NO_PADDING, Node, Padded, Step, Strip, UnsupportedError, Value, copying
+from .node import Node, require_whole
+from .sizes import UnknownShapeError
+from .steps import NO_PADDING, Padded, Step, Tensor, UnsupportedError, pairs
 
-_BORDERS = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "wrap"}
 _SAME = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
-# A constant border is made by shifting the image, which rounds it to this value's precision.
-_LARGEST_BORDER_VALUE = 255
 
 
-def conv(node: Node) -> Step:
+def conv(node: Node) -> Tensor:
     fields = _window_fields(node)
-    padding = _SAME.get(node.attribute("auto_pad")) or _sides(node)
-    border = "constant"
-    before = node.values.get(node.inputs[0])
-    if (
-        isinstance(before, Padded)
-        and not isinstance(padding, str)
-        and (padding == NO_PADDING or before.border == "constant")
-    ):
-        source, border = before.source, before.border
-        padding = _pairs(np.add(padding, before.sides))
+    spans, stride = _spans(fields), np.array(fields["stride"])
+    sides, same = _padding(node)
+    size = np.array(node.shape()[2:], object)
+    starts = size if same else size + np.sum(sides, 1) - spans + 1  # of windows, at a stride of 1
+    padding, border = same or sides, "constant"
+    before = node.inputs[0].value
+    if isinstance(before, Padded) and not same and (sides == NO_PADDING or before.border == border):
+        for count in starts - before.shortfall:  # where the model itself has no result
+            node.sizes.assume_positive(count)
+        require_whole(before, node.sizes)
+        source, border, padding = before.source, before.border, pairs(np.add(sides, before.sides))
     else:
         source = node.source()
-    spans = _spans(fields)
-    if fields["stride"] == (1, 1) and padding == tuple(((s - 1) // 2, s // 2) for s in spans):
-        padding = "same" if max(spans) > 1 else padding
-    return _step(node, "conv2d", source, fields | {"padding": padding, "border": border})
+    if max(stride) == 1 < max(spans) and padding == pairs([((s - 1) // 2, s // 2) for s in spans]):
+        padding = "same"
+    fields |= {"filters": node.shape(1)[0], "padding": padding, "border": border}
+    step = _step(node, "conv2d", source, fields)
+    return node.image(step, fields["filters"], tuple((starts + stride - 1) // stride))
 
 
-def conv_transpose(node: Node) -> Step:
+def conv_transpose(node: Node) -> Tensor:
     fields = _window_fields(node)
-    crop, extra = _sides(node), np.array(node.attribute("output_padding", (0, 0)))
-    auto_pad = node.attribute("auto_pad")
-    if auto_pad in _SAME or node.attribute("output_shape"):
-
-        def excess(facts: Facts) -> Any:
-            sizes = np.array(node.shape(node.inputs[0], facts)[2:])
-            wanted = node.attribute("output_shape", sizes * fields["stride"])[-2:]
-            return (sizes - 1) * fields["stride"] + _spans(fields) + extra - wanted
-
-        total = node.invariant("the padding that output_shape implies", excess)
+    crop, same = _padding(node)
+    size = np.array(node.shape()[2:], object)
+    extra = np.array(node.attribute("output_padding", (0, 0)))
+    whole = (size - 1) * fields["stride"] + _spans(fields)
+    if (wanted := node.attribute("output_shape")) or same:
+        excess = whole + extra - (wanted[-2:] if wanted else size * fields["stride"])
+        total = np.array([node.fixed("the padding that output_shape implies", e) for e in excess])
         extra, total = extra + np.maximum(-total, 0), np.maximum(total, 0)
+        # Opset 1's formula has these the other way round, against its own text and the runtimes.
         halves = [total // 2, total - total // 2]
-        crop = _pairs(np.transpose(halves if auto_pad == "SAME_UPPER" else halves[::-1]))
+        crop = pairs(np.transpose(halves if same == "same" else halves[::-1]))
     fields |= {"padding": crop, "output_padding": tuple(extra.tolist())}
-    return _step(node, "conv_transpose2d", node.source(), fields)
+    fields["filters"] = node.shape(1)[1] * fields["groups"]
+    step = _step(node, "conv_transpose2d", node.source(), fields)
+    return node.image(step, fields["filters"], tuple(whole + extra - np.sum(crop, 1)))
 
 
 def _window_fields(node: Node) -> dict[str, Any]:
     node.require_floats()
-    return {
-        "filters": node.channels,
-        "kernel": node.shape(node.inputs[1])[2:],
+    if not isinstance(node.inputs[0].value, Padded):
+        node.source()  # refuses what is no image
+    if not all(isinstance(size, int) for size in node.shape(1)):
+        node.weight(1)  # refuses weights that come from the image
+        raise UnknownShapeError
+    kernel = node.shape(1)[2:]
+    if len(kernel) != 2 or tuple(node.attribute("kernel_shape", kernel)) != kernel:
+        raise UnsupportedError(f"its weights, {list(node.shape(1))}, don't fit its kernel_shape")
+    fields = {
+        "filters": None,  # keeps its place, the first, in the spec's line
+        "kernel": kernel,
         "stride": tuple(node.attribute("strides", (1, 1))),
         "dilation": tuple(node.attribute("dilations", (1, 1))),
-        "groups": node.attribute("group", 1),
+        "groups": node.attribute("group"),
     }
+    if len(fields["stride"]) != 2 or len(fields["dilation"]) != 2 or min(fields["stride"]) < 1:
+        raise UnsupportedError("it needs a positive stride and dilation for each of two axes")
+    return fields
 
 
 def _spans(fields: dict[str, Any]) -> list[int]:
     return [d * (k - 1) + 1 for k, d in zip(fields["kernel"], fields["dilation"], strict=True)]
 
 
-def _sides(node: Node) -> Any:
-    return _pairs(np.reshape(node.attribute("pads", [0] * 4), (2, 2)).T)
-
-
-def _pairs(array: Any) -> Any:
-    return tuple(map(tuple, array.tolist()))
+def _padding(node: Node) -> tuple[Any, str | None]:
+    """Its sides, and the spec's word for its auto_pad if it has one."""
+    auto_pad, pads = node.attribute("auto_pad") or "NOTSET", node.attribute("pads", [0] * 4)
+    if auto_pad not in ("NOTSET", "VALID", *_SAME):
+        raise UnsupportedError(f"its auto_pad {auto_pad!r} is not known")
+    if auto_pad != "NOTSET" and any(pads):
+        raise UnsupportedError("it has both pads and auto_pad, which ONNX forbids")
+    if len(pads) != 4:
+        raise UnsupportedError("it needs four pads")
+    return pairs(np.reshape(pads, (2, 2)).T), _SAME.get(auto_pad)
 
 
 def _step(node: Node, op: str, source: Step, fields: dict[str, Any]) -> Step:
-    weights = {"weight": node.weight(1)} | ({"bias": node.weight(2)} if node.has(2) else {})
-    module, _, role = node.inputs[1].rpartition(".")
+    weights = {"weight": node.weight(1)} | ({"bias": node.weight(2)} if 2 in node.inputs else {})
+    module, _, role = node.inputs[1].name.rpartition(".")
     return Step(op, [source], fields, weights, name=module if role == "weight" else "")
-
-
-def pad(node: Node) -> Value:
-    channels = node.channels
-    amounts = np.zeros((4, 2), int)
-    amounts[node.constant(3, default=slice(None))] = np.reshape(node.constant(1, "pads"), (2, -1)).T
-    if amounts[:2].any():
-        raise UnsupportedError("only height and width can be padded")
-    source = node.source()
-    if amounts.any():
-        node.require_floats()
-    if (amounts < 0).any():
-        crop = {"padding": _pairs(np.maximum(-amounts[2:], 0))}
-        source = copying("conv_transpose2d", source, channels, crop)
-    if not (amounts > 0).any():
-        return source
-    sides = _pairs(np.maximum(amounts[2:], 0))
-    if (border := _BORDERS.get(node.attribute("mode", "constant"))) is None:
-        raise UnsupportedError(f"its mode {node.attribute('mode')!r} is not known")
-    value = np.ravel(node.constant(2, "value", 0.0))
-    if border != "constant" or not value.any():
-        return Padded(source, sides, border, channels)
-    if not abs(value[0]) <= _LARGEST_BORDER_VALUE:
-        raise UnsupportedError(f"its value, {value[0]}, is beyond +-{_LARGEST_BORDER_VALUE}")
-    lowered = Step("affine", [source], weights={"bias": -value})
-    padded = copying("conv2d", lowered, channels, {"padding": sides})
-    padded.weights["bias"] = value.repeat(channels)
-    return padded
-
-
-def strip(node: Node) -> Value:
-    """PyTorch's TorchScript exporter writes a circular pad as Slice and Concat."""
-    starts, ends = node.constant(1, "starts"), node.constant(2, "ends")
-    axes, steps = node.constant(3, "axes", range(len(starts))), node.constant(4, default=[1])
-    whole, part = node.shape(node.inputs[0]), node.shape(node.output)
-    if len(whole) == 4 and list(steps) == [1] and len(axes) == 1 and (axis := axes[0] % 4) >= 2:
-        if starts[0] == 0 and ends[0] == part[axis]:
-            return Strip(node.inputs[0], axis, part[axis], is_first=True)
-        if starts[0] == -part[axis] and ends[0] >= whole[axis]:
-            return Strip(node.inputs[0], axis, part[axis], is_first=False)
-    raise UnsupportedError("convgen has no such op")
-
-
-def wrapped(node: Node, axis: int) -> Padded | None:
-    """The padding that a Concat of a tensor's end, the tensor and its start amounts to."""
-    middle = [name for name in node.inputs if not isinstance(node.values.get(name), Strip)]
-    if len(middle) != 1:
-        return None
-    at = node.inputs.index(middle[0])
-    sides = np.zeros((2, 2), int)
-    for is_after, names in enumerate((node.inputs[:at], node.inputs[at + 1 :])):
-        for name in names:
-            edge = node.values[name]
-            assert isinstance(edge, Strip)
-            if names[1:] or edge != Strip(middle[0], axis, edge.size, is_first=bool(is_after)):
-                return None
-            sides[axis - 2, is_after] = edge.size
-    inner = node.values.get(middle[0])
-    if isinstance(inner, Padded) and inner.border == "wrap" and not any(inner.sides[axis - 2]):
-        return Padded(inner.source, _pairs(sides + inner.sides), "wrap", node.channels)
-    return Padded(node.source(at), _pairs(sides), "wrap", node.channels)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 import yaml
 
 from ..errors import SpecError
@@ -18,10 +17,13 @@ from ..runtime.weights import Array, WeightError, accept
 from ..spec import load, models
 from .merging import CONVOLUTIONS, merged
 from .model import Model, read_model
-from .steps import Parameter, Step
+from .node import declared
+from .steps import Parameter, Step, computed_dtype
 from .translation import translate
 
 _MOST_LISTED = 4  # values for each channel that still read well in the spec: a mean, say
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+_MOVES = ("pixel_shuffle", "pixel_unshuffle", "upsample", "concat")
 _LAYOUTS = {"conv2d": "OIHW", "conv_transpose2d": "IOHW"}
 
 
@@ -34,7 +36,7 @@ class Imported:
 
     def text(self, weights_file: str) -> str:
         """The spec as YAML, one op on each line."""
-        lines = [f"# {note}" for note in ("Imported from ONNX by convgen.", *self.notes)]
+        lines = [f"# {note}" for note in self.notes]
         lines.append(f"input: {_flow(self.spec['input'])}")
         if self.arrays:
             lines.append(f"weights: {_flow([weights_file])[1:-1]}")
@@ -62,32 +64,49 @@ def import_onnx(
 def _imported(
     model: Model, layout: str, value_range: tuple[float, float] | None, uint8: bool
 ) -> Imported:
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(model.image.type.tensor_type.elem_type).name
-    given = {"shape": _shape(model, layout), "layout": layout, "dtype": "uint8" if uint8 else dtype}
-    black, white = value_range or models.Input.model_fields["range"].default
-    if not -math.inf < black < white < math.inf:
+    shape, stated = _shape(model, layout), declared(model.image, None).dtype
+    if stated is None:
+        raise SpecError(f"the input '{model.image.name}' has no type")
+    dtype = computed_dtype(stated).name
+    if value_range and not -math.inf < value_range[0] < value_range[1] < math.inf:
         raise SpecError("--range takes black and then white, as in --range 0 1")
-    if uint8 and np.dtype(dtype).kind != "f":
+    if uint8 and stated.kind != "f":
         raise SpecError(f"--uint8 is for float models, and this one takes {dtype}")
-    if value_range and not uint8:
-        given["range"] = _plain(value_range)
+    if uint8 and not value_range:
+        raise SpecError(
+            "--uint8 needs --range, as a model does not say what white is to it; give the values "
+            "that it was trained on, such as --range 0 1 or --range 0 255"
+        )
 
+    notes = []
     image = Step(models.INPUT)
-    if uint8:
+    if uint8 and value_range:
+        black, white = value_range
         image = Step("cast", [image], {"dtype": dtype, "scale": (white - black) / 255})
-        image = _shifted(image, black)
-    output, notes = translate(model, image)
-    if uint8:
+        output, multiple_of = translate(model, _shifted(image, black))
         output = _shifted(output, -black)
         output = Step("cast", [output], {"dtype": "uint8", "scale": 255 / (white - black)})
         notes.append(f"The model sees black as {black:g} and white as {white:g} (--range).")
+    else:
+        output, multiple_of = translate(model, image)
     if not output.sources:  # a spec needs an op, even for a model that does nothing
         output = Step("upsample", [output], {"scale": 1})
-
     steps = merged(output)
+
+    if all(step.op in _MOVES for step in steps[1:]) and not _casts(model):
+        dtype = stated.name  # float16 can be moved as it is
+    given = {"shape": shape, "layout": layout, "dtype": "uint8" if uint8 else dtype}
+    if max(multiple_of) > 1:
+        given["multiple_of"] = _shortest(list(multiple_of))
+        notes.append(
+            "The model computes sizes, so the kernel takes only heights that are multiples of "
+            "{} and widths that are multiples of {}.".format(*multiple_of)
+        )
+    if not uint8:
+        given["range"] = _plain(value_range or "unknown")
     names = _names(steps)
     weights: dict[str, Array | Parameter] = {}
-    ops = [_op(step, before, names, weights, dtype) for before, step in pairwise(steps)]
+    ops = [_op(step, before, names, weights) for before, step in pairwise(steps)]
     arrays = {name: w for name, w in weights.items() if not isinstance(w, Parameter)}
     unbound = {name: w.name for name, w in weights.items() if isinstance(w, Parameter)}
     notes += [f"Give the model's input {source!a} to bind as {n}." for n, source in unbound.items()]
@@ -106,8 +125,12 @@ def _shape(model: Model, layout: str) -> list[int | str]:
     return [sizes[axis] for axis in layout]
 
 
+def _casts(model: Model) -> bool:
+    return any(node.op_type in ("Cast", "CastLike") for node in model.graph)
+
+
 def _shifted(step: Step, bias: float) -> Step:
-    return Step("affine", [step], weights={"bias": np.array([bias])}) if bias else step
+    return Step("affine", [step], weights={"bias": np.array([float(bias)])}) if bias else step
 
 
 def _names(steps: list[Step]) -> dict[Step, str]:
@@ -135,7 +158,7 @@ def _is_listed(step: Step, weight: Array | Parameter) -> bool:
 
 
 def _op(
-    step: Step, before: Step, names: dict[Step, str], data: dict[str, Array | Parameter], dtype: str
+    step: Step, before: Step, names: dict[Step, str], data: dict[str, Array | Parameter]
 ) -> dict[str, Any]:
     """The step as the spec has it. Weights that are not listed there are added to `data`."""
     op: dict[str, Any] = {"op": step.op}
@@ -150,7 +173,7 @@ def _op(
             op[field] = _plain(value) if field == "activation" else _shortest(_plain(value))
     for role, weight in step.weights.items():
         if _is_listed(step, weight):
-            op[role] = _shortest(_plain(np.asarray(weight, np.result_type(dtype, np.float32))))
+            op[role] = _shortest(_plain(weight))
         else:
             data[f"{names[step]}.{role}"] = weight
             if defaults[role].default is False:
@@ -165,6 +188,8 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, float | np.floating):
         number = float(str(value))  # the fewest digits that give the same float32
+        if abs(number) > _LARGEST_FLOAT32:  # those of the largest one are a little beyond it
+            number = float(value)
         return int(number) if number.is_integer() and abs(number) < 2**24 else number
     return value
 

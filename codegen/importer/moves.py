@@ -1,12 +1,14 @@
 """Translates the nodes that only move elements."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from .convolutions import wrapped
-from .facts import Facts
-from .steps import Node, Step, UnsupportedError, Value
+from .node import Node, checked_axes
+from .sizes import at_round_sizes, ratio
+from .steps import Step, Tensor, UnsupportedError
 
 _COORDINATES = {
     "asymmetric": lambda at, scale: at / scale,
@@ -21,50 +23,111 @@ _ROUNDINGS = {
     "round_prefer_floor": lambda at: math.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: math.floor(at + 0.5),
 }
+_ASPECT_POLICIES = {"not_larger": min, "not_smaller": max}
+TRAINING = "it is in training mode; call model.eval() before exporting"
 
 
-def identity(node: Node) -> Value:
-    if node.kind == "Dropout" and node.constant(2, default=False):
-        raise UnsupportedError("it is in training mode; call model.eval() before exporting")
-    return node.values[node.inputs[0]]
+def identity(node: Node) -> Tensor:
+    return node.result(node.inputs[0].value, node.shape())
 
 
-def block_shuffle(node: Node) -> Step:
-    op = "pixel_shuffle" if node.kind == "DepthToSpace" else "pixel_unshuffle"
-    mode = node.attribute("mode", "DCR").lower()
-    return Step(op, [node.source()], {"scale": node.attribute("blocksize"), "mode": mode})
+def dropout(node: Node) -> Tensor:
+    if node.constant(2, default=False) or not node.attribute("is_test", True):
+        raise UnsupportedError(TRAINING)
+    node.unaffected_by("ratio", "seed")
+    return identity(node)
 
 
-def concat(node: Node) -> Value:
+def depth_to_space(node: Node) -> Tensor:
+    return _block_shuffle(node, "pixel_shuffle")
+
+
+def space_to_depth(node: Node) -> Tensor:
+    return _block_shuffle(node, "pixel_unshuffle")
+
+
+def _block_shuffle(node: Node, op: str) -> Tensor:
+    if (mode := node.attribute("mode", "DCR")) not in ("DCR", "CRD"):
+        raise UnsupportedError(f"its mode {mode!r} is not known")
+    side = node.attribute("blocksize")
+    return shuffled(node, node.source(), node.shape(), op, (side, side), mode.lower())
+
+
+def shuffled(node: Node, source: Step, before: Any, op: str, scale: Any, mode: str) -> Tensor:
+    if op == "pixel_unshuffle":
+        for size, side in zip(before[2:], scale, strict=True):
+            node.sizes.assume_zero(size - size // side * side)
+    step = Step(op, [source], {"scale": scale, "mode": mode})
+    return node.result(step, shuffled_shape(before, op, scale))
+
+
+def shuffled_shape(before: Any, op: str, scale: Any) -> Any:
+    (batch, channels, height, width), (rows, columns) = before, scale
+    if op == "pixel_unshuffle":
+        return batch, channels * rows * columns, height // rows, width // columns
+    return batch, channels // (rows * columns), height * rows, width * columns
+
+
+def concat(node: Node) -> Tensor:
+    axis = node.attribute("axis")
     if len(node.inputs) == 1:
         return identity(node)
-    axis = node.attribute("axis") % 4
+    (axis,) = checked_axes(axis, len(node.shape()))
     if axis != 1:
-        if padded := wrapped(node, axis):
-            return padded
         raise UnsupportedError(f"it joins along axis {axis}; only channels can be joined")
-    return Step("concat", [node.source(index) for index in range(len(node.inputs))])
+    step = Step("concat", [node.source(index) for index in node.inputs])
+    require_one_size(node, (0, 2, 3))
+    return node.image(step, sum(node.shape(i)[1] for i in node.inputs), node.shape()[2:])
 
 
-def resize(node: Node) -> Step:
-    if (mode := node.attribute("mode", "nearest")) != "nearest":
+def require_one_size(node: Node, axes: Iterable[int]) -> None:
+    """Sizes that differ only for some inputs are left to the kernel, which refuses those."""
+    for axis in axes:
+        for index, tensor in node.inputs.items():
+            difference = node.shape(index)[axis] - node.shape()[axis]
+            if at_round_sizes(difference) != 0:
+                raise UnsupportedError(
+                    f"{node.inputs[0].name!r} and {tensor.name!r} differ in shape, and convgen "
+                    "does not broadcast"
+                )
+            node.sizes.assume_zero(difference)
+
+
+def resize(node: Node) -> Tensor:
+    if (mode := node.attribute("mode")) != "nearest":
         raise UnsupportedError(f"its mode is {mode}; only nearest is supported")
+    node.unaffected_by("antialias", "cubic_coeff_a", "exclude_outside", "extrapolation_value")
     source = node.source()
-    is_old = node.kind == "Upsample" or len(node.inputs) == 2  # before opset 11
-    stated = np.ravel(node.constant(1 if is_old else 2, "scales", []))
-
-    def ratios(facts: Facts) -> list[float]:
-        return list(np.divide(node.shape(node.output, facts), node.shape(node.inputs[0], facts)))
-
-    scales = node.invariant("its scale", ratios)
-    if scales[:2] != [1, 1] or any(scale % 1 for scale in (*scales, *stated)):
+    scales = _scales(node)
+    if scales[:2] != [1, 1] or any(scale % 1 or not scale >= 1 for scale in scales):
         raise UnsupportedError("only height and width can be scaled, and by whole numbers")
-    scale = int(scales[2]), int(scales[3])
-    coordinates = node.attribute("coordinate_transformation_mode", "half_pixel")
-    rounding = node.attribute("nearest_mode", "round_prefer_floor")
-    if not is_old and not all(_repeats_pixels(coordinates, rounding, side) for side in scale):
+    rows, columns = map(int, scales[2:])
+    # The defaults here are what the opsets before 11 do, which have neither attribute.
+    coordinates = node.attribute("coordinate_transformation_mode", "asymmetric")
+    rounding = node.attribute("nearest_mode", "floor")
+    if not all(_repeats_pixels(coordinates, rounding, side) for side in (rows, columns)):
         raise UnsupportedError(f"{coordinates} with {rounding} shifts the image")
-    return Step("upsample", [source], {"scale": scale})
+    _, channels, height, width = node.shape()
+    step = Step("upsample", [source], {"scale": (rows, columns)})
+    return node.image(step, channels, (height * rows, width * columns))
+
+
+def _scales(node: Node) -> list[Any]:
+    axes = checked_axes(node.attribute("axes", range(4)), 4)
+    policy = node.attribute("keep_aspect_ratio_policy", "stretch")
+    if policy != "stretch" and policy not in _ASPECT_POLICIES:
+        raise UnsupportedError(f"its keep_aspect_ratio_policy {policy!r} is not known")
+    stated = list(np.ravel(node.constant(1 if node.opset < 11 else 2, "scales", [])))
+    sizes = np.ravel(node.formula(3, default=[])).tolist()
+    if sorted((len(stated), len(sizes))) != [0, len(axes)]:
+        raise UnsupportedError("it needs either a scale or a size for each axis")
+    if sizes:
+        ratios = (ratio(size, node.shape()[axis]) for axis, size in zip(axes, sizes, strict=True))
+        stated = [node.fixed("its scale", scale) for scale in ratios]
+        if policy in _ASPECT_POLICIES:
+            stated = [_ASPECT_POLICIES[policy](stated)] * len(axes)
+    by_axis = dict(zip(axes, stated, strict=True))
+    return [by_axis.get(axis, 1) for axis in range(4)]
 
 
 def _repeats_pixels(coordinates: str, rounding: str, scale: int) -> bool:

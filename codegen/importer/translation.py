@@ -1,93 +1,133 @@
-"""Turns each node that touches the image into steps, or lists all that can't be."""
+"""Turns each node into steps or a constant, or lists all nodes that can't be."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import onnx_ir as ir
 
 from ..errors import SpecError
-from . import arithmetic, convolutions, moves, views
-from .facts import gather_facts
-from .model import STANDARD_DOMAINS, Model
-from .steps import (
-    LooseEndError,
-    Node,
-    Parameter,
-    Step,
-    UnknownShapeError,
-    UnsupportedError,
-    Value,
-    as_step,
-)
+from . import arithmetic, convolutions, folding, moves, padding, patterns, views
+from .model import Model
+from .node import Node, as_step, declared
+from .sizes import EXTENTS, Sizes, UnknownShapeError
+from .steps import LooseEndError, Parameter, Step, Tensor, UnsupportedError
 
-_ACTIVATIONS = ("Relu", "LeakyRelu", "PRelu", "Clip", "Max", "Min", "Tanh", "Sigmoid", "Swish")
-_TRANSLATORS: dict[str, Callable[[Node], Value]] = {
+TRANSLATORS: dict[str, Callable[[Node], Tensor]] = {
+    "Add": arithmetic.add,
+    "BatchNormalization": arithmetic.batch_normalization,
+    "Cast": arithmetic.cast,
+    "CastLike": arithmetic.cast,
+    "Clip": arithmetic.clip,
+    "Concat": moves.concat,
     "Conv": convolutions.conv,
     "ConvTranspose": convolutions.conv_transpose,
-    "Pad": convolutions.pad,
-    "Slice": convolutions.strip,
-    "Concat": moves.concat,
-    "BatchNormalization": arithmetic.batch_normalization,
-    "Neg": arithmetic.negation,
-    **dict.fromkeys(("Identity", "Dropout"), moves.identity),
-    **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), moves.block_shuffle),
-    **dict.fromkeys(("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten"), views.view),
-    **dict.fromkeys(("Resize", "Upsample"), moves.resize),
-    **dict.fromkeys(("Add", "Sum", "Sub", "Mul", "Div"), arithmetic.binary),
-    **dict.fromkeys(("Cast", "CastLike"), arithmetic.cast),
-    **dict.fromkeys(_ACTIVATIONS, arithmetic.activation),
+    "DepthToSpace": moves.depth_to_space,
+    "Div": arithmetic.divide,
+    "Dropout": moves.dropout,
+    "Flatten": views.flatten,
+    "Identity": moves.identity,
+    "LeakyRelu": arithmetic.leaky_relu,
+    "Max": arithmetic.maximum,
+    "Min": arithmetic.minimum,
+    "Mul": arithmetic.multiply,
+    "Neg": arithmetic.negate,
+    "PRelu": arithmetic.prelu,
+    "Pad": padding.pad,
+    "Relu": arithmetic.activation("relu"),
+    "Reshape": views.reshape,
+    "Resize": moves.resize,
+    "Sigmoid": arithmetic.activation("sigmoid"),
+    "Slice": padding.crop,
+    "SpaceToDepth": moves.space_to_depth,
+    "Squeeze": views.squeeze,
+    "Sub": arithmetic.subtract,
+    "Sum": arithmetic.add,
+    "Swish": arithmetic.swish,
+    "Tanh": arithmetic.activation("tanh"),
+    "Transpose": views.transpose,
+    "Unsqueeze": views.unsqueeze,
+    "Upsample": moves.resize,
+    f"{patterns.DOMAIN}.CircularPad": padding.circular_pad,
+    f"{patterns.DOMAIN}.Silu": arithmetic.activation("silu"),
 }
-_LOOSE_END = "supported only as part of a pixel shuffle, an unshuffle or a circular pad"
+_LOOSE_END = "supported only as part of a pixel shuffle or an unshuffle"
 
 
-def translate(model: Model, image: Step) -> tuple[Step, list[str]]:
-    """The step that gives the model's output from `image`, and notes for the user."""
-    facts, odd = gather_facts(model)
-    values: dict[str, Value] = {name: Parameter(name) for name in model.parameters}
-    values[model.image.name] = image
+def translate(model: Model, image: Step) -> tuple[Step, tuple[int, ...]]:
+    """The step that gives the model's output, and the input's `multiple_of`."""
+    sizes = Sizes()
+    tensors = _given(model, image)
     labels: dict[str, str] = {}
-    refusals: dict[str, str] = {}  # by the node's output
-    irregular = []
-    read = {model.output, *(name for proto in model.nodes for name in proto.input)}
-    for proto in model.nodes:
-        node = Node(proto, facts, odd, values)
-        labels[node.output] = node.label
-        if all(node.output in known.values for known in facts):
-            continue
+    refusals: dict[str, str] = {}  # both by the node's first output
+    for onnx_node in model.graph:
+        node = Node(onnx_node, model.opset, tensors, sizes)
+        labels[node.name] = node.label
+        outputs = []
         try:
-            if proto.domain not in STANDARD_DOMAINS or node.kind not in _TRANSLATORS:
-                if node.kind in ("Shape", "Size") and refusals:
-                    raise UnknownShapeError
-                raise UnsupportedError("convgen has no such op")
-            for known in facts:
-                if node.output in known.failures:
-                    raise UnsupportedError(known.failures[node.output])
-            if read.intersection(filter(None, proto.output[1:])):
-                raise UnsupportedError("only its first output is supported")
-            if not values.keys() & set(node.inputs):
-                raise UnsupportedError("it makes a tensor too large to be a constant")
-            images = (name for name in node.inputs if isinstance(values.get(name), Step))
-            if any(len(node.shape(name)) != 4 for name in images):
-                raise UnknownShapeError
-            values[node.output] = _TRANSLATORS[node.kind](node)
+            outputs = _outputs(node)
         except UnsupportedError as error:
-            refusals[node.output] = str(error)
+            refusals[node.name] = str(error)
         except LooseEndError as error:
             refusals[error.args[0]] = _LOOSE_END
         except UnknownShapeError:
             if not refusals:
-                refusals[node.output] = "the shapes of its tensors can't be worked out"
-        for name in filter(None, proto.output):
-            values.setdefault(name, Step("unknown"))  # lets the nodes after it be judged
-        if node.needs_round_sizes:
-            irregular.append(node.label)
+                refusals[node.name] = "the shapes of its tensors can't be worked out"
+        tensors.update(zip(onnx_node.outputs, outputs or _placeholders(node), strict=False))
+    result = tensors[model.output]
+    if not (result.is_image or refusals):
+        raise SpecError("the model's output does not depend on its image")
     try:
-        output = as_step(model.output, values)
+        output = as_step(result, sizes) if result.is_image else image
     except LooseEndError:
-        refusals[model.output] = _LOOSE_END
-    except UnsupportedError:
-        raise SpecError("the model's output does not depend on its image") from None
+        refusals[result.name] = _LOOSE_END
+    except UnsupportedError as error:
+        refusals[result.name] = str(error)
     if refusals:
         lines = [
             f"  {label}: {refusals[name]}" for name, label in labels.items() if name in refusals
         ]
         raise SpecError("\n".join(["these nodes can't be imported:", *lines]))
-    note = "The spec matches the model only at sizes that all its strides divide, because of"
-    return output, [f"{note} {', '.join(irregular)}."] if irregular else []
+    return output, sizes.multiple_of
+
+
+def _given(model: Model, image: Step) -> dict[ir.Value, Tensor]:
+    tensors = {value: declared(value, Parameter(str(value.name))) for value in model.graph.inputs}
+    shape = tuple(EXTENTS[size] if isinstance(size, str) else size for size in model.shape)
+    tensors[model.image] = replace(tensors[model.image], shape=shape, value=image)
+    for name, value in model.graph.initializers.items():
+        assert value.const_value is not None
+        array = value.const_value.numpy()
+        tensors[value] = Tensor(name, array.dtype, array.shape, array)
+    return tensors
+
+
+def _outputs(node: Node) -> list[Tensor]:
+    outputs = folding.fold(node) if folding.reads_no_pixels(node) else [_translated(node)]
+    if node.unread:
+        raise UnsupportedError(f"its attribute {min(node.unread)} is not supported")
+    return outputs
+
+
+def _translated(node: Node) -> Tensor:
+    if node.kind not in TRANSLATORS:
+        raise UnsupportedError("convgen has no such op")
+    if not (node.onnx.domain or node.schema.has_type_and_shape_inference_function):
+        raise UnsupportedError(f"opset {node.opset} is too old; export with a newer one")
+    if any(value.uses() or value.is_graph_output() for value in node.onnx.outputs[1:]):
+        raise UnsupportedError("only its first output is supported")
+    for index, tensor in node.inputs.items():
+        if isinstance(tensor.value, Step) and len(node.shape(index)) != 4:
+            raise UnknownShapeError
+    if node.inferred[0].dtype is None:
+        raise UnknownShapeError
+    return TRANSLATORS[node.kind](node)
+
+
+def _placeholders(node: Node) -> list[Tensor]:
+    """Stand for a refused node's outputs, so that the nodes after it can be judged."""
+    outputs = [Tensor(str(value.name), None, None, None) for value in node.onnx.outputs]
+    with suppress(UnsupportedError, UnknownShapeError):
+        outputs = node.inferred
+    is_constant = node.inputs and folding.reads_no_pixels(node)
+    return [replace(output, value=None if is_constant else Step("unknown")) for output in outputs]

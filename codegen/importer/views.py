@@ -2,91 +2,139 @@
 
 import math
 from collections.abc import Sequence
-from itertools import product
+from dataclasses import replace
+from itertools import chain, product
 
-from .facts import Facts
-from .steps import Node, Parameter, Step, UnsupportedError, Value, View, as_step
+import numpy as np
 
-Shape = tuple[int, ...]
-Shuffle = tuple[str, tuple[int, int], str]  # op, scale, mode
+from .moves import shuffled, shuffled_shape
+from .node import Node, as_step, checked_axes
+from .sizes import Shape, Size, at_round_sizes, plain, ratio
+from .steps import Parameter, Tensor, UnsupportedError, View
 
-
-def view(node: Node) -> Value:
-    """Follows reshapes and a Transpose until the tensor is an image again."""
-    before = node.values.get(node.inputs[0])
-    if isinstance(before, Parameter) and node.kind == "Unsqueeze":
-        return before
-    chain = before if isinstance(before, View) else View(node.inputs[0])
-    as_step(chain.source, node.values)  # refuses what is no image
-    shapes = [node.shape(node.output, facts) for facts in node.facts]
-    if node.kind == "Transpose":
-        source = _unnamed_image(node, chain) if chain.transposed else chain.source
-        reverse = range(len(shapes[0]))[::-1]
-        chain = View(source, node.inputs[0], tuple(node.attribute("perm", reverse)))
-    return (len(shapes[0]) == 4 and _as_image(node, chain, shapes)) or chain
+_ORDERS = {"crd": "ncijhw", "dcr": "nijchw"}  # of the axes, while the blocks are in channels
 
 
-def _unnamed_image(node: Node, chain: View) -> str:
-    """Names the image between two shuffles, whose reshapes an optimiser has made into one."""
-    befores = [node.shape(chain.source, facts) for facts in node.facts]
-    sides = sorted({1, *node.shape(chain.transposed)})
-    for rows, columns in product(sides, sides):
-        larger = [(n, c // (rows * columns), h * rows, w * columns) for n, c, h, w in befores]
-        smaller = [(n, c * rows * columns, h // rows, w // columns) for n, c, h, w in befores]
-        for shapes in (larger, smaller):
-            if step := _as_image(node, chain, shapes):
-                name = f"{node.output} (before)"
-                node.values[name] = step
-                for facts, shape in zip(node.facts, shapes, strict=True):
-                    facts.set_type(name, facts.dtype(chain.source), shape)
-                return name
+def reshape(node: Node) -> Tensor:
+    before, shape = node.shape(), np.ravel(node.formula(1)).tolist()
+    if not node.attribute("allowzero"):
+        shape = [
+            before[axis] if size == 0 and before[axis:] else size for axis, size in enumerate(shape)
+        ]
+    if -1 in shape:
+        shape[shape.index(-1)] = ratio(math.prod(before), -math.prod(shape))
+    if at_round_sizes(math.prod(shape) - math.prod(before)) != 0:
+        raise UnsupportedError("its shape does not fit every size; export with a fixed size")
+    return _viewed(node, _view(node), tuple(shape))
+
+
+def flatten(node: Node) -> Tensor:
+    before, axis = node.shape(), node.attribute("axis")
+    return _viewed(node, _view(node), (math.prod(before[:axis]), math.prod(before[axis:])))
+
+
+def squeeze(node: Node) -> Tensor:
+    before, axes = node.shape(), node.constant(1, "axes")
+    if axes is None:
+        axes = [axis for axis, size in enumerate(before) if node.fixed("its rank", size) == 1]
+    axes = checked_axes(axes, len(before))
+    if any(node.fixed("an axis that it drops", before[axis]) != 1 for axis in axes):
+        raise UnsupportedError("it drops an axis whose size is not 1")
+    return _viewed(node, _view(node), tuple(np.delete(np.array(before, object), axes)))
+
+
+def unsqueeze(node: Node) -> Tensor:
+    shape, axes = list(node.shape()), np.ravel(node.constant(1, "axes"))
+    for axis in sorted(checked_axes(axes, len(shape) + len(axes))):
+        shape.insert(axis, 1)
+    if isinstance(node.inputs[0].value, Parameter):
+        return node.result(node.inputs[0].value, tuple(shape))
+    return _viewed(node, _view(node), tuple(shape))
+
+
+def transpose(node: Node) -> Tensor:
+    before, view = node.shape(), _view(node)
+    order = tuple(node.attribute("perm", range(len(before))[::-1]))
+    if sorted(order) != list(range(len(before))):
+        raise UnsupportedError("its perm must name each axis once")
+    source = _image_between(node, view) if view.transposed else view.source
+    return _viewed(node, View(source, before, order), tuple(before[axis] for axis in order))
+
+
+def _view(node: Node) -> View:
+    tensor = node.inputs[0]
+    if isinstance(tensor.value, View):
+        return tensor.value
+    return View(replace(tensor, value=node.source()))
+
+
+def _viewed(node: Node, view: View, shape: Shape) -> Tensor:
+    """An image if the view has become one again."""
+    return (len(shape) == 4 and _as_image(node, view, shape)) or node.result(view, shape)
+
+
+def _image_between(node: Node, view: View) -> Tensor:
+    """The image between two shuffles, whose reshapes an optimiser has made into one."""
+    sides = sorted({1, *(size for size in map(plain, view.transposed) if isinstance(size, int))})
+    for op, scale in product(("pixel_shuffle", "pixel_unshuffle"), product(sides, sides)):
+        if image := _as_image(node, view, shuffled_shape(view.source.shape, op, scale)):
+            return image
     raise UnsupportedError("it follows another Transpose that is no pixel shuffle")
 
 
-def _as_image(node: Node, chain: View, shapes: Sequence[Shape]) -> Step | None:
-    """The step that does what the chain does, given its result's shape at each input size."""
-    first, *others = (
-        _shuffles(node, chain, facts, shape)
-        for facts, shape in zip(node.facts, shapes, strict=True)
-    )
-    for op, scale, mode in first:
-        if all((op, scale, mode) in other for other in others):
-            source = as_step(chain.source, node.values)
-            return source if scale == (1, 1) else Step(op, [source], {"scale": scale, "mode": mode})
+def _as_image(node: Node, view: View, after: Shape) -> Tensor | None:
+    """The shuffle that orders the elements as the view does, and gives them this shape."""
+    before = view.source.shape
+    assert before
+    growth: list[Size] = [at_round_sizes(ratio(after[axis], before[axis])) for axis in (2, 3)]
+    if not all(growth):
+        return None
+    inverse = min(growth) < 1
+    op = "pixel_unshuffle" if inverse else "pixel_shuffle"
+    scale = tuple(plain(ratio(1, factor) if inverse else factor) for factor in growth)
+    if not all(isinstance(side, int) for side in scale):
+        return None
+    expected = shuffled_shape(before, op, scale)
+    small, large = (expected, before) if inverse else (before, expected)
+    sizes = dict(zip("nchwij", (*large[:2], *small[2:], *scale), strict=True))
+    for mode, stacked in _ORDERS.items():
+        start, end = ("nchiwj", stacked) if inverse else (stacked, "nchiwj")
+        proof = _Proof()
+        actual = proof.walk(view.transposed or before, view.permutation or range(4))
+        wanted = proof.walk([sizes[axis] for axis in start], [start.index(axis) for axis in end])
+        if len(actual) == len(wanted) and all(
+            map(proof.equal, chain(after, *actual), chain(expected, *wanted))
+        ):
+            source = as_step(view.source, node.sizes)
+            if scale == (1, 1):
+                image = node.result(source, before)
+            else:
+                image = shuffled(node, source, before, op, scale, mode)
+            for difference in proof.differences:  # once the unshuffle's own checks are known
+                node.fixed("its shape", difference)
+            return image
     return None
 
 
-def _shuffles(node: Node, chain: View, facts: Facts, after: Shape) -> list[Shuffle]:
-    """The shuffles that order the elements as the chain does."""
-    before = node.shape(chain.source, facts)
-    if math.prod(before) != math.prod(after):
-        return []
-    inverse = after[1] > before[1]
-    small, large = (after, before) if inverse else (before, after)
-    (batch, _, height, width), channels = small, large[1]
-    rows, columns = large[2] // height, large[3] // width
-    if large != (batch, channels, height * rows, width * columns):
-        return []
-    if chain.transposed:
-        actual = _walk(node.shape(chain.transposed, facts), chain.permutation)
-    else:
-        actual = _walk(before, range(4))
-    sizes = {"n": batch, "c": channels, "h": height, "w": width, "i": rows, "j": columns}
-    found = []
-    for mode, stacked in (("crd", "ncijhw"), ("dcr", "nijchw")):
-        start, end = ("nchiwj", stacked) if inverse else (stacked, "nchiwj")
-        if actual == _walk([sizes[axis] for axis in start], [start.index(axis) for axis in end]):
-            found.append(("pixel_unshuffle" if inverse else "pixel_shuffle", (rows, columns), mode))
-    return found
+class _Proof:
+    """Compares sizes as they are at round ones, and keeps what must then hold at all."""
 
+    def __init__(self) -> None:
+        self.differences: list[Size] = []
 
-def _walk(shape: Sequence[int], permutation: Sequence[int]) -> list[tuple[int, int]]:
-    """The fewest nested loops, as (count, stride), that read a transposed array in order."""
-    loops: list[tuple[int, int]] = []
-    for axis in permutation:
-        count, stride = shape[axis], math.prod(shape[axis + 1 :])
-        if count > 1:
-            if loops and loops[-1][1] == count * stride:
-                count *= loops.pop()[0]
-            loops.append((count, stride))
-    return loops
+    def equal(self, a: Size, b: Size) -> bool:
+        if at_round_sizes(a - b) != 0:
+            return False
+        self.differences.append(a - b)
+        return True
+
+    def walk(self, shape: Sequence[Size], permutation: Sequence[int]) -> list[tuple[Size, Size]]:
+        """The fewest nested loops, as (count, stride), that read a transposed array in order."""
+        loops: list[tuple[Size, Size]] = []
+        for axis in permutation:
+            count, stride = shape[axis], math.prod(shape[axis + 1 :])
+            if not self.equal(count, 1):
+                if loops and self.equal(loops[-1][1], count * stride):
+                    count *= loops.pop()[0]
+                loops.append((count, stride))
+        return loops

@@ -7,10 +7,11 @@ import convgen
 from convgen.cli import main
 
 onnx = pytest.importorskip("onnx")
+pytest.importorskip("onnxscript")
 
 MODEL = """
 <ir_version: 9, opset_import: ["": 19]>
-net (float[N, 1, H, W] x) => (float[N, 1, H, W] y) <float[1, 1, 1, 1] w = {{-1}}> {{
+net (float[N, 1, H, W] x) => (float[N, 1, H, W] y) <float[1, 1, 1, 1] w = {{{}}}> {{
     a = Conv(x, w)
     y = {}(a)
 }}
@@ -21,8 +22,8 @@ net (float[N, 1, H, W] x) => (float[N, 1, H, W] y) <float[1, 1, 1, 1] w = {{-1}}
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
-    def status_and_errors(*arguments, last_op="Identity"):
-        onnx.save(onnx.parser.parse_model(MODEL.format(last_op)), "m.onnx")
+    def status_and_errors(*arguments, last_op="Identity", weight=-1):
+        onnx.save(onnx.parser.parse_model(MODEL.format(weight, last_op)), "m.onnx")
         with pytest.raises(SystemExit) as stop:
             main(["import", "m.onnx", *arguments])
         return stop.value.code, capsys.readouterr().err
@@ -47,3 +48,51 @@ def test_files_that_were_not_named_are_kept(run, tmp_path):
     (tmp_path / "m.npz").write_text("a checkpoint")
     assert run("-o", "m.yaml")[0] == run("-o", "m.npz")[0] == 2
     assert (tmp_path / "m.npz").read_text() == "a checkpoint"
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".onnx"}
+
+
+def test_a_retrained_model_replaces_an_earlier_import(run):
+    assert run("-o", "s.yaml")[0] == run("-o", "s.yaml", weight=3, last_op="Relu")[0] == 0
+    assert convgen.reference("s.yaml", np.ones((1, 1, 1, 1), np.float32)).item() == 3
+
+
+CHANGES = {
+    "a spec of one's own": lambda spec, weights: spec.write_text("input: {shape: [H, W]}"),
+    "an edited spec": lambda spec, weights: spec.write_text(spec.read_text() + "name: mine\n"),
+    "a remark in the first line": lambda spec, weights: spec.write_text(
+        spec.read_text().replace("\n", " (keep this)\n", 1)
+    ),
+    "tuned weights": lambda spec, weights: np.savez(weights, tuned=np.ones(3)),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_only_force_replaces_the_user_s_work(change, run, tmp_path):
+    run("-o", "s.yaml")
+    CHANGES[change](tmp_path / "s.yaml", tmp_path / "s.npz")
+    before = contents(tmp_path)
+    status, errors = run("-o", "s.yaml", weight=3)
+    assert (status, "--force" in errors, contents(tmp_path)) == (2, True, before)
+    assert run("-o", "s.yaml", "--force", weight=3)[0] == 0
+    assert convgen.reference("s.yaml", np.ones((1, 1, 1, 1), np.float32)).item() == 3
+
+
+def test_data_beside_an_import_that_has_no_weights_is_kept(run, tmp_path):
+    relu = MODEL.format(1, "Relu").replace("Conv(x, w)", "Identity(x)")
+    onnx.save(onnx.parser.parse_model(relu), "relu.onnx")
+    (tmp_path / "mine.npz").write_text("a checkpoint")
+    with pytest.raises(SystemExit, match="0"):
+        main(["import", "relu.onnx", "-o", "mine.yaml"])
+    before = contents(tmp_path)
+    status, errors = run("-o", "mine.yaml")
+    assert (status, "replace mine.npz," in errors, contents(tmp_path)) == (2, True, before)
+
+
+def test_the_range_is_never_guessed(run, tmp_path):
+    status, errors = run("-o", "s.yaml", "--uint8")
+    assert (status, "--range" in errors, contents(tmp_path)) == (2, True, {})
+    assert run("-o", "s.yaml")[0] == 0
+    assert "range: unknown" in (tmp_path / "s.yaml").read_text()

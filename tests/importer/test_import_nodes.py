@@ -11,6 +11,7 @@ from convgen.reference import reference
 from convgen.spec import load
 
 onnx = pytest.importorskip("onnx")
+pytest.importorskip("onnxscript")
 evaluator = pytest.importorskip("onnx.reference")
 node = onnx.helper.make_node
 RANDOM = np.random.default_rng(0)
@@ -135,7 +136,7 @@ PATTERNS = {
     ),
     "pad value": (
         ([node("Pad", ["x", "p", "v", "a"], ["y"])], {"p": [1, 2], "v": np.float32(3), "a": [-1]}),
-        "affine conv2d",
+        "conv2d activation conv2d add",
     ),
     "batch norm": (normalised("Conv", normal(6, 2, 1, 3), group=2), "conv2d"),
     "transposed batch norm": (normalised("ConvTranspose", normal(4, 6, 2, 2)), "conv_transpose2d"),
@@ -155,7 +156,7 @@ PATTERNS = {
             ],
             {"m": normal(4, 1, 1), "s": normal(1, 4, 1, 1)},
         ),
-        "affine",
+        "affine affine affine",
     ),
     "shared convolution": (
         (
@@ -167,6 +168,20 @@ PATTERNS = {
             {"w": normal(2, 4, 1, 1)},
         ),
         "conv2d activation subtract",
+    ),
+    "scale then shift": (
+        (
+            [node("Mul", ["x", "s"], ["a"]), node("Add", ["m", "a"], ["y"])],
+            {"m": normal(4, 1, 1), "s": np.float32(3)},
+        ),
+        "affine",
+    ),
+    "crop": (
+        (
+            [node("Slice", ["x", "s", "e", "a"], ["y"])],
+            {"s": [1, 2], "e": [-2, 2**63 - 1], "a": [2, -1]},
+        ),
+        "conv_transpose2d",
     ),
     "silu": (([node("Sigmoid", ["x"], ["a"]), node("Mul", ["a", "x"], ["y"])], {}), "activation"),
     "old clip": (([node("Clip", ["x"], ["y"], max=0.5)], {"opset": 9}), "activation"),
@@ -217,6 +232,7 @@ def test_layout_range_and_uint8(saved, imported):
     x = np.arange(256, dtype=np.uint8).reshape(8, 8, 4)
     np.testing.assert_array_equal(reference(spec, x), 255 - x, strict=True)
     assert load(imported(model, value_range=(0, 1))).input.range == (0, 1)
+    assert load(imported(model)).input.range is None
     with pytest.raises(SpecError, match="HW has no C axis"):
         imported(model, layout="HW")
 

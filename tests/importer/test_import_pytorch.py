@@ -96,8 +96,6 @@ def export(model, path, dynamo):
     "network", [espcn, fsrcnn, edsr, compact_real_esrgan, dncnn, unet, shape_arithmetic]
 )
 def test_networks(network, dynamo, imported, tmp_path):
-    if dynamo:
-        pytest.importorskip("onnxscript")
     torch.manual_seed(0)
     model = network().eval().requires_grad_(False)
     for name, tensor in model.state_dict().items():
@@ -110,12 +108,29 @@ def test_networks(network, dynamo, imported, tmp_path):
     # The two exporters give much the same spec, so one of them is enough to compile.
     actual = convgen.reference(path, x) if dynamo else convgen.compile(path)(x)
     np.testing.assert_allclose(actual, expected, 0, tolerance, strict=True)
-    assert "only at sizes" not in path.read_text()
+    assert "multiple_of" not in path.read_text()
 
 
-def test_a_model_that_adapts_to_odd_sizes_says_so(imported, tmp_path):
-    model = Wired(
-        lambda x, body: functional.interpolate(body(x), x.shape[2:]), conv(3, 3, stride=2)
+def pad_and_crop(x, body):
+    height, width = x.shape[2:]
+    padded = functional.pad(x, (0, -width % 4, 0, (8 - height % 8) % 8), mode="replicate")
+    return body(padded)[:, :, :height, :width]
+
+
+@pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
+def test_a_model_that_pads_to_a_multiple_and_resizes_to_a_skip(dynamo, imported, tmp_path):
+    skip = Wired(
+        lambda x, body: functional.interpolate(body(x), x.shape[2:]) + x, conv(3, 3, stride=2)
     )
-    path = imported(export(model.eval(), tmp_path / "m.onnx", dynamo=False))
-    assert "only at sizes that all its strides divide, because of Resize" in path.read_text()
+    model = Wired(pad_and_crop, skip).eval().requires_grad_(False)
+    path = imported(export(model, tmp_path / "m.onnx", dynamo))
+    assert "multiple_of: [8, 4]" in path.read_text()
+    x = torch.rand(1, 3, 24, 20)
+    np.testing.assert_allclose(convgen.reference(path, x), model(x), 0, 1e-5)
+
+
+def test_an_unshuffle_takes_every_size_that_it_divides(imported, tmp_path):
+    model = nn.Sequential(conv(3, 3, stride=2), nn.PixelUnshuffle(2)).eval().requires_grad_(False)
+    path = imported(export(model, tmp_path / "m.onnx", dynamo=False))
+    x = torch.rand(1, 3, 7, 11)
+    np.testing.assert_allclose(convgen.reference(path, x), model(x), 0, 1e-5)

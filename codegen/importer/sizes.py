@@ -1,0 +1,158 @@
+"""Sizes as formulas of the input's, and proofs that a formula is constant.
+
+A model may compute a padding or a scale that the kernel holds as a number. The two must agree at
+every size that the kernel accepts, so the kernel is narrowed to the multiples at which they do.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+import sympy  # type: ignore[import-untyped]
+
+Size = Any  # an int, or a sympy expression
+Shape = tuple[Size, ...]
+
+EXTENTS = {name: sympy.Symbol(name, integer=True, positive=True) for name in "NHW"}
+_AXES = EXTENTS["H"], EXTENTS["W"]
+# Each stands for 1, 2, 3 and so on, in a form whose sign sympy can see past an offset.
+_COUNTS = {axis: sympy.Dummy(integer=True, nonnegative=True) + 1 for axis in _AXES}
+_LARGEST_MULTIPLE = 4096
+
+
+class UnknownShapeError(Exception):
+    """A node can't be judged, as it comes after one whose result is unknown."""
+
+
+class Positive(sympy.Function):  # type: ignore[misc]
+    """1 above zero, else 0. Comparisons, signs and clamps are all written with it."""
+
+    is_integer = True
+    is_nonnegative = True
+
+    @classmethod
+    def eval(cls, size: Size) -> Size:
+        return 1 if size.is_positive else 0 if size.is_nonpositive else None
+
+
+def maximum(a: Size, b: Size) -> Size:
+    return b + (a - b) * Positive(a - b)
+
+
+def minimum(a: Size, b: Size) -> Size:
+    return a + b - maximum(a, b)
+
+
+def ratio(a: Size, b: Size) -> Size:
+    return sympy.sympify(a) / b
+
+
+def plain(size: Size) -> Size:
+    """As an int, if it is one."""
+    return int(size) if sympy.sympify(size).is_Integer else size
+
+
+def unknown_size() -> Size:
+    return sympy.Dummy(integer=True, positive=True)
+
+
+class Sizes:
+    """The input sizes that the kernel accepts, as far as it has been translated."""
+
+    def __init__(self) -> None:
+        self._multiples = dict.fromkeys(_AXES, 1)
+        self._checks: set[Size] = set()  # no size matters at which one is not 0
+
+    @property
+    def multiple_of(self) -> tuple[int, ...]:
+        return tuple(self._multiples.values())
+
+    def assume_zero(self, size: Size) -> None:
+        """Later proofs may rely on it: an op checks it, or else the model has no result."""
+        self._checks.add(sympy.sympify(size))
+
+    def assume_positive(self, size: Size) -> None:
+        self.assume_zero(1 - Positive(size))
+
+    def constant(self, size: Size) -> Size | None:
+        """The one value of `size` at all accepted sizes, which are narrowed if that gives one."""
+        size = sympy.sympify(size)
+        value, period = _settled(size)
+        if value is not None and size.free_symbols:
+            self._narrow(size - value, period)
+        return value
+
+    def _narrow(self, difference: Size, period: int) -> None:
+        """Takes the least multiples at which `difference` is 0, as it is at those of `period`."""
+        axes = [axis for axis in _AXES if difference.has(axis)]
+        periods = {axis: math.lcm(period, self._multiples[axis]) for axis in axes}
+        multiples = dict(periods)
+        for axis in axes:
+            multiples[axis] = next(
+                multiple
+                for multiple in sympy.divisors(periods[axis])
+                if multiple % self._multiples[axis] == 0
+                and self._is_zero(difference, multiples | {axis: multiple}, periods)
+            )
+        self._multiples |= multiples
+
+    def _is_zero(
+        self, difference: Size, multiples: dict[Size, int], periods: dict[Size, int]
+    ) -> bool:
+        @cache  # most cases of the height leave the same formula of the width
+        def vanishes(size: Size, *axes: Size) -> bool:
+            if size == 0 or not axes:
+                return bool(size == 0)
+            cases = _cases(axes[0], multiples[axes[0]], periods[axes[0]])
+            return all(vanishes(_at(size, (c,)), *axes[1:]) or self._refuses(c) for c in cases)
+
+        return multiples == periods or vanishes(difference, *multiples)
+
+    def _refuses(self, extent: tuple[Size, Size]) -> bool:
+        return any(_at(check, (extent,)).is_nonzero for check in self._checks)
+
+
+def at_round_sizes(size: Size) -> Size | None:
+    """The value that `Sizes.constant` would give, with nothing narrowed."""
+    return _settled(sympy.sympify(size))[0]
+
+
+def _settled(size: Size) -> tuple[Size | None, int]:
+    """The value of `size` at all multiples of some number, if it has one, and that number."""
+    if not size.free_symbols:
+        return (size if size.is_Rational else None), 1
+    if size.free_symbols - set(EXTENTS.values()):
+        raise UnknownShapeError
+    period = _period(size)
+    while period <= _LARGEST_MULTIPLE:
+        value = _at(size, tuple((axis, period * _COUNTS[axis]) for axis in _AXES))
+        if value.is_Rational:
+            return value, period
+        if not value.has(Positive):
+            break
+        period *= 2  # until the least multiple is past every comparison's threshold
+    return None, period
+
+
+def _period(size: Size) -> int:
+    """A step of the extents that changes each rounded quotient in `size` by a whole number."""
+    factor, rest = size.as_coeff_Mul()
+    return int(factor.q) * math.lcm(*map(_period, rest.args))
+
+
+def _cases(axis: Size, multiple: int, period: int) -> Iterator[tuple[Size, Size]]:
+    """Covers all multiples: each below `period`, and the others by their remainder."""
+    for remainder in range(0, period, multiple):
+        yield axis, period * _COUNTS[axis] + remainder
+        if remainder:
+            yield axis, sympy.Integer(remainder)
+
+
+@lru_cache(2**14)
+def _at(size: Size, extents: tuple[tuple[Size, Size], ...]) -> Size:
+    """`size` with extents put in, where rounding then has nothing left to do."""
+    value = size.xreplace(dict(extents))
+    if value.is_number:
+        return value
+    return sympy.cancel(value.replace(sympy.floor, lambda part: sympy.floor(sympy.cancel(part))))
