@@ -116,7 +116,7 @@ def fixed_point(name: str, kernel: Array, pixels: str) -> FixedPoint:
     if chosen := for_filter(kernel, pixels):
         return chosen
     raise WeightError(
-        f"{name} is so large that 64-bit sums can't keep a {pixels} image's results within one "
+        f"{name} is so large that 64-bit sums can't keep results on {pixels} within one "
         "step; scale it down, or cast the image to float32"
     )
 
