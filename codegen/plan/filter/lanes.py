@@ -6,6 +6,7 @@ to load, and are put back in order once, after narrowing.
 
 from dataclasses import dataclass
 
+from ..widening import widened
 from .multipliers import Multiplier, size_of
 
 GROUP_BYTES = 16  # x86 shuffles and packs within groups of this size; a NEON vector is one
@@ -22,12 +23,8 @@ class Shuffle:
 
     @classmethod
     def widest(cls, lane_bytes: int, lanes: list[int]) -> "Shuffle":
-        """Compilers find better instructions for wider lanes."""
-        while lane_bytes < 8 and all(
-            a % 2 == 0 and b == a + 1 for a, b in zip(lanes[::2], lanes[1::2], strict=True)
-        ):
-            lane_bytes, lanes = 2 * lane_bytes, [lane // 2 for lane in lanes[::2]]
-        return cls(8 * lane_bytes, tuple(lanes))
+        wide_bytes, order = widened(lane_bytes, lanes)
+        return cls(8 * wide_bytes, order)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""What the planner works out from a kernel's weights: bounds, factors and runs of taps."""
+"""What the planner works out from a kernel's weights: bounds, factors and runs of taps.
+
+filter/weights.h works out bounds and factors too. Listed weights need them before there is any C,
+and data needs them in C programs, which have no Python.
+"""
 
 from dataclasses import dataclass
 from itertools import pairwise

@@ -14,10 +14,10 @@ import numpy as np
 
 from ...targets import Target
 from ..stage import ceil_div
+from ..widening import widened
 from .network import Element, Mix, Network
 
 MOST_VECTORS = 64  # that a block stores: it is unrolled, and its lane indices take room in L1
-_WIDEST_LANE = 8
 _NARROWEST_VECTOR = 8
 _NEAR_BEST = 1.1  # a shorter block may take this many times the accesses of the best one
 _STRADDLING = 1.25  # the cost of an access in a block that leaves the next one unaligned
@@ -37,16 +37,12 @@ class Pattern:
     def of(
         cls, element_bytes: int, inputs: Iterable[int], outputs: Iterable[int], order: Iterable[int]
     ) -> Self:
-        """Elements that move together become one lane: wide lanes are cheaper to shuffle."""
-        inputs, outputs, order = tuple(inputs), tuple(outputs), tuple(map(int, order))
-        if (
-            element_bytes < _WIDEST_LANE
-            and not any(size % 2 for size in inputs + outputs)
-            and all(a % 2 == 0 and b == a + 1 for a, b in zip(order[::2], order[1::2], strict=True))
-        ):
-            halved = ([n // 2 for n in values] for values in (inputs, outputs, order[::2]))
-            return cls.of(2 * element_bytes, *halved)
-        return cls(element_bytes, inputs, outputs, order)
+        """Elements that move together become one lane."""
+        inputs, outputs = tuple(inputs), tuple(outputs)
+        lane_bytes, order = widened(element_bytes, order, inputs + outputs)
+        joined = lane_bytes // element_bytes
+        inputs, outputs = (tuple(size // joined for size in sizes) for sizes in (inputs, outputs))
+        return cls(lane_bytes, inputs, outputs, order)
 
     def inverse(self) -> Self:
         return self.of(self.lane_bytes, self.outputs, self.inputs, np.argsort(self.order))
