@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+BUSY = 0.2  # the load from which a time can't be trusted
 _STATISTICS = Path("/proc/stat")
 _WORKING_COLUMNS = 1, 2, 3, 6, 7, 8  # user, nice, system, interrupts, and stolen by the host
 

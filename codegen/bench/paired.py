@@ -5,6 +5,7 @@ import random
 import statistics
 import timeit
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import NormalDist
 
@@ -17,6 +18,7 @@ from ..targets import TARGETS
 from ..toolchain.folder import read_sources, target_to_keep
 from ..toolchain.host import lacking
 from .library import Incomparable, Library, aligned_bytes
+from .load import BUSY, LoadMeter
 from .timing import Work, calls_per_round
 from .verdict import Comparison, Verdict
 
@@ -42,16 +44,27 @@ def compare_with_sources(work: Work, folder: Path, seconds: float, tolerance: fl
     if graph.weights:
         new_weights = np.frombuffer(struct_bytes(graph.weights, work.arrays), new.weights_dtype)
     old_weights = _weights_for(old, folder / f"{graph.name}.weights", new_weights)
-    sizes = zip(*(c.buffer_bytes(work.x.shape, work.threads) for c in (old, new)), strict=True)
-    output, workspace = (aligned_bytes(max(pair)) for pair in sizes)
-    old_timer, new_timer = (
-        timeit.Timer(c.caller(weights, work.x, output, workspace, work.threads))
-        for c, weights in ((old, old_weights), (new, new_weights))
-    )
-    calls = calls_per_round(old_timer)
-    return race(
-        lambda: old_timer.timeit(calls), lambda: new_timer.timeit(calls), seconds, tolerance
-    )
+
+    def race_on(threads: int) -> Comparison:
+        sizes = zip(*(c.buffer_bytes(work.x.shape, threads) for c in (old, new)), strict=True)
+        output, workspace = (aligned_bytes(max(pair)) for pair in sizes)
+        timers = [
+            timeit.Timer(c.caller(weights, work.x, output, workspace, threads))
+            for c, weights in ((old, old_weights), (new, new_weights))
+        ]
+        calls = calls_per_round(timers[0])
+        old_round, new_round = (partial(timer.timeit, calls) for timer in timers)
+        return race(old_round, new_round, seconds, tolerance)
+
+    meter = LoadMeter()
+    found = race_on(work.threads)
+    # Threads that compete for CPUs mostly wait for each other, which can hide any slowdown.
+    if found.verdict == Verdict.NO_SLOWER and work.threads > 1 and meter.load(work.threads) > BUSY:
+        alone = race_on(1)
+        if alone.verdict != Verdict.NO_SLOWER:
+            doubt = f"this machine is busy, and on one thread the change is {alone.change:+.0%}"
+            return Comparison(found.change, Verdict.UNSURE, f"{doubt}; use --threads 1")
+    return found
 
 
 def race(old: Round, new: Round, seconds: float, tolerance: float) -> Comparison:

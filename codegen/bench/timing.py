@@ -17,12 +17,11 @@ from ..spec import Spec
 from ..toolchain.extension import open_kernel
 from ..verify import samples
 from .limits import measure_limits
-from .load import LoadMeter
+from .load import BUSY, LoadMeter
 
 DEFAULT_EXTENTS = 1, 540, 960
 _ROUND_SECONDS = 0.0005  # well inside a time slice, so that many rounds run undisturbed
 _FEWEST_ROUNDS = 5
-_BUSY = 0.2  # the load from which a time can't be trusted
 _MOST_SHARING = 2  # how much longer a thread computes when others use its core and caches
 
 
@@ -73,7 +72,7 @@ def measure(work: Work, seconds: float) -> Measurement:
     meter = LoadMeter()
     rounds = _rounds(timeit.Timer(lambda: kernel(x, y, threads)), seconds)
     best, least = min(rounds), None
-    if meter.load(threads) > _BUSY:
+    if meter.load(threads) > BUSY:
         # The CPU time of a lone thread holds no waiting, for a CPU or for other threads.
         alone = timeit.Timer(lambda: kernel(x, y, 1), timer=time.thread_time)
         least = min(best, min(_rounds(alone, 0)) / threads) / _MOST_SHARING

@@ -17,6 +17,7 @@ import convgen
 from convgen.bench import load, paired, timing
 from convgen.bench.library import Library, aligned_bytes
 from convgen.bench.limits import Limits
+from convgen.bench.verdict import Comparison, Verdict
 from convgen.cli import bench
 from convgen.toolchain import host
 from support import cli
@@ -154,6 +155,16 @@ def test_the_c_in_the_folder_is_what_the_new_c_is_held_to(monkeypatch, saving, c
     (result,) = json.loads(finished.out)["results"]
     assert (result["target"], result["change"]) == ("portable", pytest.approx(change))
     assert ("slower than build" in finished.err) == bool(status)
+
+
+@pytest.mark.parametrize(("busy", "verdict"), [(0, "no slower"), (1, "can't tell")])
+def test_waiting_threads_hide_no_slowdown(monkeypatch, busy, verdict):
+    races = iter([Comparison(0, Verdict.NO_SLOWER), Comparison(0.25, Verdict.SLOWER)])
+    monkeypatch.setattr(paired, "race", lambda *_: next(races))
+    monkeypatch.setattr(load.LoadMeter, "load", lambda *_: busy)
+    cli("generate", "scale.yaml", "--target", "portable")
+    options = "--seconds", 0.001, "--threads", 2, "--sources", "build"
+    assert verdict in cli("bench", "scale.yaml", *options).out
 
 
 def test_a_library_packs_and_runs_the_kernel():
