@@ -9,7 +9,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..targets import Target
+from ..targets import TARGETS, Target
+from . import host
 from .compiler import Compiler
 from .objects import host_sources
 
@@ -36,7 +37,9 @@ def covers(target: Target) -> bool:
 
 def compiler_for(compiler: Compiler) -> Compiler:
     strict = compiler.with_flags("-Werror=implicit-function-declaration", "-Wno-psabi")
-    return replace(strict, libraries=("-lm",))  # for fma
+    # The same bits, several times sooner. Arguments are copied 16 bytes at a time.
+    fused = () if host.lacking(TARGETS["avx2"]) else ("-mfma", "-mprefer-vector-width=128")
+    return replace(strict.with_flags(*fused), libraries=("-lm",))
 
 
 def rewritten(sources: Mapping[str, str]) -> dict[str, str]:

@@ -79,6 +79,10 @@ SOFT_FUNCTION void _mm_stream_si128(__m128i *to, __m128i a)
 
 SOFT_FUNCTION void _mm_sfence(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
+/* The rest touch no memory, and would only be slowed by the sanitizers. */
+#undef SOFT_FUNCTION
+#define SOFT_FUNCTION static __attribute__((noinline, unused, no_sanitize("address", "undefined")))
+
 /* ---- Floats ---- */
 
 SOFT_FUNCTION __m512 _mm512_set1_ps(float x) { SOFT_EACH_LANE(ps, f32, x); }
