@@ -4,22 +4,24 @@ import shlex
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 from typer import Exit, Option
 
 from ..errors import BuildError, Error
 from ..files import write_file
 from ..graph.resolving import Shape
-from ..runtime.weights import complete, missing
+from ..runtime.weights import missing
 from ..spec import Spec
 from ..toolchain.host import NATIVE, lacking
 from .arrays import read_array, suited_input
 from .console import BAD_INPUT, CHECK_FAILED, complain, report, working
 from .junit import Result, junit_xml
 from .options import Backend, Job, ShapeTexts, SpecPaths, TargetName, plan_jobs
+
+_MOST_SECONDS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Settings:
     input: Path | None
     expect: Path | None
     sources: Path | None
+    timeout: float | None
 
 
 def verify(
@@ -51,6 +54,12 @@ def verify(
         Option(metavar="FOLDER", help="Check the C that `generate -o FOLDER` wrote, as it is now."),
     ] = None,
     seed: Annotated[int, Option(min=0, metavar="N", help="Of the random data.")] = 0,
+    timeout: Annotated[
+        float | None,
+        Option(
+            metavar="SECONDS", help="For each run of a kernel. Default: 30, and more for much work."
+        ),
+    ] = None,
 ) -> None:
     """Compile each spec, run it, and compare it with NumPy.
 
@@ -64,7 +73,9 @@ def verify(
 
     if expect and not input:
         raise Error("--expect needs --input")
-    settings = Settings(sanitize, seed, input, expect, sources)
+    if timeout is not None and not 0 < timeout <= _MOST_SECONDS:
+        raise Error(f"--timeout must be above 0 and at most {_MOST_SECONDS:,} seconds")
+    settings = Settings(sanitize, seed, input, expect, sources, timeout)
     results: list[Result] = []
     for job in plan_jobs(specs, target_for, backend, shape):
         name, failure, error = job.spec.name, None, None
@@ -93,30 +104,24 @@ def verify(
 
 
 def _check(job: Job, settings: Settings) -> str:
-    from ..verify import Checker, samples
+    from ..verify import Checker, trials
 
     graph = job.plan.graph
     absent = missing(graph.weights, job.arrays)
     if settings.expect and absent:
         raise Error(f"--expect needs real weights, and the spec's file lacks {', '.join(absent)}")
-    rng = np.random.default_rng(settings.seed)
-    random = samples.random_weights(graph, rng)
-    arrays = complete(graph.weights, {name: random[name] for name in absent} | job.arrays)
     expected = read_array(settings.expect) if settings.expect else None
-    if settings.input:
-        inputs = [suited_input(settings.input, job)]
-    else:
-        shapes = samples.sample_shapes(job.spec, job.plan)
-        inputs = [samples.random_input(graph.input.dtype, shape, rng) for shape in shapes]
+    x = suited_input(settings.input, job) if settings.input else None
     files = _read_sources(settings.sources / graph.name) if settings.sources else None
-    checker = Checker(job.spec, job.plan, settings.sanitize, files)
-    unit_normal = not settings.input and not job.arrays
-    middling = inputs[len(inputs) // 2]
-    outcomes = [checker.check(x, arrays, expected, unit_normal, middling) for x in inputs]
-    worst = max(outcomes, key=lambda outcome: outcome.allowed and outcome.error / outcome.allowed)
+    checker = Checker(job.spec, job.plan, settings.sanitize, files, settings.timeout)
+    shapes, calls = set(), []
+    for trial in trials.trials(job.spec, job.plan, job.arrays, settings.seed, x):
+        shapes.add(trial.x.shape)
+        calls.append(attrgetter("error", "allowed")(checker.check(trial, expected)))
+    error, allowed = max(calls, key=lambda call: call[0] and call[0] / call[1])
     parts = [
-        str(settings.input or f"{len(outcomes)} size{'s' * (len(outcomes) > 1)}"),
-        f"error {worst.error:.2g} of {worst.allowed:.2g} allowed" if worst.error else "exact",
+        str(settings.input or f"{len(shapes)} size{'s' * (len(shapes) > 1)}"),
+        f"error {error:.2g} of {allowed:.2g} allowed" if error else "exact",
     ]
     return ", ".join(parts + ["random weights"] * bool(absent))
 
@@ -137,6 +142,7 @@ def _command(job: Job, settings: Settings, backend: str | None) -> str:
         "--input": settings.input,
         "--expect": settings.expect,
         "--sources": settings.sources,
+        "--timeout": settings.timeout,
     }
     words = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
     sanitize = ["--sanitize"] * settings.sanitize

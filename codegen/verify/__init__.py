@@ -2,5 +2,6 @@
 
 from .checker import Checker
 from .harness import Failure
+from .trials import Trial
 
-__all__ = ["Checker", "Failure"]
+__all__ = ["Checker", "Failure", "Trial"]

@@ -23,6 +23,7 @@ _SUBNORMAL_STEPS = 2**16
 _COUNTING_BITS = 8  # weights that are multiples of 1/256 count exactly
 _ENOUGH_OUTPUTS = 64  # among fewer, max|y| may be small by chance
 _ENOUGH_PIXELS = 16
+_ROUNDINGS_IN_AN_OP = 10  # about how far its sums err, against its result's own rounding
 
 _MOVES = Shuffle | Concat | Upsample
 
@@ -52,6 +53,32 @@ def lone_sum(graph: Graph) -> Conv | Filter | None:
 def sets_no_scale(graph: Graph, y: Array) -> bool:
     """Whether max|y| may be nothing by chance, as for a pixel less its own blur."""
     return len(graph.nodes) > 1 and y.size < _ENOUGH_PIXELS * graph.output.channels
+
+
+def blame_on_data(
+    spec: Spec, graph: Graph, x: Array, arrays: Mapping[str, Array], allowed: Array | float
+) -> str:
+    """A clause that says why no kernel could meet the bound on this data, or nothing."""
+    inner = (node.output for node in graph.nodes[:-1] if _rounds(node))
+    dtypes = {t.name: np.dtype(t.dtype) for t in inner if np.dtype(t.dtype).kind == "f"}
+    if not dtypes:
+        return ""
+    peaks = dict.fromkeys(dtypes, 0.0)
+
+    def store(name: str, values: Array) -> Array:
+        if name not in dtypes:
+            return values
+        peaks[name] = max(peaks[name], largest(values))
+        return values.astype(dtypes[name]).astype(values.dtype)
+
+    moved = largest_error(evaluate(spec, x, arrays, store), evaluate(spec, x, arrays))
+    for name, peak in peaks.items():
+        limits = np.finfo(dtypes[name])
+        if peak and not float(limits.tiny) <= peak <= float(limits.max):
+            return f"; the largest value of {name} is {peak:.2g}, outside {limits.dtype}'s range"
+    if moved > np.max(allowed) / _ROUNDINGS_IN_AN_OP and np.dtype(graph.output.dtype).kind == "f":
+        return f"; with these weights, rounding each op's result alone moves it by {moved:.2g}"
+    return ""
 
 
 def _by_window(

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..graph import resolve
 from ..plan import Plan
 from ..reference import evaluate
 from ..render import render
+from ..runtime.signature import Shape
 from ..runtime.weights import Array, struct_bytes
 from ..spec import Spec
 from ..toolchain.extension import signature
 from ..toolchain.program import build_program
-from . import accuracy, comparing, harness
+from . import accuracy, comparing, costs, harness
 from .harness import Failure
+from .trials import Trial
 
 
 @dataclass(frozen=True)
@@ -30,53 +33,63 @@ class Checker:
         plan: Plan,
         sanitize: bool = False,
         sources: Mapping[str, str] | None = None,
+        timeout: float | None = None,
     ) -> None:
-        """`sources` are checked in place of the C that the plan renders to."""
+        """`sources` are checked in place of the C that the plan renders to.
+
+        `timeout` is the seconds that each run may take; by default that depends on its work.
+        """
+        self.timeout = timeout
         self.spec = spec
         self.plan = plan
         self.signature = signature(plan.graph, plan.target)
         self.command = build_program(spec.name, sources or render(plan), plan.target, sanitize)
 
-    def check(
-        self,
-        x: Array,
-        arrays: Mapping[str, Array],
-        expected: Array | None = None,
-        unit_normal: bool = False,
-        larger: Array | None = None,
-    ) -> Outcome:
+    def check(self, trial: Trial, expected: Array | None = None) -> Outcome:
         """Raises Failure unless each run gives the same bits, close enough to the reference.
 
-        `arrays` are the weights as the C expects them. `expected` stands in for the reference.
-        `unit_normal` says that input and weights are such, and so the tighter bound holds.
-        `larger` is an input drawn as `x` was. Its bound serves where a few pixels give none.
+        `expected` stands in for the reference.
         """
-        graph = self.plan.graph
-        y = evaluate(self.spec, x, arrays)
-        allowed = accuracy.tolerance(self.spec, graph, x, arrays, y, unit_normal)
-        if larger is not None and accuracy.sets_no_scale(graph, y):
-            typical = evaluate(self.spec, larger, arrays)
-            bound = accuracy.tolerance(self.spec, graph, larger, arrays, typical, unit_normal)
-            allowed = np.maximum(allowed, bound)
-        judge = "the reference" if expected is None else "the expected output"
-        expected = y if expected is None else expected
-        if expected.shape != y.shape:
-            raise Failure(f"the output has shape {list(y.shape)}, expected {list(expected.shape)}")
-        weights = struct_bytes(graph.weights, arrays)
+        graph, x = self.plan.graph, trial.x
+        weights = struct_bytes(graph.weights, trial.arrays)
+        seconds = self.timeout or costs.time_limit(resolve(self.spec, x.shape))
+        subject = f"input {list(x.shape)}"
 
-        def run(
-            conditions: harness.Conditions, wanted: Array, within: Array | float, unlike: str
-        ) -> Array:
+        def run(conditions: harness.Conditions, shape: Shape) -> Array:
             try:
-                actual = harness.run(self.command, self.signature, weights, x, y.shape, conditions)
+                return harness.run(
+                    self.command, self.signature, weights, x, shape, conditions, seconds
+                )
             except Failure as failure:
-                raise Failure(f"input {list(x.shape)}, {conditions}: {failure}") from None
-            if text := comparing.first_difference(actual, wanted, within, graph.layout):
-                raise Failure(f"input {list(x.shape)}, {conditions}, unlike {unlike}: {text}")
-            return actual
+                raise Failure(f"{subject}, {conditions}: {failure}") from None
 
         first, *others = harness.CONDITIONS
-        output = run(first, expected, allowed, judge)
+        judge = "the reference" if expected is None else "the expected output"
+        expected, allowed = self._wanted(trial, expected)
+        output = run(first, expected.shape)
+        if text := comparing.first_difference(output, expected, allowed, graph.layout):
+            cause = accuracy.blame_on_data(self.spec, graph, x, trial.arrays, allowed)
+            raise Failure(f"{subject}, {first}, unlike {judge}: {text}{cause}")
+        outcome = Outcome(output, *comparing.closest_call(output, expected, allowed))
+        del expected, allowed  # each may be as large as the output
         for conditions in others:
-            run(conditions, output, 0, f"the run {first}")
-        return Outcome(output, *comparing.closest_call(output, expected, allowed))
+            if text := comparing.first_difference(
+                run(conditions, output.shape), output, 0, graph.layout
+            ):
+                raise Failure(f"{subject}, {conditions}, unlike the run {first}: {text}")
+        return outcome
+
+    def _wanted(self, trial: Trial, expected: Array | None) -> tuple[Array, Array | float]:
+        """The output, and the error allowed in it."""
+
+        def answer(x: Array) -> tuple[Array, Array | float]:
+            y = evaluate(self.spec, x, trial.arrays)
+            return y, accuracy.tolerance(self.spec, graph, x, trial.arrays, y, trial.unit_normal)
+
+        graph = self.plan.graph
+        y, allowed = answer(trial.x)
+        if trial.larger is not None and accuracy.sets_no_scale(graph, y):
+            allowed = np.maximum(allowed, answer(trial.larger)[1])
+        if expected is not None and expected.shape != y.shape:
+            raise Failure(f"the output has shape {list(y.shape)}, expected {list(expected.shape)}")
+        return y if expected is None else expected, allowed

@@ -4,8 +4,10 @@ import math
 import os
 import signal
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from io import BufferedRandom
 
 import numpy as np
 
@@ -73,17 +75,20 @@ class _Rows:
     def total_bytes(self) -> int:
         return (self.count - 1) * self.pitch + self.row_bytes if self.count else 0
 
-    def spread(self, x: Array, poison: int) -> bytes:
+    def write(self, file: BufferedRandom, x: Array, poison: int) -> None:
         rows = np.full((self.count, self.pitch), poison, np.uint8)
-        rows[:, : self.row_bytes] = np.frombuffer(x.tobytes(), np.uint8).reshape(-1, self.row_bytes)
-        return rows.reshape(-1)[: self.total_bytes].tobytes()
+        self._values(rows)[...] = x
+        file.write(rows.reshape(-1)[: self.total_bytes].data)
 
-    def gather(self, memory: bytes, poison: int) -> Array:
-        whole = memory.ljust(self.count * self.pitch, bytes([poison]))
-        rows = np.frombuffer(whole, np.uint8).reshape(self.count, self.pitch)
+    def read(self, file: BufferedRandom, poison: int) -> Array:
+        rows = np.full((self.count, self.pitch), poison, np.uint8)
+        file.readinto(rows.reshape(-1).data)
         if (rows[:, self.row_bytes :] != poison).any():
             raise Failure("the kernel wrote between the output's rows")
-        return rows[:, : self.row_bytes].copy().view(self.dtype).reshape(self.shape)
+        return self._values(rows)
+
+    def _values(self, rows: Array) -> Array:
+        return rows[:, : self.row_bytes].view(self.dtype).reshape(self.shape)
 
 
 def run(
@@ -93,6 +98,7 @@ def run(
     x: Array,
     output_shape: Shape,
     conditions: Conditions,
+    seconds: float,
 ) -> Array:
     width_axis, padding = signature.layout.index("W"), conditions.row_padding
     source = _Rows(x.shape, x.dtype, width_axis, padding)
@@ -108,13 +114,36 @@ def run(
         conditions.poison,
         conditions.offset,
     )
+    # Files, where pipes would hold further copies of both tensors.
+    with tempfile.TemporaryFile() as sent, tempfile.TemporaryFile() as received:
+        sent.write(weights)
+        source.write(sent, x, conditions.poison)
+        sent.seek(0)
+        _execute([*command, *map(str, arguments)], signature, sent, received, seconds)
+        received.seek(0)
+        return result.read(received, conditions.poison)
+
+
+def _execute(
+    command: Sequence[str],
+    signature: Signature,
+    sent: BufferedRandom,
+    received: BufferedRandom,
+    seconds: float,
+) -> None:
     try:
         process = subprocess.run(
-            [*command, *map(str, arguments)],
-            input=weights + source.spread(x, conditions.poison),
-            capture_output=True,
+            command,
+            stdin=sent,
+            stdout=received,
+            stderr=subprocess.PIPE,
             env=os.environ | {"OMP_WAIT_POLICY": "passive"},  # threads may outnumber the CPUs
+            timeout=seconds,
         )
+    except subprocess.TimeoutExpired:
+        raise Failure(
+            f"the kernel did not finish in {seconds:g} s; if it is only slow, raise --timeout"
+        ) from None
     except OSError as error:
         raise BuildError(
             f"can't run {command[0]}: {error.strerror}; set CONVGEN_CACHE to a folder whose "
@@ -131,4 +160,3 @@ def run(
         raise Failure(f"the kernel crashed ({cause.name}): {_SIGNALS.get(cause, report)}")
     if process.returncode:
         raise Failure(report)
-    return result.gather(process.stdout, conditions.poison)

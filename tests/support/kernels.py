@@ -11,7 +11,7 @@ from convgen.runtime.signature import input_array
 from convgen.runtime.weights import accept
 from convgen.spec import load
 from convgen.toolchain.host import find_target
-from convgen.verify import Checker, samples
+from convgen.verify import Checker, Trial, depth, samples
 
 
 class Checked:
@@ -53,10 +53,12 @@ class Checked:
 
     def _check(self, x, weights, seed, unit_normal):
         graph = self.plan.graph
-        arrays = samples.random_weights(graph, np.random.default_rng(seed)) | load_weights(graph)
-        arrays |= accept(graph.weights, [node.name for node in graph.nodes], weights or {})
+        given = load_weights(graph)
+        given |= accept(graph.weights, [node.name for node in graph.nodes], weights or {})
+        random = samples.random_weights(graph, np.random.default_rng(seed))
         x = x.astype(graph.input.dtype)
-        return self.checker.check(x, arrays, unit_normal=unit_normal).output
+        arrays = depth.steadied(self.spec, self.plan, x, random | given, random.keys() - given)
+        return self.checker.check(Trial(x, arrays, unit_normal)).output
 
 
 def check(spec, x=None, weights=None, **options):
