@@ -12,6 +12,7 @@ from ..errors import SpecError
 from ..graph import load_weights, resolve
 from ..graph.nodes import Filter
 from ..graph.resolving import weights_of
+from ..runtime.fixed_point import MOST_BITS
 from ..runtime.signature import input_array
 from ..runtime.weights import Array, accept, complete
 from ..spec import Spec, models
@@ -118,8 +119,16 @@ def _prepare(spec: Spec, x: Array, arrays: Mapping[str, Array]) -> list[tuple[mo
             shape = weight.shape if len(weight.shape) > 1 else (-1, 1, 1)
             weights[node.name][weight.name.rpartition(".")[2]] = array.reshape(shape)
         if isinstance(node, Filter):
-            weights[node.name]["qbits"] = np.array(node.qbits)
+            weights[node.name] = _with_qbits(node, weights[node.name]["weight"])
     return [(op, weights[op.name]) for op in spec.ops if op.name in weights]
+
+
+def _with_qbits(node: Filter, weight: Array) -> dict[str, Array]:
+    """Fractions that are data count to MOST_BITS bits of their magnitudes' sum."""
+    if not node.weight.pixels:
+        return {"weight": weight, "qbits": np.array(node.qbits)}
+    qbits = MOST_BITS - np.frexp(np.abs(weight).sum())[1].clip(min=0)
+    return {"weight": np.rint(np.ldexp(weight, qbits)).astype(np.int64), "qbits": qbits}
 
 
 def _as_nchw(x: Array, layout: str) -> Array:

@@ -5,7 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import convgen
-from support import TARGETS
+from support import TARGETS, Checked
 from support.filters import filter_spec, gaussian, random_values, worst_image
 
 NOISE = np.random.default_rng(0).standard_normal((17, 17))
@@ -58,3 +58,11 @@ def test_bound_fractions(target, dtype, output):
     for weights in [*BLURS, *SIGNED, np.zeros((17, 17))]:
         x = image_for(dtype, weights)
         assert_within_one_step(kernel.bind(weight=weights)(x), x, weights)
+
+
+def test_fractions_that_are_data_equal_the_reference():
+    """Random ones are not rounded by bind, just as a C program's are not."""
+    op = {"kernel": 3, "weight_dtype": "float64", "output_dtype": "int16"}
+    kernel = Checked(filter_spec("uint8", op))
+    for weights in (None, {"weight": NOISE[:3, :3]}, {"weight": NOISE[:3, :3] * 1e9}):
+        kernel.random((9, 70, 1), weights)
