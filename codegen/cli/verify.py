@@ -15,7 +15,7 @@ from ..files import write_file
 from ..graph.resolving import Shape
 from ..runtime.weights import missing
 from ..spec import Spec
-from ..toolchain.host import NATIVE, lacking
+from ..toolchain.host import NATIVE
 from .arrays import read_array, suited_input
 from .console import BAD_INPUT, CHECK_FAILED, complain, report, working
 from .junit import Result, junit_xml
@@ -27,6 +27,7 @@ _MOST_SECONDS = 1_000_000
 @dataclass(frozen=True)
 class Settings:
     sanitize: bool
+    emulate: bool
     seed: int
     input: Path | None
     expect: Path | None
@@ -41,6 +42,9 @@ def verify(
     shape: ShapeTexts = None,
     sanitize: Annotated[
         bool, Option("--sanitize", help="Use the address and undefined-behaviour sanitizers.")
+    ] = False,
+    emulate: Annotated[
+        bool, Option("--emulate", help="Act as if this CPU lacked the target's instructions.")
     ] = False,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write a JUnit report.")] = None,
     input: Annotated[
@@ -63,9 +67,10 @@ def verify(
 ) -> None:
     """Compile each spec, run it, and compare it with NumPy.
 
-    Targets that this CPU lacks run under QEMU.
+    Targets that this CPU lacks are emulated: AVX-512 in software, and the others under QEMU.
     """
     from ..toolchain.folder import recorded_target
+    from ..toolchain.program import emulation
     from ..verify import Failure
 
     def target_for(spec: Spec) -> str:
@@ -75,11 +80,11 @@ def verify(
         raise Error("--expect needs --input")
     if timeout is not None and not 0 < timeout <= _MOST_SECONDS:
         raise Error(f"--timeout must be above 0 and at most {_MOST_SECONDS:,} seconds")
-    settings = Settings(sanitize, seed, input, expect, sources, timeout)
+    settings = Settings(sanitize, emulate, seed, input, expect, sources, timeout)
     results: list[Result] = []
     for job in plan_jobs(specs, target_for, backend, shape):
         name, failure, error = job.spec.name, None, None
-        where = job.plan.target.name + (" under QEMU" if lacking(job.plan.target) else "")
+        where = job.plan.target.name + emulation(job.plan.target, emulate)
         start = time.perf_counter()
         try:
             with working(f"Verifying {name}"):
@@ -113,7 +118,9 @@ def _check(job: Job, settings: Settings) -> str:
     expected = read_array(settings.expect) if settings.expect else None
     x = suited_input(settings.input, job) if settings.input else None
     files = _read_sources(settings.sources / graph.name) if settings.sources else None
-    checker = Checker(job.spec, job.plan, settings.sanitize, files, settings.timeout)
+    checker = Checker(
+        job.spec, job.plan, settings.sanitize, files, settings.timeout, settings.emulate
+    )
     shapes, calls = set(), []
     for trial in trials.trials(job.spec, job.plan, job.arrays, settings.seed, x):
         shapes.add(trial.x.shape)
@@ -145,8 +152,8 @@ def _command(job: Job, settings: Settings, backend: str | None) -> str:
         "--timeout": settings.timeout,
     }
     words = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
-    sanitize = ["--sanitize"] * settings.sanitize
-    return shlex.join(["convgen", "verify", str(job.path), *words, *sanitize])
+    flags = ["--sanitize"] * settings.sanitize + ["--emulate"] * settings.emulate
+    return shlex.join(["convgen", "verify", str(job.path), *words, *flags])
 
 
 def _shape_text(shape: Shape) -> str:

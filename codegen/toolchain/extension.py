@@ -68,7 +68,7 @@ def build_extension(graph: Graph, target: Target) -> Path:
     if target.machine not in (None, host.MACHINE):
         raise BuildError(
             f"a module for {target.name} must be built on an {target.machine} machine; "
-            "here, `convgen generate` writes its C and `convgen verify` runs it under QEMU"
+            "here, `convgen generate` writes its C and `convgen verify` emulates it"
         )
 
     def recipe(compiler: Compiler) -> str:

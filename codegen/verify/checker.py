@@ -34,6 +34,7 @@ class Checker:
         sanitize: bool = False,
         sources: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        emulate: bool = False,
     ) -> None:
         """`sources` are checked in place of the C that the plan renders to.
 
@@ -43,7 +44,8 @@ class Checker:
         self.spec = spec
         self.plan = plan
         self.signature = signature(plan.graph, plan.target)
-        self.command = build_program(spec.name, sources or render(plan), plan.target, sanitize)
+        sources = sources or render(plan)
+        self.command = build_program(spec.name, sources, plan.target, sanitize, emulate)
 
     def check(self, trial: Trial, expected: Array | None = None) -> Outcome:
         """Raises Failure unless each run gives the same bits, close enough to the reference.

@@ -1,10 +1,12 @@
 """AVX-512 C on machines that lack it."""
 
 import re
+import shlex
 import shutil
 
 import numpy as np
 import pytest
+import yaml
 
 import convgen
 from convgen.targets import TARGETS
@@ -12,8 +14,9 @@ from convgen.toolchain import host, software
 from convgen.toolchain.compiler import find_compiler
 from convgen.toolchain.objects import host_sources
 from convgen.verify import Failure
-from support import ROOT, Checked, execute
+from support import ROOT, Checked, cli, execute
 from support.filters import filter_spec
+from support.specs import SCALE, saved
 
 VNNI = TARGETS["avx512_vnni"]
 HAS_HARDWARE = not host.lacking(VNNI)
@@ -125,3 +128,26 @@ def test_a_planted_fault_is_found(lesser_cpu, case, old, new, message):
     spec, shape = SHAPES[case]
     with pytest.raises(Failure, match=message):
         Checked(spec, VNNI.name, edit=replacing(old, new)).random(shape)
+
+
+def test_emulation_can_be_forced_on_committed_c(tmp_path):
+    spec = saved(tmp_path, FLOATS)
+    cli("generate", spec, "-o", tmp_path, "--target", "avx512")
+    header = tmp_path / "floats/convgen-simd-avx512.h"
+    # A fault that only the software form has.
+    fault = "#ifdef SOFT_FUNCTION\n#define _mm512_fmadd_ps(a, b, c) (c)\n#endif\n"
+    header.write_text(header.read_text().replace("typedef float", fault + "typedef float", 1))
+    report = cli("verify", spec, "--sources", tmp_path, "--emulate", status=1).out
+    assert "FAILED  floats (avx512 in software)" in report
+    assert report.rstrip().endswith("--emulate")
+
+
+def test_the_example_workflow_checks_avx512_c_on_a_lesser_runner(lesser_cpu, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    saved(tmp_path / "specs", SCALE, input={"shape": [1, 2, 3, 21], "layout": "NCHW"})
+    cli("generate", "specs", "-o", "generated", "--target", VNNI.name)
+    workflow = yaml.safe_load((ROOT / "examples/ci/kernels.yml").read_text())
+    steps = workflow["jobs"]["check"]["steps"]
+    commands = [step["run"] for step in steps if "committed C" in step.get("name", "")]
+    _, verified = (cli(*shlex.split(command)[1:]).out for command in commands)
+    assert verified.startswith("ok      scale (avx512_vnni in software)")
