@@ -3,7 +3,7 @@
 import pytest
 
 import convgen
-from support import TARGETS, Checked
+from support import Checked
 from support.convolutions import conv, shape_of, spec_of, transposed
 
 CASES = {
@@ -32,8 +32,8 @@ CASES = {
 def test_core(case):
     core, layout, channels, op = CASES[case]
     spec = spec_of([op], channels, layout=layout)
-    assert core in convgen.explain(spec, target="avx512")["stages"][0]["core"]
-    kernel = Checked(spec, TARGETS[0])
+    kernel = Checked(spec, "avx512")
+    assert core in kernel.plan.stages[0].core.method
     for height, width, batch in [(1, 1, 1), (7, 6, 3), (13, 28, 1), (30, 131, 1), (75, 50, 2)]:
         kernel.random(shape_of(layout, channels, height, width, batch))
 

@@ -96,12 +96,23 @@ def test_a_region_of_no_data_markers_spoils_nothing_beside_it(winograd):
 @pytest.mark.parametrize("layout", ["HWC", "CHW"])
 def test_tiles_that_are_summed_directly_get_the_whole_store(layout):
     ops = [
-        conv(36, activation="prelu", algorithm="winograd"),
+        conv(36, name="a", activation="prelu", algorithm="winograd"),
         {"op": "pixel_shuffle", "scale": 2, "mode": "dcr"},
     ]
     image = normal(17, 40, 16)
     image[3, 5, 0], image[16, 39, 7], image[9:, 10:22] = np.nan, 1e5, 0
-    Checked(spec_of(ops, 16, layout=layout))(image if layout == "HWC" else image.transpose(2, 0, 1))
+    spec, x = (
+        spec_of(ops, 16, layout=layout),
+        image if layout == "HWC" else image.transpose(2, 0, 1),
+    )
+    weights = {
+        "a.weight": normal(36, 16, 3, 3) / 12,
+        "a.bias": normal(36),
+        "a.slope": normal(36) / 4,
+    }
+    y, expected = Checked(spec)(x, weights), convgen.reference(spec, x, weights)
+    # A network's bound goes by its largest output, which the outlier sets.
+    np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(("kernel", "stride"), [(3, 2), ([5, 4], 2), ([9, 7], [4, 3])])

@@ -8,6 +8,7 @@ from ...targets import Target
 from ..stage import Reach, Source, Stage
 from .core import ConvCore
 from .correlation import Correlation, correlations, joined
+from .depth import most_error_gain
 from .depthwise import over_channels
 from .direct import over_filters, over_pixels
 from .filter_order import filter_digits
@@ -59,6 +60,7 @@ def _stages(
                 if outer and isinstance(graph.extents[0], int)
                 else 1,
                 joins_rows=outer and conv.is_pointwise,
+                most_error_gain=most_error_gain(graph, source.dtype),
             )
         )
     if pieces[0].has_short_phases and not _winograd(layers[0], node.algorithm):
@@ -99,7 +101,8 @@ def _winograd(layer: Layer, algorithm: str) -> ConvCore | None:
         return None
     if algorithm == "auto" and layer.conv.group_channels >= LEAST_AUTO_CHANNELS:
         core = winograd(layer)
-        return core if core.scratch_bytes <= layer.target.l3_bytes else None
+        fits = core.scratch_bytes <= layer.target.l3_bytes
+        return core if fits and core.is_accurate_for(layer) else None
     return winograd(layer) if algorithm == "winograd" else None
 
 

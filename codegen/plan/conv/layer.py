@@ -24,6 +24,7 @@ class Layer:
     output_dtype: str
     images: int
     joins_rows: bool  # a pointwise layer between the caller's tensors runs as one long row
+    most_error_gain: float  # of Winograd's tiles, for the network to keep its bound
 
     @property
     def lanes(self) -> int:

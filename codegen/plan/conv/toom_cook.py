@@ -9,7 +9,10 @@ rows share their even and odd halves.
 import math
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cache
+from functools import cache, cached_property
+
+import numpy as np
+from numpy.typing import NDArray
 
 # Along an axis. Past these, float32 loses too many bits.
 LARGEST_TILE = 8  # inputs
@@ -40,12 +43,24 @@ class Transform:
     def inputs(self) -> int:
         return self.outputs + self.taps - 1
 
-    @property
-    def probes(self) -> range:
-        """Inputs such that each output's window holds one; two, where one would be in them all."""
-        if self.outputs < self.taps:
-            return range(self.outputs - 1, self.taps, self.taps - self.outputs)
-        return range(self.taps - 1, self.inputs, self.taps)
+    @cached_property
+    def error_gains(self) -> tuple[float, ...]:
+        """How much each output magnifies rounding errors, on random data."""
+        inward, outward = (_matrix(s, self.inputs) for s in (self.input_sums, self.output_sums))
+        products = np.square(self.weights).sum(axis=1) * np.square(inward).sum(axis=1)
+        return tuple(np.sqrt(np.square(outward) @ products / self.taps).tolist())
+
+
+def error_gain(down: Transform, across: Transform) -> float:
+    """Of a tile's worst output."""
+    return max(down.error_gains) * max(across.error_gains)
+
+
+def _matrix(sums: tuple[Sum, ...], inputs: int) -> NDArray[np.float64]:
+    rows = {f"in[{i}]": row for i, row in enumerate(np.eye(inputs))}
+    for each in sums:
+        rows[each.name] = np.sum([factor * rows[name] for factor, name in each.terms], axis=0)
+    return np.array([row for name, row in rows.items() if name.startswith("out")])
 
 
 def operations(sums: tuple[Sum, ...]) -> int:

@@ -6,8 +6,10 @@ A dilated convolution is an undilated one on each of dilation x dilation interle
 
 import math
 from dataclasses import dataclass, replace
+from itertools import product
 
 from ...targets import CACHE_LINE
+from ..epilogue import Step
 from ..stage import ceil_div, round_up
 from .core import ConvCore
 from .layer import Layer
@@ -15,32 +17,27 @@ from .lookahead import plan_lookahead, touched_lines
 from .microkernel import Loop, Microkernel, microkernel, plan_packing
 from .patch import Patch, Strands, dense, plan_patch
 from .store import filters_kept_together, is_direct, plan_store
-from .toom_cook import LARGEST_TILE, Transform
-from .winograd_choice import choose
+from .toom_cook import LARGEST_TILE, Transform, error_gain
+from .winograd_choice import Choice, choose, direct_tile
+from .winograd_guard import Guard, plan_guard
 
 LEAST_AUTO_CHANNELS = 8
 _MOST_DILATION = 64
 _TRANSPOSED_COLUMNS = 64  # at once: whole vectors, and runs of several cache lines in each plane
 # The output transform magnifies the products' rounding errors, so their sums are kept short.
 _LONGEST_SUM = 88
+_DIRECT_ERROR_GAIN = 7  # of tiles that err as much as the direct cores, whose sums are longer
 
 
 @dataclass(frozen=True, kw_only=True)
 class Winograd(ConvCore):
     template = "conv/winograd.c.j2"
 
-    # A tile whose largest input is this many times some window's largest is summed directly,
-    # since its rounding errors would swamp that window's output. So is one that might overflow.
-    outlier_ratio = 64
-    # Each channel counts by its largest weight, but never for so little that an overflow hides.
-    largest_safe_input = 1e22
-    least_importance = 1e-9
-    largest_share_of_a_tap = 0.55
-
     down: Transform
     across: Transform
     products: tuple[Microkernel, ...]  # the most tiles first
-    direct: Microkernel
+    guard: Guard
+    direct: Microkernel  # for the tiles that the guard turns away
     patch: Patch
     position_step: int  # elements; the scratch memory is indexed [tile][position][channel]
     block_cells: int
@@ -58,7 +55,7 @@ class Winograd(ConvCore):
 
     @property
     def headers(self) -> tuple[str, ...]:
-        return (*super().headers, "conv/cells.h")
+        return (*super().headers, "conv/cells.h", "conv/routes.h")
 
     @property
     def positions(self) -> int:
@@ -69,6 +66,11 @@ class Winograd(ConvCore):
         return self.across.outputs * self.conv.columns.dilation
 
     @property
+    def next_tile(self) -> int:
+        """Columns from a tile to the next, in most cases."""
+        return self.across.outputs if self.conv.columns.dilation == 1 else 1
+
+    @property
     def block_tiles(self) -> int:
         return self.block_cells * self.conv.columns.dilation
 
@@ -77,9 +79,13 @@ class Winograd(ConvCore):
         return _tile_step(self.positions, self.position_step, self.conv.real.bytes)
 
     @property
+    def slots(self) -> int:
+        """The last register tile of products may run past the transformed tiles."""
+        return self.block_tiles + len(self.products[0].scalars) - 1
+
+    @property
     def tiles_bytes(self) -> int:
-        tiles = round_up(self.block_tiles, len(self.products[0].scalars))
-        return tiles * self.tile_step * self.conv.real.bytes
+        return self.slots * self.tile_step * self.conv.real.bytes
 
     @property
     def own_scratch_bytes(self) -> int:
@@ -91,14 +97,17 @@ class Winograd(ConvCore):
         return self.conv.group_channels * self.packing.block_filters
 
     @property
-    def importance_start(self) -> int:
-        """In packed elements: after the transformed weights, how much each channel counts."""
+    def guard_start(self) -> int:
+        """In packed elements: after the transformed weights."""
         return self.finish_end + self.positions * self.packing.blocks * self.block_weights
 
     @property
     def packed_bytes(self) -> int:
-        channels = round_up(self.conv.channels, self.lanes)
-        return (self.importance_start + channels) * self.conv.real.bytes
+        return (self.guard_start + self.guard.elements) * self.conv.real.bytes
+
+    @property
+    def has_bias(self) -> bool:
+        return self.store.steps[:1] == (Step("add", parameter=0),)
 
     @property
     def units(self) -> int:
@@ -113,14 +122,6 @@ class Winograd(ConvCore):
     def few_cells(self) -> int:
         """With fewer, fetching all the weights costs a thread more than transforming all tiles."""
         return self.conv.group_filters // 2 // self.conv.columns.dilation + 2
-
-    @property
-    def probes(self) -> list[range]:
-        """Of a tile's rows and columns, such that every window holds one."""
-        return [
-            range(tile.taps - 1, tile.inputs, tile.taps - 1) if axis.short_phases else tile.probes
-            for axis, tile in zip(self.conv.axes, (self.down, self.across), strict=True)
-        ]
 
     @property
     def probes_avoid_padding(self) -> bool:
@@ -141,6 +142,10 @@ class Winograd(ConvCore):
     @property
     def row_multiple(self) -> int:
         return self.down.outputs * self.conv.rows.dilation * self.conv.rows.scale
+
+    def is_accurate_for(self, layer: Layer) -> bool:
+        """Or at least no less accurate than a direct sum."""
+        return error_gain(self.down, self.across) <= max(layer.most_error_gain, _DIRECT_ERROR_GAIN)
 
     def tiling(self) -> dict[str, object]:
         tiles = len(self.products[0].scalars)
@@ -170,6 +175,19 @@ def _tile_step(positions: int, position_step: int, element_bytes: int) -> int:
     return (ceil_div((positions + 1) * position_step, line) | 1) * line
 
 
+def _direct(layer: Layer, choice: Choice, channel: Loop, column_step: int) -> Microkernel:
+    """Reads a tile from its slot, where it lies row by row."""
+    tile, row_step = direct_tile(layer, choice), choice.across.inputs * column_step
+    pixels = product(range(tile.rows), range(tile.columns))
+    loops = [
+        Loop("ky", range(0, choice.down.taps * row_step, row_step)),
+        Loop("kx", range(0, choice.across.taps * column_step, column_step)),
+        channel,
+    ]
+    kernel = microkernel(tile, tuple(y * row_step + x * column_step for y, x in pixels), loops)
+    return replace(kernel, skips_absent_taps=layer.conv.has_short_phases)
+
+
 def winograd(layer: Layer) -> Winograd:
     conv, lanes, choice = layer.conv, layer.lanes, choose(layer)
     (rows, columns), down, across, tile = conv.axes, choice.down, choice.across, choice.tile
@@ -196,8 +214,6 @@ def winograd(layer: Layer) -> Winograd:
         microkernel(tile, tuple(range(0, count * tile_step, tile_step)), [channel])
         for count in dict.fromkeys((tile.columns, ceil_div(tile.columns, 2)))
     )
-    pixels = tuple(x * columns.dilation * patch.column_step for x in range(across.outputs))
-    taps = [Loop("ky", patch.row_offsets), Loop("kx", patch.column_offsets), channel]
 
     width = min(layer.steps[1] or chunk[1], chunk[1])
     cycles = choice.cycles + store.vector_cycles * ceil_div(packing.slots, lanes)
@@ -217,7 +233,8 @@ def winograd(layer: Layer) -> Winograd:
         down=down,
         across=across,
         products=tuple(replace(kernel, longest_sum=_LONGEST_SUM) for kernel in products),
-        direct=replace(microkernel(tile, pixels, taps), skips_absent_taps=conv.has_short_phases),
+        guard=plan_guard(conv, (down, across), lanes),
+        direct=_direct(layer, choice, channel, position_step),
         patch=patch,
         position_step=position_step,
         block_cells=block_cells,

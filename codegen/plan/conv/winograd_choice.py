@@ -1,13 +1,13 @@
 """Picks Winograd's tile size, register tile and block, by their estimated cycles."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 from ..stage import ceil_div
 from .layer import Layer
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
-from .toom_cook import LARGEST_TILE, MOST_OUTPUTS, Transform, operations, transform
+from .toom_cook import LARGEST_TILE, MOST_OUTPUTS, Transform, error_gain, operations, transform
 
 _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass empty
 _TILE_CYCLES = 60  # calls, and the search for outliers
@@ -29,9 +29,22 @@ def choose(layer: Layer) -> Choice:
         for tile in filter_tiles(layer, may_fold=layer.conv.groups == 1)
         if tile.columns <= _MOST_REGISTER_TILES and tile.columns * tile.vectors >= 4
     ]
-    shapes = product(downs, acrosses)
+    gains = {shape: error_gain(*shape) for shape in product(downs, acrosses)}
+    limit = max(layer.most_error_gain, min(gains.values()))
+    shapes = (shape for shape, gain in gains.items() if gain <= limit)
     choices = (choice for down, across in shapes for choice in _choices(layer, down, across, tiles))
     return min(choices, key=lambda choice: choice.cycles)
+
+
+def direct_tile(layer: Layer, choice: Choice) -> Tile:
+    """The register tile that sums a Winograd tile directly, in equal passes."""
+    vectors, outputs = choice.tile.vectors, (choice.down.outputs, choice.across.outputs)
+    sides = ([side for side in range(1, count + 1) if count % side == 0] for count in outputs)
+    tiles = (replace(choice.tile, rows=rows, columns=columns) for rows, columns in product(*sides))
+    return min(
+        (t for t in tiles if t.pixels * vectors + min(t.pixels, vectors) < layer.target.registers),
+        key=lambda tile: tile.sum_cycles(layer.conv.terms) / tile.pixels,
+    )
 
 
 def _transforms(taps: int) -> list[Transform]:

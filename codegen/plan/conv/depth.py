@@ -1,0 +1,40 @@
+"""How accurate Winograd's tiles must be for a whole network to keep its error bound.
+
+The weights are not known yet, so this estimates the error of a badly conditioned draw of them. The
+constants are fitted to the worst of many random networks, from 8 to 64 channels and to 100 layers.
+"""
+
+import math
+from statistics import fmean
+
+from ...graph.nodes import Activate, Arithmetic, Conv, Graph
+
+# The bound over a layer's error for each unit of error gain, both as shares of the largest output.
+_BUDGETS = {"float32": 1e-4 / 1e-7, "float64": 1e-12 / 2e-16}
+# In a narrow network the signal shrinks faster than its errors do: by this over the channels, in
+# the logarithm of their variance, at each activation.
+_NARROW_GROWTH = 3
+# tanh caps the largest output but not the errors, and at any width it magnifies them.
+_TANH_VARIANCE, _TANH_GROWTH = 11, 0.075
+_MOST_VARIANCE = 1e12
+
+
+def most_error_gain(graph: Graph, dtype: str) -> float:
+    """That every convolution's tiles may have."""
+    variances: dict[str, float] = {}  # of each tensor's error, in units of one layer's
+    widths: dict[str, int] = {}  # of the layer that it comes from
+    for node in graph.nodes:
+        sources = [variances.get(source.name, 0) for source in node.sources]
+        # A skip connection dilutes the errors of its branch.
+        is_sum = isinstance(node, Arithmetic) and node.kind != "multiply"
+        variance = fmean(sources) if is_sum else max(sources)
+        width = max(widths.get(node.sources[0].name, 0), node.output.channels)
+        if isinstance(node, Conv):
+            variance, width = variance + 1, max(node.sources[0].channels, node.output.channels)
+        if isinstance(node, Conv | Activate) and node.activation:
+            if node.activation.kind == "tanh":
+                variance = (variance + _TANH_VARIANCE) * math.exp(_TANH_GROWTH)
+            else:
+                variance *= math.exp(_NARROW_GROWTH / width)
+        variances[node.name], widths[node.name] = min(variance, _MOST_VARIANCE), width
+    return _BUDGETS[dtype] / math.sqrt(max(variances.values()))

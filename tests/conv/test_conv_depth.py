@@ -1,0 +1,55 @@
+"""Deep networks keep their error bound, and only they give up Winograd's largest tiles."""
+
+import numpy as np
+import pytest
+
+import convgen
+from support import Checked
+from support.convolutions import conv, spec_of
+
+
+def chain(depth, channels, activation="relu"):
+    return [conv(channels, bias=False, activation=activation, name=f"l{n}") for n in range(depth)]
+
+
+def residual(blocks, channels):
+    ops = [conv(channels, name="sum0")]
+    for n in range(blocks):
+        ops += [conv(channels, activation="relu"), conv(channels, name=f"branch{n}")]
+        ops += [{"op": "add", "name": f"sum{n + 1}", "from": [f"branch{n}", f"sum{n}"]}]
+    return ops
+
+
+@pytest.mark.parametrize(
+    ("depth", "channels", "activation", "seeds"),
+    [(50, 16, "relu", 6), (100, 32, "relu", 1), (36, 16, "tanh", 1)],
+)
+def test_depth_keeps_the_bound(depth, channels, activation, seeds):
+    kernel = Checked(spec_of(chain(depth, channels, activation), channels))
+    for seed in range(seeds):
+        rng = np.random.default_rng(seed)
+        he = rng.standard_normal((depth, channels, channels, 3, 3)) * (2 / 9 / channels) ** 0.5
+        kernel.random((1, 24, 24, channels), {f"l{n}.weight": w for n, w in enumerate(he)}, seed)
+
+
+@pytest.mark.parametrize(
+    ("ops", "channels"),
+    [
+        (chain(36, 64, "prelu"), 64),
+        (chain(20, 16), 16),
+        (chain(3, 64, "tanh"), 64),
+        (residual(49, 64), 64),
+    ],
+    ids=["compact", "narrow", "espcn", "edsr"],
+)
+def test_networks_that_can_afford_them_keep_the_largest_tiles(ops, channels):
+    stages = convgen.explain(spec_of(ops, channels), target="avx2")["stages"]
+    assert {stage["core"] for stage in stages} == {"winograd F(6x6, 3x3)"}
+
+
+def test_auto_sums_directly_where_no_tile_is_accurate_enough():
+    def algorithms(depth):
+        stages = convgen.explain(spec_of([conv(16, 7, activation="relu")] * depth, 16))["stages"]
+        return {stage["algorithm"] for stage in stages}
+
+    assert (algorithms(5), algorithms(50)) == ({"winograd"}, {"direct"})
