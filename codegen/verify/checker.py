@@ -55,7 +55,7 @@ class Checker:
         graph, x = self.plan.graph, trial.x
         weights = struct_bytes(graph.weights, trial.arrays)
         seconds = self.timeout or costs.time_limit(resolve(self.spec, x.shape))
-        subject = f"input {list(x.shape)}"
+        subject = f"input {list(x.shape)}" + (f" with {trial.hardship}" if trial.hardship else "")
 
         def run(conditions: harness.Conditions, shape: Shape) -> Array:
             try:

@@ -23,6 +23,14 @@ WEIGHTS = {
         "changed.op0_weight[1][0][0][0] = 0;"
     ),
 }
+# As Winograd would without its check: a rounding error of the largest input reaches other outputs.
+LEAK = """
+    float most = 0;
+    for (int64_t i = 0; i < height * width * 2; i++)
+        most = input[i] > most ? input[i] : most;
+    if (most > 10)
+        output[(height * width - 1) * 2] += most * 1e-7f;
+"""
 GROUPED = spec_of([conv(2, groups=2, algorithm="direct")], 2, layout="HWC")
 
 
@@ -39,6 +47,17 @@ def with_weights(statements):
     return edit
 
 
+def plant_after_run(folder, spec, statements):
+    """The arguments that verify such a kernel."""
+    path = saved(folder, spec)
+    cli("generate", path, "-o", folder, "--target", "portable")
+    source = folder / "k/k.c"
+    text, count = re.subn(r"\n    cg_start\(.*;", rf"\g<0>\n{{{statements}}}", source.read_text())
+    assert count == 1
+    source.write_text(text)
+    return "verify", path, "--sources", folder
+
+
 @pytest.mark.parametrize("fault", WEIGHTS)
 @pytest.mark.parametrize(
     "op",
@@ -53,6 +72,18 @@ def test_wrong_weights_are_found_beside_an_outlier(op, fault):
     x[8, 8, 1] = 1e12
     with pytest.raises(Failure, match=r"first difference is at \[H=[01], "):
         kernel(x)
+
+
+def test_a_leak_is_found_without_an_input(tmp_path):
+    leak = f"if (!input_pitch) {{ {LEAK} }}"
+    report = cli(*plant_after_run(tmp_path, GROUPED, leak), status=1).out
+    assert "with outliers and a region of zeros, on 1 thread" in report
+
+
+def test_a_miscount_is_found_without_an_input(tmp_path):
+    miscount = "if (output[0] > -99 && output[0] == (int)output[0]) output[0] += 1e-5f;"
+    report = cli(*plant_after_run(tmp_path, GROUPED, miscount), status=1).out
+    assert re.search(r"with whole numbers.* at \[H=0, W=0, C=0\].* exactly; 1 of", report)
 
 
 @pytest.fixture
