@@ -6,12 +6,12 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from .graph import load_weights, resolve
-from .graph.resolving import Shape
+from .graph.inputs import Shape
+from .ops import load
 from .plan import Plan, describe, make_plan
 from .reference import reference as evaluate_in_numpy
 from .runtime.kernel import Kernel
-from .runtime.weights import Array
-from .spec import Source, load
+from .spec import Source
 from .toolchain.extension import open_kernel
 from .toolchain.host import NATIVE, find_target
 
@@ -40,9 +40,14 @@ def explain(
     return describe(plan_for(spec, target, backend, shape))
 
 
-def reference(spec: Source, x: ArrayLike, weights: Mapping[str, Any] | None = None) -> Array:
-    """NumPy's answer. `weights` are as for `Kernel.bind`, and override the spec's file."""
-    return evaluate_in_numpy(load(spec), x, weights)
+def reference(
+    spec: Source, x: ArrayLike, *more: Any, weights: Mapping[str, Any] | None = None
+) -> Any:
+    """NumPy's answer for an array of each input; a tuple if the spec lists several outputs.
+
+    `weights` are as for `Kernel.bind`, and override the spec's file. They may follow the arrays.
+    """
+    return evaluate_in_numpy(load(spec), x, *more, weights=weights)
 
 
 def plan_for(spec: Source, target: str, backend: str | None, shape: Shape | None) -> Plan:

@@ -55,3 +55,25 @@ def without_identities(code: str) -> str:
 def c_identifier(text: str) -> str:
     name = re.sub(r"\W", "_", text, flags=re.ASCII)
     return name if name[0].isalpha() else f"op{name}"
+
+
+def c_identifiers(texts: Iterable[str]) -> list[str]:
+    """Texts that differ only in what C can't spell get a number."""
+    names: dict[str, None] = {}
+    for number, text in enumerate(texts):
+        name = c_identifier(text)
+        while name in names:
+            name += f"_{number}"
+        names[name] = None
+    return list(names)
+
+
+def c_fields(indent: int = 0, /, **fields: object) -> str:
+    """A struct's initialiser that names its fields. They must be all of them, in order, for C++."""
+    items = [f".{name} = {int(v) if isinstance(v, bool) else v}" for name, v in fields.items()]
+    lines = [""]
+    for item in items:
+        if lines[-1] and indent + len(lines[-1]) + len(item) > 110:
+            lines.append("")
+        lines[-1] += f"{item}, "
+    return "{" + f"\n{' ' * (indent + 1)}".join(line.rstrip() for line in lines)[:-1] + "}"

@@ -46,10 +46,12 @@ def compare_with_sources(work: Work, folder: Path, seconds: float, tolerance: fl
     old_weights = _weights_for(old, folder / f"{graph.name}.weights", new_weights)
 
     def race_on(threads: int) -> Comparison:
-        sizes = zip(*(c.buffer_bytes(work.x.shape, threads) for c in (old, new)), strict=True)
+        sizes = zip(
+            *(c.buffer_bytes(work.inputs[0].shape, threads) for c in (old, new)), strict=True
+        )
         output, workspace = (aligned_bytes(max(pair)) for pair in sizes)
         timers = [
-            timeit.Timer(c.caller(weights, work.x, output, workspace, threads))
+            timeit.Timer(c.caller(weights, work.inputs[0], output, workspace, threads))
             for c, weights in ((old, old_weights), (new, new_weights))
         ]
         calls = calls_per_round(timers[0])

@@ -1,16 +1,15 @@
 """Times one kernel on one input."""
 
-import math
 import statistics
 import time
 import timeit
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ..graph import resolve
-from ..graph.nodes import Conv, Filter
-from ..plan import Plan, make_plan
+from ..plan import Plan
 from ..runtime.kernel import Kernel
 from ..runtime.weights import Array
 from ..spec import Spec
@@ -33,7 +32,7 @@ class Work:
     plan: Plan
     kernel: Kernel
     arrays: dict[str, Array]
-    x: Array
+    inputs: tuple[Array, ...]
     threads: int
 
 
@@ -59,31 +58,27 @@ def prepare(spec: Spec, plan: Plan, arrays: dict[str, Array], threads: int | Non
     graph, rng = plan.graph, np.random.default_rng(0)
     arrays = samples.random_weights(graph, rng) | arrays
     kernel = open_kernel(graph, plan.target.name, arrays)
-    x = samples.random_input(
-        graph.input.dtype, samples.shape_near(spec, plan, DEFAULT_EXTENTS), rng
-    )
-    return Work(spec, plan, kernel, arrays, x, threads or kernel.threads)
+    inputs = samples.random_inputs(graph, samples.shapes_near(plan, DEFAULT_EXTENTS), rng)
+    return Work(spec, plan, kernel, arrays, inputs, threads or kernel.threads)
 
 
 def measure(work: Work, seconds: float) -> Measurement:
-    plan, kernel, x, threads = work.plan, work.kernel, work.x, work.threads
-    graph, shape = plan.graph, x.shape
-    y = kernel(x, threads=threads)
+    plan, kernel, inputs, threads = work.plan, work.kernel, work.inputs, work.threads
+    graph, shape = resolve(work.spec, [x.shape for x in inputs]), inputs[0].shape
+    y = kernel(*inputs, threads=threads)
     meter = LoadMeter()
-    rounds = _rounds(timeit.Timer(lambda: kernel(x, y, threads)), seconds)
+    rounds = _rounds(timeit.Timer(partial(kernel, *inputs, out=y, threads=threads)), seconds)
     best, least = min(rounds), None
     if meter.load(threads) > BUSY:
         # The CPU time of a lone thread holds no waiting, for a CPU or for other threads.
-        alone = timeit.Timer(lambda: kernel(x, y, 1), timer=time.thread_time)
+        alone = timeit.Timer(partial(kernel, *inputs, out=y, threads=1), timer=time.thread_time)
         least = min(best, min(_rounds(alone, 0)) / threads) / _MOST_SHARING
 
-    traffic = x.nbytes + y.nbytes
+    ports = (port.tensor for port in (*graph.inputs, *graph.outputs))
+    traffic = sum(graph.elements(tensor) * tensor.element_bytes for tensor in ports)
     limits = measure_limits(threads, traffic)
-    products = {node.output.dtype for node in graph.nodes if isinstance(node, Conv | Filter)}
-    flops = 0.0
-    if products & {"float32", "float64"}:
-        sized = make_plan(resolve(work.spec, shape), plan.target)
-        flops = sized.flops_per_pixel * math.prod(kernel.signature.extents(shape))
+    products = {node.output.dtype for node in graph.nodes if node.products[0]}
+    flops = graph.flops if products & {"float32", "float64"} else 0
     arithmetic_seconds = flops / limits.flops_per_second * (2 if "float64" in products else 1)
     return Measurement(
         name=graph.name,

@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import Error, SpecError
 from ..files import drafted, rereadable
 from ..graph import Graph, resolve
+from ..graph.nodes import Port
 from ..plan import make_plan
 from ..runtime.signature import input_array
 from ..runtime.weights import Array
@@ -43,25 +44,37 @@ def write_array(path: Path, array: Array) -> str:
     return f"{shape_text(array.shape)} {array.dtype}"
 
 
-def suited_input(path: Path, job: Job) -> Array:
-    """The array in `path`, in the kernel's dtype."""
-    dtype = job.plan.graph.input.dtype
+def suited_inputs(paths: Sequence[Path], job: Job) -> list[Array]:
+    """The array in each of `paths`, in the dtype of the kernel's input."""
+    check_count("input", paths, job.plan.graph.inputs)
+    inputs = [suited_array(*pair) for pair in zip(paths, job.plan.graph.inputs, strict=True)]
+    sized_graph(paths, [x.shape for x in inputs], job)
+    return inputs
+
+
+def suited_array(path: Path, port: Port) -> Array:
     try:
-        x = input_array(read_array(path), dtype)
+        x = input_array(read_array(path), port.tensor.dtype)
     except TypeError as error:
         raise Error(f"{path}: {error}") from None
-    sized_graph(path, x.shape, job)
-    return x.astype(dtype, copy=False)
+    return x.astype(port.tensor.dtype, copy=False)
 
 
-def sized_graph(path: Path, shape: Sequence[int], job: Job) -> Graph:
-    """The graph for an input of `shape`, which is thus checked before anything is compiled."""
-    graph = job.plan.graph
+def check_count(role: str, paths: Sequence[Path], ports: Sequence[Port]) -> None:
+    if len(paths) != len(ports):
+        names = ", ".join(port.name for port in ports)
+        raise Error(f"give a file for each {role}, in this order: {names}; not {len(paths)}")
+
+
+def sized_graph(paths: Sequence[Path], shapes: Sequence[Sequence[int]], job: Job) -> Graph:
+    """The graph for inputs of these shapes, which are thus checked before anything is compiled."""
+    subject = ", and ".join(f"{p}, of shape {list(s)}" for p, s in zip(paths, shapes, strict=True))
     try:
-        sized = make_plan(resolve(job.spec, shape), job.plan.target).graph
+        sized = make_plan(resolve(job.spec, shapes), job.plan.target).graph
     except SpecError as error:
-        raise Error(f"{path}, of shape {list(shape)}, does not suit the spec: {error}") from None
-    pairs = zip(graph.extents, sized.extents, strict=True)
-    if any(isinstance(fixed, int) and fixed != size for fixed, size in pairs):
-        raise Error(f"{path}, of shape {list(shape)}, does not fit --shape")
+        raise Error(f"{subject}, does not suit the spec: {error}") from None
+    for port, shape in zip(job.plan.graph.inputs, shapes, strict=True):
+        pairs = zip(port.shape, shape, strict=True)
+        if any(isinstance(fixed, int) and fixed != size for fixed, size in pairs):
+            raise Error(f"{subject}, does not fit --shape")
     return sized

@@ -10,7 +10,19 @@ from .console import print_table, report, shape_text
 from .options import Backend, Json, ShapeTexts, SpecFile, TargetName, plan_jobs
 
 _LAYERS_ABREAST = 3
-_HEADLINE = ("name", "target", "backend", "layout", "input_shape", "output_shape", "ops", "stages")
+_HEADLINE = (
+    "name",
+    "target",
+    "backend",
+    "layout",
+    "input_shape",
+    "output_shape",
+    "inputs",
+    "outputs",
+    "ops",
+    "stages",
+    "bands",
+)
 
 
 def explain(
@@ -32,7 +44,8 @@ def explain(
 
 
 def _print_plan(plan: Mapping[str, Any]) -> None:
-    shapes = f"{shape_text(plan['input_shape'])} -> {shape_text(plan['output_shape'])}"
+    sides = (plan["inputs"], plan["outputs"])
+    shapes = " -> ".join(", ".join(map(shape_text, ports.values())) for ports in sides)
     report(f"{plan['name']}: {shapes} ({plan['layout']}), {plan['backend']} on {plan['target']}")
     if None in plan["input_shape"]:
         report("A ? comes with each call; --shape gives it a value.")

@@ -11,11 +11,12 @@ from typer import Argument, Option
 
 from ..errors import Error, SpecError
 from ..graph import load_weights, resolve
-from ..graph.resolving import Shape
+from ..graph.inputs import Shape, extent_names
+from ..ops import load
 from ..plan import Plan, make_plan
 from ..runtime.threads import MOST_THREADS
 from ..runtime.weights import Array
-from ..spec import Spec, load
+from ..spec import Spec
 from ..spec.origin import raise_all
 from ..targets import TARGETS
 from ..toolchain.host import NATIVE, find_target
@@ -122,10 +123,5 @@ def _own_part(shape: Shape | None, spec: Spec, specs: Sequence[Spec]) -> Shape |
     """Without the names that are meant for others of `specs`."""
     if not isinstance(shape, Mapping):
         return shape
-    for_others = set().union(*map(_extent_names, specs)) - _extent_names(spec)
+    for_others = set().union(*map(extent_names, specs)) - extent_names(spec)
     return {name: size for name, size in shape.items() if name not in for_others}
-
-
-def _extent_names(spec: Spec) -> set[str]:
-    sizes = zip(spec.input.layout, spec.input.shape, strict=True)
-    return {size or axis for axis, size in sizes if not isinstance(size, int)}

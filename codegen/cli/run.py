@@ -10,7 +10,7 @@ from typer import Argument, Option
 from ..errors import Error
 from ..runtime.weights import complete
 from ..toolchain.extension import open_kernel
-from .arrays import is_npy, sized_graph, suited_input, write_array
+from .arrays import check_count, is_npy, sized_graph, suited_array, write_array
 from .console import report, working
 from .options import Backend, ShapeTexts, SpecFile, TargetName, Threads, plan_jobs
 
@@ -41,6 +41,8 @@ def run(
     if others:
         raise Error(f"{spec} holds several specs; name one of them")
     graph = job.plan.graph
+    check_count("input", [input], graph.inputs)
+    check_count("output", [output], graph.outputs)
     arrays = complete(graph.weights, job.arrays)
     form = None if is_npy(output) else images.output_format(output)
     if normalize and not form:
@@ -48,16 +50,20 @@ def run(
     if value_range:
         if not -np.inf < value_range[0] < value_range[1] < np.inf:
             raise Error("--range takes black and then a greater white, as in --range 0 1")
-        graph = replace(graph, value_range=value_range)
+        graph = replace(graph, inputs=(replace(graph.inputs[0], value_range=value_range),))
     is_range_given = bool(value_range) or (
-        "range" in job.spec.input.model_fields_set and graph.value_range is not None
+        "range" in job.spec.inputs[graph.inputs[0].name].model_fields_set
+        and graph.inputs[0].value_range is not None
     )
 
     if is_npy(input):
-        x, source = suited_input(input, job), None
+        x, source = suited_array(input, graph.inputs[0]), None
     else:
         x, source = images.to_tensor(images.read(input), input, graph, is_shown=bool(form))
-    sized = replace(sized_graph(input, x.shape, job), value_range=graph.value_range)
+    sized = sized_graph([input], [x.shape], job)
+    sized = replace(
+        sized, inputs=(replace(sized.inputs[0], value_range=graph.inputs[0].value_range),)
+    )
     if form:
         form = images.fitting_format(sized, output, form)
     with working(f"Running {graph.name}"):

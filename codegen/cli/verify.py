@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
@@ -10,13 +10,13 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from ..errors import BuildError, Error
+from ..errors import Error
 from ..files import write_file
-from ..graph.resolving import Shape
+from ..graph.inputs import Shape
 from ..runtime.weights import missing
 from ..spec import Spec
 from ..toolchain.host import NATIVE
-from .arrays import read_array, suited_input
+from .arrays import check_count, read_array, suited_inputs
 from .console import BAD_INPUT, CHECK_FAILED, complain, report, working
 from .junit import Result, junit_xml
 from .options import Backend, Job, ShapeTexts, SpecPaths, TargetName, plan_jobs
@@ -29,8 +29,8 @@ class Settings:
     sanitize: bool
     emulate: bool
     seed: int
-    input: Path | None
-    expect: Path | None
+    inputs: Sequence[Path]
+    expected: Sequence[Path]
     sources: Path | None
     timeout: float | None
 
@@ -48,10 +48,12 @@ def verify(
     ] = False,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write a JUnit report.")] = None,
     input: Annotated[
-        Path | None, Option(metavar="X.npy", help="Use this input, not random ones.")
+        list[Path] | None,
+        Option(metavar="X.npy", help="In place of random data; one for each input."),
     ] = None,
     expect: Annotated[
-        Path | None, Option(metavar="Y.npy", help="The output that --input should give.")
+        list[Path] | None,
+        Option(metavar="Y.npy", help="What --input should give; one for each output."),
     ] = None,
     sources: Annotated[
         Path | None,
@@ -80,7 +82,7 @@ def verify(
         raise Error("--expect needs --input")
     if timeout is not None and not 0 < timeout <= _MOST_SECONDS:
         raise Error(f"--timeout must be above 0 and at most {_MOST_SECONDS:,} seconds")
-    settings = Settings(sanitize, emulate, seed, input, expect, sources, timeout)
+    settings = Settings(sanitize, emulate, seed, input or (), expect or (), sources, timeout)
     results: list[Result] = []
     for job in plan_jobs(specs, target_for, backend, shape):
         name, failure, error = job.spec.name, None, None
@@ -109,35 +111,31 @@ def verify(
 
 
 def _check(job: Job, settings: Settings) -> str:
+    from ..toolchain.folder import read_sources
     from ..verify import Checker, trials
 
     graph = job.plan.graph
     absent = missing(graph.weights, job.arrays)
-    if settings.expect and absent:
+    if settings.expected and absent:
         raise Error(f"--expect needs real weights, and the spec's file lacks {', '.join(absent)}")
-    expected = read_array(settings.expect) if settings.expect else None
-    x = suited_input(settings.input, job) if settings.input else None
-    files = _read_sources(settings.sources / graph.name) if settings.sources else None
+    if settings.expected:
+        check_count("output", settings.expected, graph.outputs)
+    expected = list(map(read_array, settings.expected))
+    inputs = suited_inputs(settings.inputs, job) if settings.inputs else ()
+    files = read_sources(settings.sources / graph.name) if settings.sources else None
     checker = Checker(
         job.spec, job.plan, settings.sanitize, files, settings.timeout, settings.emulate
     )
     shapes, calls = set(), []
-    for trial in trials.trials(job.spec, job.plan, job.arrays, settings.seed, x):
-        shapes.add(trial.x.shape)
+    for trial in trials.trials(job.spec, job.plan, job.arrays, settings.seed, inputs):
+        shapes.add(trial.inputs[0].shape)
         calls.append(attrgetter("error", "allowed")(checker.check(trial, expected)))
     error, allowed = max(calls, key=lambda call: call[0] and call[0] / call[1])
     parts = [
-        str(settings.input or f"{len(shapes)} size{'s' * (len(shapes) > 1)}"),
+        " and ".join(map(str, settings.inputs)) or f"{len(shapes)} size{'s' * (len(shapes) > 1)}",
         f"error {error:.2g} of {allowed:.2g} allowed" if error else "exact",
     ]
     return ", ".join(parts + ["random weights"] * bool(absent))
-
-
-def _read_sources(folder: Path) -> dict[str, str]:
-    paths = [folder / f"{folder.name}.c", *sorted(folder.glob("*.h"))]
-    if not paths[0].is_file():
-        raise BuildError(f"{paths[0]} is missing; `convgen generate` writes it")
-    return {path.name: path.read_text("utf-8", errors="replace") for path in paths}
 
 
 def _command(job: Job, settings: Settings, backend: str | None) -> str:
@@ -146,12 +144,12 @@ def _command(job: Job, settings: Settings, backend: str | None) -> str:
         "--seed": settings.seed,
         "--backend": backend,
         "--shape": _shape_text(job.shape) if job.shape else None,
-        "--input": settings.input,
-        "--expect": settings.expect,
         "--sources": settings.sources,
         "--timeout": settings.timeout,
     }
     words = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
+    for option, paths in (("--input", settings.inputs), ("--expect", settings.expected)):
+        words += (word for path in paths for word in (option, str(path)))
     flags = ["--sanitize"] * settings.sanitize + ["--emulate"] * settings.emulate
     return shlex.join(["convgen", "verify", str(job.path), *words, *flags])
 

@@ -2,6 +2,7 @@
 
 from .nodes import Graph
 from .resolving import resolve
+from .signature import signature
 from .weights import load_weights
 
-__all__ = ["Graph", "load_weights", "resolve"]
+__all__ = ["Graph", "load_weights", "resolve", "signature"]

@@ -1,158 +1,136 @@
 """A spec with every default filled in and every shape worked out: the planner's input."""
 
-from dataclasses import dataclass, field
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 
+from ..expression import Integer, evaluate, known, symbol
 from ..runtime.weights import Weight
-from ..spec.fields import Algorithm as Algorithm
 from ..spec.fields import Border as Border
 from ..spec.fields import Layout as Layout
 from ..spec.fields import Pair as Pair
-from ..spec.models import INPUT as INPUT
 from ..spec.origin import Origin
+from .requirements import Requirement
+
+if TYPE_CHECKING:
+    from ..plan.lowering import Lowering
+    from ..plan.stage import Stage
+
+AXES = ("height", "width")
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """One image of the batch. A size of None comes with each call."""
+    """One image of the batch. An extent that comes with the call is an expression."""
 
     name: str
     dtype: str
     channels: int
-    height: int | None
-    width: int | None
+    extents: tuple[Integer, ...]
+
+    @property
+    def height(self) -> int | None:
+        return known(self.extents[-2])
+
+    @property
+    def width(self) -> int | None:
+        return known(self.extents[-1])
+
+    @property
+    def is_one_pixel(self) -> bool:
+        return all(extent == 1 for extent in self.extents)
 
     @property
     def element_bytes(self) -> int:
         return np.dtype(self.dtype).itemsize
 
+    def of_unknown_size(self) -> "Tensor":
+        return replace(self, extents=tuple(symbol(f"{self.name} {axis}") for axis in AXES))
+
     @property
     def size_text(self) -> str:
-        return "x".join("?" if size is None else str(size) for size in (self.height, self.width))
-
-    def resized(self, name: str, channels: int, resize: "tuple[Resize, Resize]") -> "Tensor":
-        height = None if self.height is None else resize[0](self.height)
-        width = None if self.width is None else resize[1](self.width)
-        return Tensor(name, self.dtype, channels, height, width)
-
-
-@dataclass(frozen=True)
-class Resize:
-    """How an op maps a height or a width: (size * scale + offset) // divisor."""
-
-    scale: int = 1
-    offset: int = 0
-    divisor: int = 1
-
-    def __call__(self, size: int) -> int:
-        return (size * self.scale + self.offset) // self.divisor
-
-
-@dataclass(frozen=True)
-class Window:
-    """One axis of a convolution. For a transposed one the padding is what is cropped."""
-
-    kernel: int
-    stride: int = 1
-    dilation: int = 1
-    # A word only where the amounts depend on the call: a named extent and a stride above 1.
-    padding: Pair | Literal["same", "same_lower"] = (0, 0)
-
-    @property
-    def extent(self) -> int:
-        return self.dilation * (self.kernel - 1) + 1
-
-
-@dataclass(frozen=True)
-class Activation:
-    """relu6 is a clip. `constants` holds leaky_relu's slope, or clip's two bounds."""
-
-    kind: Literal["relu", "leaky_relu", "prelu", "clip", "tanh", "sigmoid", "silu"]
-    constants: tuple[float, ...] = ()
-    slope: Weight | None = None
+        return "x".join(str(size) if isinstance(size, int) else "?" for size in self.extents)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Node:
+class Node(ABC):
+    """An op with its tensors. Each module of `ops` derives its own."""
+
+    # Whether it reads and writes tensors that are only some channels of each pixel in memory.
+    takes_views: ClassVar[bool] = False
+
     op: str  # as the spec names it
     sources: tuple[Tensor, ...]
     output: Tensor
-    resize: tuple[Resize, Resize] = (Resize(), Resize())  # of the first source's height and width
+    requirements: tuple[Requirement, ...] = ()  # besides that no extent of the output is under 1
     origin: Origin = field(repr=False, compare=False)
 
     @property
     def name(self) -> str:
         return self.output.name
 
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        """Listed or not."""
+        return ()
 
-@dataclass(frozen=True, kw_only=True)
-class Conv(Node):
-    """conv2d and conv_transpose2d. The latter's output_padding shows only in `resize`."""
+    @property
+    def same_layout(self) -> tuple[Tensor, ...]:
+        """The sources that must be laid out as the output is."""
+        return self.sources
 
-    transposed: bool
-    windows: tuple[Window, Window]
-    groups: int
-    border: Border
-    algorithm: Algorithm
-    weight: Weight
-    bias: Weight | None
-    activation: Activation | None
+    @property
+    def interleaved(self) -> tuple[Tensor, ...]:
+        """The sources that must be interleaved."""
+        return ()
 
+    @property
+    def first_channels(self) -> tuple[int, ...] | None:
+        """If the output only names its sources' channels anew: where in it each source starts.
 
-@dataclass(frozen=True, kw_only=True)
-class Shuffle(Node):
-    scale: Pair
-    mode: Literal["crd", "dcr"]
-    inverse: bool
+        That is negative where a source starts before the output does.
+        """
+        return None
 
+    @property
+    def products(self) -> tuple[int, Tensor]:
+        """The direct algorithm's multiplications, for each pixel of this tensor."""
+        return 0, self.output
 
-@dataclass(frozen=True, kw_only=True)
-class Filter(Node):
-    """On an integer image the weights are integers, unless they are data with `weight.pixels`."""
+    def describe(self, batch: int | None) -> dict[str, object]:
+        """What `explain` shows of it, beside its name and shape."""
+        return {}
 
-    weight: Weight  # its shape is the kernel's
-    qbits: int
-    border: Border
-    border_value: float
-    error_steps: float | None = None  # the most that a result is off, if the spec lists fractions
-
-
-@dataclass(frozen=True, kw_only=True)
-class Arithmetic(Node):
-    """Two or more sources of one shape and dtype, combined from left to right."""
-
-    kind: Literal["add", "subtract", "multiply"]
+    @abstractmethod
+    def lower(self, lowering: "Lowering") -> list["Stage"]:
+        """Its stages, which may carry out some of the ops after it too."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Concat(Node):
-    pass
+@dataclass(frozen=True)
+class Port:
+    """An input or an output of the kernel."""
+
+    tensor: Tensor
+    layout: Layout
+    shape: tuple[int | str | None, ...] = ()  # an input's, as the spec and `shape` give it
+    value_range: tuple[float, float] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def name(self) -> str:
+        return self.tensor.name
 
 
-@dataclass(frozen=True, kw_only=True)
-class Upsample(Node):
-    scale: Pair
+@dataclass(frozen=True)
+class Argument:
+    """A size that each call gives: an axis of an input."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class Activate(Node):
-    activation: Activation
-
-
-@dataclass(frozen=True, kw_only=True)
-class Affine(Node):
-    """A weight of None is 1, and a bias of None is 0."""
-
-    weight: Weight | None
-    bias: Weight | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Cast(Node):
-    scale: float
+    name: str  # in C, and of the symbol that stands for it
+    input: int
+    axis: str  # a letter of the layout
 
 
 @dataclass(frozen=True)
@@ -164,19 +142,32 @@ class PvaOptions:
 @dataclass(frozen=True, kw_only=True)
 class Graph:
     name: str  # a C and Python identifier
-    layout: Layout
-    # Batch, height and width: a number, a name, or None for a free size. No batch axis is 1.
-    extents: tuple[int | str | None, int | str | None, int | str | None]
-    input: Tensor
-    multiple_of: Pair
-    nodes: tuple[Node, ...]  # in the spec's order; the last gives the output
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    batch: Integer  # 1 without a batch axis
+    arguments: tuple[Argument, ...]  # the first input's batch and extents, then any others
+    requirements: tuple[Requirement, ...]  # on the arguments themselves
+    nodes: tuple[Node, ...]  # in the spec's order
     backend: Literal["openmp", "pva"]
     pva: PvaOptions
     weights: tuple[Weight, ...]  # those that are data, not listed: the fields of NAME_weights
     weights_file: Path | None = field(repr=False, compare=False)
-    value_range: tuple[float, float] | None = field(repr=False, compare=False)  # None: unknown
     origin: Origin = field(repr=False, compare=False)
 
     @property
-    def output(self) -> Tensor:
-        return self.nodes[-1].output
+    def tensors(self) -> tuple[Tensor, ...]:
+        return (*(port.tensor for port in self.inputs), *(node.output for node in self.nodes))
+
+    def elements(self, tensor: Tensor) -> int:
+        """Of the whole batch. Like `flops`, it needs a graph whose sizes are all numbers."""
+        return math.prod(evaluate(size, {}) for size in self.shape_of(tensor, "NCHW"))
+
+    @property
+    def flops(self) -> int:
+        """Multiplications and additions, as the direct algorithm counts them."""
+        counts = (node.products for node in self.nodes)
+        return sum(2 * each * self.elements(tensor) // tensor.channels for each, tensor in counts)
+
+    def shape_of(self, tensor: Tensor, layout: Layout) -> tuple[Integer, ...]:
+        sizes = dict(zip("NCHW", (self.batch, tensor.channels, *tensor.extents), strict=True))
+        return tuple(sizes[axis] for axis in layout)

@@ -1,129 +1,172 @@
-"""Walks a spec's ops from the input on, making a node of each."""
+"""Walks a spec's ops from the inputs on, making a node of each."""
 
 import math
-import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import SupportsIndex
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any, TypeVar
 
 from ..errors import SpecError
-from ..runtime.weights import Weight
+from ..expression import Integer, atoms, evaluate
 from ..spec import Spec, limits, models
 from ..spec.origin import Origin, raise_all, suggestion
-from . import convolution, elementwise, filters, moves
-from .nodes import INPUT, Graph, Node, PvaOptions, Tensor
+from .inputs import Inputs, Shape, resolve_inputs
+from .nodes import AXES, Graph, Node, Port, PvaOptions, Tensor
+from .requirements import Requirement, advice
 
-Extent = int | str | None
-Shape = Mapping[str, int] | Sequence[int]
+_N = TypeVar("_N", bound=Node)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where an op stands: all that it needs to become a node."""
+
+    op: models.Op
+    origin: Origin
+    earlier: Mapping[str, Tensor]
+    backend: models.Backend
+
+    @property
+    def sources(self) -> tuple[Tensor, ...]:
+        return tuple(self.earlier[name] for name in self.op.sources)
+
+    @property
+    def source(self) -> Tensor:
+        return self.earlier[self.op.sources[0]]
+
+    def node(self, kind: type[_N], output: Tensor, **fields: Any) -> _N:
+        return kind(
+            op=self.op.op, sources=self.sources, output=output, origin=self.origin, **fields
+        )
+
+    def like(self, name: str) -> Tensor:
+        """The tensor whose size the field `like` asks for."""
+        if name not in self.earlier:
+            remedy = suggestion(name, self.earlier)
+            raise self.origin.error("like", f"no op before this one is named '{name}'; {remedy}")
+        return self.earlier[name]
+
+    def require_dtype(self, dtypes: Sequence[str]) -> None:
+        source = self.source
+        if source.dtype not in dtypes:
+            remedy = "change the input's dtype"
+            if source.dtype in models.NUMBERS:
+                remedy = f"put {{op: cast, dtype: float32}} before it, or {remedy}"
+            found = f"{source.name} is {source.dtype}"
+            message = f"{self.op.op} takes {', '.join(dtypes)}, but {found}; {remedy}"
+            raise self.origin.error("", message)
+
+    def require_alike(self, tensors: Sequence[Tensor]) -> tuple[Requirement, ...]:
+        """That they have one size. What is left for the call to check is returned."""
+        first, *others = tensors
+        requirements = []
+        for other in others:
+            for axis, mine, theirs in zip(AXES, first.extents, other.extents, strict=True):
+                if isinstance(mine, int) and isinstance(theirs, int) and mine != theirs:
+                    raise self.unlike("height and width", first, other, "padding and strides")
+                message = f"{self.op.name} needs {first.name} and {other.name} of one {axis}"
+                requirements.append(Requirement(mine, "==", theirs, message))
+        return tuple(requirements)
+
+    def require_one_dtype(self) -> None:
+        for other in self.sources:
+            if other.dtype != self.source.dtype:
+                raise self.unlike("dtype", self.source, other, "types, and cast one of them")
+
+    def unlike(self, what: str, first: Tensor, second: Tensor, causes: str) -> SpecError:
+        found = " and ".join(
+            f"{t.name} is {t.channels}x{t.size_text} {t.dtype}" for t in (first, second)
+        )
+        message = f"{self.op.op} needs sources of one {what}, but {found}; check their {causes}"
+        return self.origin.error("from", message)
 
 
 def resolve(spec: Spec, shape: Shape | None = None) -> Graph:
-    """`shape` gives values to named extents: by name, or as the input's whole shape.
+    """`shape` gives values to named extents: by name, or as whole shapes of the inputs.
 
-    Ops that the output does not depend on are checked, then left out.
+    Ops that no output depends on are checked, then left out.
     """
-    sizes = dict(zip(spec.input.layout, _input_shape(spec, shape), strict=True))
-    batch = sizes.get("N", 1)
-    channels, height, width = (
-        size if isinstance(size, int) else None for size in (sizes.get(axis, 1) for axis in "CHW")
-    )
-    assert channels
-    source = Tensor(INPUT, spec.input.dtype, channels, height, width)
-    _check_size(source, batch, spec.origin.at("input", "shape"))
-    sides = zip(("height", "width"), (height, width), spec.input.multiple_of, strict=True)
-    for axis, size, multiple in sides:
-        if size and size % multiple:
-            message = f"the {axis} must be a multiple of {multiple}, not {size}"
-            raise spec.origin.error("input.multiple_of", message)
-    nodes = _used(_nodes(spec, source, batch))
-    if spec.input.layout == "HW" and nodes[-1].output.channels > 1:
-        raise spec.origin.error(
-            "input.layout",
-            f"HW has no axis for the output's {nodes[-1].output.channels} channels; use CHW or HWC",
-        )
+    inputs = resolve_inputs(spec, shape)
+    for port in inputs.ports:
+        _check_size(port.tensor, inputs.batch, spec.input_origin(port.name).at("shape"))
+    try:
+        nodes = _used(_nodes(spec, inputs), spec.outputs)
+    except SpecError as error:
+        raise SpecError(f"{error}{_advice(spec, inputs) if shape else ''}") from None
+    tensors = {port.name: port.tensor for port in inputs.ports}
+    tensors |= {node.name: node.output for node in nodes}
+    first = inputs.ports[0]
+    for name in spec.outputs:
+        if first.layout == "HW" and tensors[name].channels > 1:
+            raise spec.input_origin(first.name).error(
+                "layout",
+                f"HW has no axis for the output's {tensors[name].channels} channels; "
+                "use CHW or HWC",
+            )
     return Graph(
         name=spec.name,
-        layout=spec.input.layout,
-        extents=(batch, sizes["H"], sizes["W"]),
-        input=source,
-        multiple_of=spec.input.multiple_of,
+        inputs=tuple(inputs.ports),
+        outputs=tuple(replace(first, tensor=tensors[name], shape=()) for name in spec.outputs),
+        batch=inputs.batch,
+        arguments=tuple(inputs.arguments),
+        requirements=tuple(inputs.requirements),
         nodes=nodes,
         backend=spec.backend,
         pva=PvaOptions(spec.pva.device, spec.pva.tile),
-        weights=tuple(w for node in nodes for w in weights_of(node) if w.values is None),
+        weights=tuple(w for node in nodes for w in node.weights if w.values is None),
         weights_file=spec.weights,
-        value_range=spec.input.range,
         origin=spec.origin,
     )
 
 
-def weights_of(node: Node) -> Iterator[Weight]:
-    """Its weight, bias and slope, listed or not, where it has them."""
-    owners = (node, "weight"), (node, "bias"), (getattr(node, "activation", None), "slope")
-    return (weight for owner, field in owners if (weight := getattr(owner, field, None)))
+def requirements_of(graph: Graph) -> Iterator[Requirement]:
+    """All that a call must meet, in order: each may count on those before it."""
+    yield from graph.requirements
+    for node in graph.nodes:
+        yield from node.requirements
+        for axis, extent in zip(AXES, node.output.extents, strict=True):
+            yield Requirement(extent, ">=", 1, f"{node.name} needs a larger {axis}")
 
 
-def _input_shape(spec: Spec, shape: Shape | None) -> Sequence[Extent]:
-    declared, layout = spec.input.shape, spec.input.layout
-    if shape is None:
-        return declared
-    origin = spec.origin.at("input", "shape")
-    if isinstance(shape, Mapping):
-        # A free size has no name of its own, so its axis' letter stands for it.
-        names = [
-            size if size is not None else axis for axis, size in zip(layout, declared, strict=True)
-        ]
-        known = [name for name in names if isinstance(name, str)]
-        for name in shape:
-            if name not in known:
-                remedy = suggestion(name, known) if known else "its sizes are all numbers"
-                raise origin.error("", f"has no extent named {name}; {remedy}")
-        sizes = [
-            _whole(shape[name], origin) if isinstance(name, str) and name in shape else size
-            for name, size in zip(names, declared, strict=True)
-        ]
-    else:
-        sizes = [_whole(size, origin) for size in shape]
-        bound: dict[Extent, Extent] = {}
-        if len(sizes) != len(declared) or any(
-            size != (bound.setdefault(want, size) if isinstance(want, str) else want)
-            for want, size in zip(declared, sizes, strict=True)
-            if want is not None
-        ):
-            wanted = ", ".join("any" if size is None else str(size) for size in declared)
-            raise origin.error("", f"the shape {sizes} does not fit [{wanted}] ({layout})")
-    for axis, size in zip(layout, sizes, strict=True):
-        if isinstance(size, int) and size < (0 if axis == "N" else 1):
-            raise origin.error("", f"{axis} can't be {size}; a batch starts at 0, other sizes at 1")
-    return sizes
-
-
-def _whole(size: SupportsIndex, origin: Origin) -> int:
-    """As Python's own int, which is how later stages tell a size from a name."""
+def _advice(spec: Spec, sized: Inputs) -> str:
+    """Which sizes would do, where the mistake is in those that `shape` gave."""
     try:
-        return operator.index(size)
-    except TypeError:
-        raise origin.error("", f"`shape` must give whole numbers, not {size!r}") from None
+        graph = resolve(spec)
+    except SpecError:
+        return ""
+    requirements = list(requirements_of(graph))
+    lines = []
+    for argument in graph.arguments:
+        port: Port = sized.ports[argument.input]
+        size = dict(zip(port.layout, port.shape, strict=True)).get(argument.axis)
+        own = (each for each in requirements if each.symbols == {argument.name})
+        if isinstance(size, int) and not all(each.holds({argument.name: size}) for each in own):
+            hint = advice(requirements, argument.name)
+            lines.append(f"\nthe {argument.name} can't be {size}{hint}")
+    return "".join(lines)
 
 
-def _nodes(spec: Spec, source: Tensor, batch: Extent) -> list[Node]:
-    tensors = {INPUT: source}
+def _nodes(spec: Spec, inputs: Inputs) -> list[Node]:
+    tensors = {port.name: port.tensor for port in inputs.ports}
+    unknown: set[str] = set()  # behind a mistake
     nodes = []
     errors = []
     for index, op in enumerate(spec.ops):
-        if not all(name in tensors for name in op.sources):
-            continue  # behind a mistake that leaves its source unknown
-        sources = tuple(tensors[name] for name in op.sources)
-        origin = spec.origin.at("ops", index)
+        if unknown.intersection((*op.sources, getattr(op, "like", None))):
+            unknown.add(op.name)
+            continue
+        site = Site(op, spec.origin.at("ops", index), tensors, spec.backend)
         try:
-            node = _node(op, sources, spec.backend, origin)
-            _check_size(node.output, batch, origin)
-            for weight in weights_of(node):
-                _check_elements(weight.name, weight.shape, origin)
+            node = op.resolve(site)
+            _check_size(node.output, inputs.batch, site.origin)
+            for weight in node.weights:
+                _check_elements(weight.name, weight.shape, site.origin)
         except SpecError as error:
             errors.append(error)
-            if likely := _likely_output(op, sources[0]):
+            if likely := op.likely_output(site.source):
                 tensors[op.name] = likely
+            else:
+                unknown.add(op.name)
         else:
             nodes.append(node)
             tensors[op.name] = node.output
@@ -131,58 +174,28 @@ def _nodes(spec: Spec, source: Tensor, batch: Extent) -> list[Node]:
     return nodes
 
 
-def _node(op: models.Op, sources: tuple[Tensor, ...], backend: str, origin: Origin) -> Node:
-    match op:
-        case models.Convolution():
-            return convolution.convolution(op, sources[0], origin)
-        case models.Filter2d():
-            return filters.image_filter(op, sources[0], backend, origin)
-        case models.PixelShuffle():
-            return moves.shuffle(op, sources[0], origin)
-        case models.Upsample():
-            return moves.upsample(op, sources[0], origin)
-        case models.Join(op="concat"):
-            return moves.concat(op, sources, origin)
-        case models.Join():
-            return elementwise.arithmetic(op, sources, origin)
-        case models.Activate():
-            return elementwise.activate(op, sources[0], origin)
-        case models.Affine():
-            return elementwise.affine(op, sources[0], origin)
-        case _:
-            assert isinstance(op, models.Cast)
-            return elementwise.conversion(op, sources[0], origin)
-
-
-def _likely_output(op: models.Op, source: Tensor) -> Tensor | None:
-    """What a faulty op would give once mended, so that the ops after it can be checked too."""
-    float_dtype = source.dtype if source.dtype in elementwise.FLOATS else "float32"
-    match op:
-        case models.Convolution():
-            return Tensor(op.name, float_dtype, op.filters, None, None)
-        case models.Activate() | models.Affine():
-            return replace(source, name=op.name, dtype=float_dtype)
-        case models.Filter2d():
-            return replace(source, name=op.name, dtype=op.output_dtype or source.dtype)
-    return None
-
-
-def _check_size(tensor: Tensor, batch: Extent, origin: Origin) -> None:
-    _check_elements(tensor.name, (batch, tensor.channels, tensor.height, tensor.width), origin)
+def _check_size(tensor: Tensor, batch: Integer, origin: Origin) -> None:
+    _check_elements(tensor.name, (batch, tensor.channels, *tensor.extents), origin)
     if tensor.channels > limits.CHANNELS:
         message = f"{tensor.name} has {tensor.channels:,} channels"
         raise origin.error("", f"{message}, more than the limit of {limits.CHANNELS:,}")
+    for extent in tensor.extents:
+        parts = list(islice(atoms(extent), limits.SIZE_STEPS + 1))
+        if len(parts) > limits.SIZE_STEPS:
+            raise origin.error("", limits.TOO_MANY_SIZE_STEPS)
+        smallest = evaluate(extent, {name: 1 for name in parts if isinstance(name, str)})
+        _check_elements(tensor.name, (max(smallest, 1),), origin)
 
 
-def _check_elements(name: str, sizes: Sequence[Extent], origin: Origin) -> None:
+def _check_elements(name: str, sizes: Sequence[Integer], origin: Origin) -> None:
     elements = math.prod(size for size in sizes if isinstance(size, int) and size)
     if elements > limits.TENSOR_ELEMENTS:
         message = f"{name} has {elements:,} elements, more than the limit of 2^40"
         raise origin.error("", f"{message}; work in smaller pieces")
 
 
-def _used(nodes: list[Node]) -> tuple[Node, ...]:
-    needed = {nodes[-1].name}
+def _used(nodes: list[Node], outputs: Sequence[str]) -> tuple[Node, ...]:
+    needed = set(outputs)
     for node in reversed(nodes):
         if node.name in needed:
             needed.update(source.name for source in node.sources)

@@ -13,8 +13,9 @@ import yaml
 
 from ..errors import SpecError
 from ..graph import resolve
+from ..ops import OPS, load
 from ..runtime.weights import Array, WeightError, accept
-from ..spec import load, models
+from ..spec import models
 from .merging import CONVOLUTIONS, merged
 from .model import Model, read_model
 from .node import declared
@@ -167,7 +168,7 @@ def _op(
     if step.sources != [before]:
         sources = [names[source] for source in step.sources]
         op["from"] = sources if sources[1:] else sources[0]
-    defaults = models.OPS[step.op].model_fields
+    defaults = OPS[step.op].model_fields
     for field, value in step.fields.items():
         if value != defaults[field].default:
             op[field] = _plain(value) if field == "activation" else _shortest(_plain(value))

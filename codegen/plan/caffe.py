@@ -1,8 +1,10 @@
 """The quantities of Caffe's BaseConvolutionLayer::Reshape, under Caffe's names."""
 
 import math
+from typing import TYPE_CHECKING
 
-from ..graph.nodes import Conv
+if TYPE_CHECKING:
+    from ..ops.convolution import Conv
 
 
 def _product(*factors: int | None) -> int | None:
@@ -10,12 +12,12 @@ def _product(*factors: int | None) -> int | None:
     return None if None in factors else math.prod(f for f in factors if f is not None)
 
 
-def kernel_dim(node: Conv) -> int:
+def kernel_dim(node: "Conv") -> int:
     channels = node.output.channels if node.transposed else node.sources[0].channels
     return channels // node.groups * node.windows[0].kernel * node.windows[1].kernel
 
 
-def caffe_quantities(node: Conv, batch: int | None) -> dict[str, object]:
+def caffe_quantities(node: "Conv", batch: int | None) -> dict[str, object]:
     bottom, top = node.sources[0], node.output
     # A transposed layer is the backward pass of a convolution from its top to its bottom.
     conv_in, conv_out = (top, bottom) if node.transposed else (bottom, top)

@@ -1,79 +1,77 @@
-"""Arithmetic and casts from integers to integers, which have no need of floating point."""
+"""Pointwise ops from integers to integers, which have no need of floating point."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
-from ..graph.nodes import Arithmetic, Cast, Node
-from ..targets import Target
-from .stage import Core, Source, Stage
+from ..graph.nodes import Node
+from .lowering import Lowering
+from .runs import Runs
+from .stage import Core, Grain, Source, Stage
 
-_OPERATORS = {"add": "+", "subtract": "-", "multiply": "*"}
 _NARROWEST_FIRST = [np.iinfo(f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u")]
 _NARROWEST_VECTOR = 16
+
+
+@dataclass(frozen=True)
+class Exact:
+    """An operator on whole numbers, whose extremes lie at those of its operands."""
+
+    c_pattern: str
+    compute: Callable[[int, int], int]
+
+
+CONVERSION = Exact("", lambda value, _: value)
 
 
 @dataclass(frozen=True)
 class Saturating(Core):
     template = "integers.c.j2"
 
-    sources: int
-    operator: str | None  # between the sources, in C
-    source_dtype: str
+    runs: Runs
+    c_pattern: str  # of the result so far and the next source
     exact_dtype: str  # holds any result before it saturates
-    output_dtype: str
     low: int | None  # None where no result can pass the limit
     high: int | None
-    channels: int
-    planes: int
-    pixel_bytes: tuple[int, ...]  # in one plane: of each source, then of the output
     blocks: tuple[int, ...]  # elements; a run takes the first that fits, and the last one overlaps
 
     @property
-    def cycles_per_pixel(self) -> float:
-        return sum(self.pixel_bytes) * self.planes / _NARROWEST_VECTOR / 2
+    def grain(self) -> Grain:
+        return self.runs.grain
+
+    @property
+    def step_cycles(self) -> float:
+        pixel_bytes = sum(access.pixel_bytes for access in (*self.runs.sources, self.runs.output))
+        return pixel_bytes * self.runs.planes / _NARROWEST_VECTOR / 2
 
     def describe(self) -> dict[str, object]:
         return {"core": "elementwise", "computes_in": self.exact_dtype}
 
 
-def stays_integer(node: Node) -> bool:
-    exact = isinstance(node, Arithmetic) or (isinstance(node, Cast) and node.scale == 1)
-    return exact and all(np.dtype(t.dtype).kind in "iu" for t in (*node.sources, node.output))
-
-
-def lower_integers(node: Node, planar: bool, target: Target) -> Stage:
-    tensors, output = (*node.sources, node.output), node.output
-    operator = _OPERATORS[node.kind] if isinstance(node, Arithmetic) else None
-    least, most = _extremes(operator, node.sources[0].dtype)
-    exact = next(kind for kind in _NARROWEST_FIRST if kind.min <= least and most <= kind.max)
-    limits = np.iinfo(output.dtype)
-    planes = output.channels if planar else 1
-    narrowest = min(tensor.element_bytes for tensor in tensors)
-    vector_sizes = dict.fromkeys((target.vector_bytes, _NARROWEST_VECTOR))
+def lower_integers(node: Node, operator: Exact, lowering: Lowering) -> list[Stage]:
+    """Empty unless all tensors are integers, whose rows are alike."""
+    output = node.output
+    accesses = [lowering.access(tensor, output) for tensor in (*node.sources, output)]
+    if not all(np.dtype(a.dtype).kind in "iu" and a.is_dense(output.channels) for a in accesses):
+        return []
+    if any(not access.pixel_step for access in accesses):
+        return []
+    given, limits = np.iinfo(node.sources[0].dtype), np.iinfo(output.dtype)
+    corners = [operator.compute(*pair) for pair in product((given.min, given.max), repeat=2)]
+    least, most = min(corners), max(corners)
+    narrowest = min(tensor.element_bytes for tensor in (*node.sources, output))
+    vector_sizes = dict.fromkeys((lowering.target.vector_bytes, _NARROWEST_VECTOR))
     core = Saturating(
-        sources=len(node.sources),
-        operator=operator,
-        source_dtype=node.sources[0].dtype,
-        exact_dtype=exact.dtype.name,
-        output_dtype=output.dtype,
+        runs=Runs(
+            tuple(accesses[:-1]), accesses[-1], output.channels if accesses[-1].planar else 1
+        ),
+        c_pattern=operator.c_pattern,
+        exact_dtype=next(k for k in _NARROWEST_FIRST if k.min <= least <= most <= k.max).dtype.name,
         low=limits.min if least < limits.min else None,
         high=limits.max if most > limits.max else None,
-        channels=output.channels,
-        planes=planes,
-        pixel_bytes=tuple(t.channels // planes * t.element_bytes for t in tensors),
         blocks=tuple(size // narrowest for size in vector_sizes),
     )
     sources = tuple(Source(source) for source in node.sources)
-    return Stage(ops=(node.name,), core=core, sources=sources, output=output)
-
-
-def _extremes(operator: str | None, dtype: str) -> tuple[int, int]:
-    """Bounds on the values of `dtype`, and on what the operator makes of two of them."""
-    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return {
-        None: (low, high),
-        "+": (2 * low, 2 * high),
-        "-": (low - high, high - low),
-        "*": (low * high, max(low * low, high * high)),
-    }[operator]
+    return [Stage(ops=(node.name,), core=core, sources=sources, output=output)]

@@ -1,189 +1,182 @@
-"""How bands of rows pass through the stages: rates, lags, and the buffers between them.
-
-After band b, a tensor has (b + 1) * band rows - lag rows. Every stage runs as late as it can, so
-that few rows wait. The C picks the band's height from the width; all else is fixed here.
-"""
+"""The order of the stages, and the memory between them: what templates/support/plan.h describes."""
 
 import math
-from dataclasses import dataclass
-from fractions import Fraction
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 
-from ..graph.nodes import Graph, Tensor
+from ..graph.nodes import Tensor
 from ..targets import Target
-from .stage import Reach, Stage, ceil_div
+from .bands import Bands, Pace, plan_bands
+from .segments import cut_segments
+from .stage import Stage
+from .views import Buffer, Placement, View
 
-# Starting and joining a waiting thread takes some 5,000 cycles; each stage adds a barrier.
+# Starting and joining a waiting thread takes some 5,000 cycles; after each stage, threads meet.
 _CYCLES_PER_THREAD = 20_000
-_CYCLES_PER_BARRIER = 2_000
+_CYCLES_PER_MEETING = 2_000
+_ROUND_CYCLES = 400_000  # for each thread: a meeting of 64 then costs a few per cent
 _MOST_BAND_ROWS = 128
-_MOST_PREFERRED_UNIT = 24  # rows; past this, tiles of the cheaper stages may be partly empty
-_MOST_HELD_ROWS = 4096  # of the input; past this, a band or its kept rows are most images whole
 
 
 @dataclass(frozen=True)
-class Buffer:
-    tensor: Tensor
-    planar: bool
-    slot: int  # -1 for the caller's tensors
-    unit_rows: int
-    lag: int
-    kept_rows: int
+class Segment:
+    """Its rows and pixels are those of its first stage's output."""
 
-    @property
-    def planes(self) -> int:
-        return self.tensor.channels if self.planar else 1
+    first_stage: int
+    stage_count: int
+    unit_rows: int  # a band is a multiple of this; 0 if there are no bands
+    most_units: int
+    band_pixels: int
+    thread_pixels: int
 
-    @property
-    def pixel_bytes(self) -> int:
-        return self.tensor.channels // self.planes * self.tensor.element_bytes
+
+@dataclass(frozen=True)
+class Storage:
+    buffer: Buffer
+    segment: int | None = None  # the only one that uses it; None if it is whole
+    slot: int = -1  # buffers of one slot share their memory
+    pace: Pace = field(default_factory=Pace)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    buffers: tuple[Buffer, ...]  # the input first, the output last
-    sources: tuple[int, ...]  # of all stages in turn
-    first_sources: tuple[int, ...]
-    slots: int
-    unit_rows: int  # a band is a multiple of this many input rows; 0 if there are no bands
-    band_pixels: int  # of the input
-    most_units: int
-    cycles_per_thread: int
+    stages: tuple[Stage, ...]
+    paces: tuple[Pace, ...]  # of each stage
+    segments: tuple[Segment, ...]
+    storage: tuple[Storage, ...]  # the caller's buffers, then the others by their slots
+    views: Mapping[str, View]  # of the tensors that stages use
+    whole_bytes: int
+    cycles_per_thread: float
+    cycles_per_box: float = _CYCLES_PER_MEETING
 
     @cached_property
-    def _indices(self) -> dict[str, int]:
-        return {buffer.tensor.name: index for index, buffer in enumerate(self.buffers)}
+    def partial_views(self) -> dict[View, str]:
+        """Each with the name of a tensor that lives in it."""
+        return {view: name for name, view in self.views.items() if not view.is_all}
 
-    def index(self, tensor: Tensor) -> int:
-        return self._indices[tensor.name]
+    @cached_property
+    def first_sources(self) -> list[int]:
+        """Among those of all stages in turn; and last their count."""
+        return list(accumulate((len(stage.sources) for stage in self.stages), initial=0))
 
+    @property
+    def scratch_bytes(self) -> int:
+        return max(stage.core.scratch_bytes for stage in self.stages)
 
-def plan_schedule(
-    graph: Graph, stages: tuple[Stage, ...], planar: dict[str, bool], target: Target
-) -> Schedule:
-    tensors = list(dict.fromkeys([graph.input, *(stage.output for stage in stages)]))
-    slots = _slots(stages)
-    rates = _rates(graph, stages)
-    unit = _unit_rows(stages, rates) if rates else 0
-    lags, kept = _lags(graph, stages, rates) if unit else ({}, {})
-    if any(rows > _MOST_HELD_ROWS * rates[name] for name, rows in kept.items()):
-        unit, lags, kept = 0, {}, {}
-    buffers = tuple(
-        Buffer(
-            tensor,
-            planar[tensor.name],
-            slots.get(tensor.name, -1),
-            int(unit * rates[tensor.name]) if unit else 0,
-            lags.get(tensor.name, 0),
-            kept.get(tensor.name, 0),
+    @property
+    def takes_row_ranges(self) -> bool:
+        """Whether some rows of the output need only some rows of what is computed before."""
+        return not any(
+            source.reach.is_whole and self.views[source.tensor.name].buffer.port is None
+            for stage in self.stages
+            for source in stage.sources
         )
-        for tensor in tensors
-    )
-    indices = {tensor.name: index for index, tensor in enumerate(tensors)}
+
+
+def plan_schedule(unordered: Sequence[Stage], placement: Placement, target: Target) -> Schedule:
+    views = {t.name: placement.views[t.name] for stage in unordered for t in _tensors_of(stage)}
+    runs = cut_segments(unordered, views)
+    stages = tuple(stage for run in runs for stage in run)
+    bands = [plan_bands(run, views) for run in runs]
+    storage = _storage(runs, bands, views)
+    local: dict[int | None, list[Storage]] = defaultdict(list)
+    for each in storage:
+        local[each.segment].append(each)
+    segments: list[Segment] = []
+    paces: list[Pace] = []
+    for number, (run, own) in enumerate(zip(runs, bands, strict=True)):
+        segments.append(_segment(run, own, len(paces), local[number], views, target))
+        paces += own.stages if own else [Pace()] * len(run)
     return Schedule(
-        buffers=buffers,
-        sources=tuple(indices[s.tensor.name] for stage in stages for s in stage.sources),
-        first_sources=tuple(accumulate((len(stage.sources) for stage in stages), initial=0)),
-        slots=len(set(slots.values())),
-        unit_rows=unit,
-        band_pixels=_band_pixels(buffers, stages, rates, target) if unit else 0,
-        most_units=max(_MOST_BAND_ROWS // unit, 1) if unit else 0,
-        cycles_per_thread=_CYCLES_PER_THREAD + _CYCLES_PER_BARRIER * (len(stages) - 1),
+        stages=stages,
+        paces=tuple(paces),
+        segments=tuple(segments),
+        storage=(
+            *(Storage(placement.views[port.name].buffer) for port in placement.ports),
+            *storage,
+        ),
+        views=views,
+        whole_bytes=target.l3_bytes,
+        cycles_per_thread=_CYCLES_PER_THREAD + _CYCLES_PER_MEETING * (len(stages) - 1),
     )
 
 
-def _rates(graph: Graph, stages: tuple[Stage, ...]) -> dict[str, Fraction]:
-    """Rows of each tensor for a row of the input. Empty where there are to be no bands."""
-    if len(stages) == 1:
-        return {}
-    rates = {graph.input.name: Fraction(1)}
-    for stage in stages:
-        steps = {rates[s.tensor.name] / s.reach.stride for s in stage.sources}
-        wraps = any(s.reach.border == "wrap" and s.tensor != graph.input for s in stage.sources)
-        if wraps or len(steps) > 1:
-            return {}
-        rates[stage.output.name] = steps.pop() * stage.rows_per_step
-    return rates
+def _tensors_of(stage: Stage) -> list[Tensor]:
+    return [*(source.tensor for source in stage.sources), stage.output]
 
 
-def _whole_steps(stages: tuple[Stage, ...], rates: dict[str, Fraction]) -> int:
-    """The fewest input rows that give every stage a whole number of steps."""
-    return math.lcm(*((rates[s.output.name] / s.rows_per_step).denominator for s in stages))
-
-
-def _unit_rows(stages: tuple[Stage, ...], rates: dict[str, Fraction]) -> int:
-    unit = _whole_steps(stages, rates)
-    if unit > _MOST_HELD_ROWS:
-        return 0
-    by_cost = sorted(stages, key=lambda s: -s.core.cycles_per_pixel * rates[s.output.name] ** 2)
-    for stage in by_cost:
-        wider = math.lcm(unit, (rates[stage.output.name] / stage.core.row_multiple).denominator)
-        if stage is by_cost[0] or wider <= _MOST_PREFERRED_UNIT:
-            unit = wider
-    return unit
-
-
-def _span(reach: Reach) -> tuple[int, int]:
-    """A border that repeats the image reads as far inside it as the window reaches outside."""
-    if reach.border == "constant":
-        return reach.first, reach.last
-    return min(reach.first, -reach.last), max(reach.last, -reach.first)
-
-
-def _lags(
-    graph: Graph, stages: tuple[Stage, ...], rates: dict[str, Fraction]
-) -> tuple[dict[str, int], dict[str, int]]:
-    """Each tensor's lag, and the rows that it keeps from band to band."""
-    needed = {graph.output.name: 0}  # rows ahead of the output's band
-    oldest: dict[str, int] = {}  # the first row that the next band reads, likewise
-    leads: dict[str, int] = {}
-    for stage in reversed(stages):
-        name = stage.output.name
-        steps = ceil_div(needed[name] + stage.crop, stage.rows_per_step)
-        leads[name] = steps * stage.rows_per_step - stage.crop
-        for source in stage.sources:
-            read, stride = source.tensor.name, source.reach.stride
-            first, last = _span(source.reach)
-            end, start = (steps - 1) * stride + last + 1, steps * stride + first
-            needed[read] = max(needed.get(read, end), end)
-            oldest[read] = min(oldest.get(read, start), start)
-    whole = _whole_steps(stages, rates)
-    delay = whole * max(math.ceil(lead / rates[name] / whole) for name, lead in leads.items())
-    lags = {name: int(delay * rates[name]) - lead for name, lead in leads.items()}
-    return lags, {name: max(lead - oldest.get(name, lead), 0) for name, lead in leads.items()}
-
-
-def _slots(stages: tuple[Stage, ...]) -> dict[str, int]:
-    """Tensors that are never live at once share a buffer. The one freed last is still in cache."""
-    last_reader = {s.tensor.name: i for i, stage in enumerate(stages) for s in stage.sources}
-    slots: dict[str, int] = {}
-    free: list[int] = []
+def _storage(
+    runs: Sequence[Sequence[Stage]], bands: Sequence[Bands | None], views: Mapping[str, View]
+) -> list[Storage]:
+    """Buffers that are never live at once share a slot. The one freed last is still in cache."""
+    uses: dict[Buffer, list[tuple[int, int]]] = defaultdict(list)  # segment, and stage in it
+    for number, run in enumerate(runs):
+        for index, stage in enumerate(run):
+            for tensor in _tensors_of(stage):
+                if (buffer := views[tensor.name].buffer).port is None:
+                    uses[buffer].append((number, index))
+    segment_of: dict[Buffer, int | None] = {}
+    events = []
+    for order, (buffer, (first, *others)) in enumerate(uses.items()):
+        last, own = max([first, *others]), bands[first[0]]
+        is_local = first[0] == last[0] and (own is None or buffer in own.buffers)
+        segment_of[buffer] = first[0] if is_local else None
+        if not is_local:  # every band of its first and last segment uses it
+            first, last = (first[0], -1), (last[0], len(runs[last[0]]))
+        events += [(first, False, order, buffer), (last, True, order, buffer)]
+    slots: dict[Buffer, int] = {}
+    free: dict[bool, list[int]] = defaultdict(list)  # whole buffers keep to slots of their own
     count = 0
-    for index, stage in enumerate(stages):
-        name = stage.output.name
-        if name in last_reader and name not in slots:
-            if not free:
-                free.append(count)
-                count += 1
-            slots[name] = free.pop()
-        for read in dict.fromkeys(source.tensor.name for source in stage.sources):
-            if read in slots and last_reader[read] == index:
-                free.append(slots[read])
-    return slots
+    for _, is_end, _, buffer in sorted(events):
+        pool = free[segment_of[buffer] is None]
+        if is_end:
+            pool.append(slots[buffer])
+        elif pool:
+            slots[buffer] = pool.pop()
+        else:
+            slots[buffer], count = count, count + 1
+
+    def storage_of(buffer: Buffer) -> Storage:
+        segment = segment_of[buffer]
+        own = None if segment is None else bands[segment]
+        return Storage(buffer, segment, slots[buffer], own.buffers[buffer] if own else Pace())
+
+    return [storage_of(buffer) for buffer in sorted(uses, key=slots.__getitem__)]
 
 
-def _band_pixels(
-    buffers: tuple[Buffer, ...],
-    stages: tuple[Stage, ...],
-    rates: dict[str, Fraction],
+def _segment(
+    run: Sequence[Stage],
+    bands: Bands | None,
+    first_stage: int,
+    local: Sequence[Storage],
+    views: Mapping[str, View],
     target: Target,
-) -> int:
+) -> Segment:
     """A band's buffers fill L2; more, up to a part of L3, where it must fetch many weights."""
-    slot_bytes: dict[int, Fraction] = {}
-    for buffer in buffers[1:]:
-        size = buffer.planes * buffer.pixel_bytes * rates[buffer.tensor.name] ** 2
-        slot_bytes[buffer.slot] = max(slot_bytes.get(buffer.slot, size), size)
-    weights_bytes = sum(stage.core.packed_bytes for stage in stages)
+
+    def area(pace: Pace) -> float:
+        return (pace.each_unit / bands.unit_rows) ** 2 if bands else 1
+
+    last = views[run[-1].output.name].buffer
+    slot_bytes: dict[int, float] = defaultdict(float)
+    for each in (*local, Storage(last, pace=bands.buffers.get(last, Pace()) if bands else Pace())):
+        size = each.buffer.planes * each.buffer.pixel_bytes * area(each.pace)
+        slot_bytes[each.slot] = max(slot_bytes[each.slot], size)
+    weights_bytes = sum(stage.core.packed_bytes for stage in run)
     budget = min(max(target.l2_bytes, weights_bytes // 2), target.l3_bytes // 2)
-    return math.ceil(budget / sum(slot_bytes.values()))
+    band_pixels = math.ceil(budget / max(sum(slot_bytes.values()), 1e-6))
+    if not bands:
+        return Segment(first_stage, len(run), 0, 0, band_pixels, 0)
+    paced = zip(run, bands.stages, strict=True)
+    cycles = sum(stage.core.step_cycles * area(pace) for stage, pace in paced)
+    return Segment(
+        first_stage=first_stage,
+        stage_count=len(run),
+        unit_rows=bands.unit_rows,
+        most_units=max(_MOST_BAND_ROWS // bands.unit_rows, 1),
+        band_pixels=band_pixels,
+        thread_pixels=min(band_pixels, math.ceil(_ROUND_CYCLES * len(run) / cycles)),
+    )

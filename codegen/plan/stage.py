@@ -2,10 +2,38 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from ..graph.nodes import Tensor
+from ..graph.requirements import Requirement
 from ..runtime.weights import Weight
+from ..targets import CACHE_LINE
+
+_STREAM_RESTART_BYTES = 2048  # what the hardware's prefetcher loses where a row is cut
+
+
+@dataclass(frozen=True)
+class Grain:
+    """How a stage's work may be cut into boxes, and what that costs; see support/boxes.h.
+
+    Lengths count steps, and costs the time of one step.
+    """
+
+    rows: int = 1
+    columns: int = 1
+    units: int = 1  # how many pieces the channels of the output may be cut into
+    # The bits depend on where tiles lie, so boxes hold whole ones, of a grid that the size fixes.
+    anchored: bool = False
+    in_order: bool = False  # it also takes a stretch of a box's tiles, in reading order
+    box_cost: float = 0  # such as fetching all weights
+    repeated: float = 0  # the share of the work that each piece of the channels does again
+    extra_rows: float = 0.5  # that a box reads beyond its own
+    extra_columns: float = 1.5
+
+
+def streaming_grain(pixel_bytes: int, units: int = 1, rows: int = 1) -> Grain:
+    """Of a core that is as fast as memory."""
+    return Grain(rows, CACHE_LINE, units, extra_columns=_STREAM_RESTART_BYTES / pixel_bytes)
 
 
 class Core(ABC):
@@ -16,7 +44,7 @@ class Core(ABC):
         static void {{ id }}_run(const cg_job *job);
         static void {{ id }}_pack(const void *const *weights, void *packed);  if packed_bytes > 0
 
-    Every thread of the team calls the first; support/tensor.h describes the job.
+    The first does one box, on one thread; support/job.h describes the job.
     """
 
     template: ClassVar[str]
@@ -36,19 +64,13 @@ class Core(ABC):
         return 0
 
     @property
-    def scratch_bytes_per_column(self) -> int:
-        """More memory for each thread, for each column of the output."""
-        return 0
-
-    @property
-    def row_multiple(self) -> int:
-        """Bands of a multiple of this many output rows waste no work."""
-        return 1
+    @abstractmethod
+    def grain(self) -> Grain: ...
 
     @property
     @abstractmethod
-    def cycles_per_pixel(self) -> float:
-        """Estimated time for an output pixel, all channels. Decides when threads pay."""
+    def step_cycles(self) -> float:
+        """Estimated time for one step down and across, all channels. Decides when threads pay."""
 
     @abstractmethod
     def describe(self) -> dict[str, object]:
@@ -59,14 +81,28 @@ class Core(ABC):
 class Reach:
     """The rows of a source that a stage reads.
 
-    The stage works in steps. Step q reads rows q * stride + first to q * stride + last, of which
-    those outside the source are its border.
+    Step q reads rows q * stride + first to q * stride + last, of which those outside the source
+    are its border. With a stride of 0, any step may read any row.
     """
 
     stride: int = 1
     first: int = 0
     last: int = 0
     border: str = "constant"
+
+    @property
+    def is_whole(self) -> bool:
+        return not self.stride or (self.border == "wrap" and self.span != (0, 0))
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """A border that repeats the image reads as far inside it as the window reaches outside."""
+        if self.border == "constant":
+            return self.first, self.last
+        return min(self.first, -self.last), max(self.last, -self.first)
+
+
+WHOLE = Reach(stride=0)
 
 
 @dataclass(frozen=True)
@@ -76,17 +112,17 @@ class Source:
 
 
 @dataclass(frozen=True)
-class SizeRule:
-    """Sizes that a stage can't take: those above `above` that leave one of the `remainders`."""
+class Stepping:
+    """Along one axis, step q writes `phases` outputs from q * scale + first_phase - crop on."""
 
-    axis: Literal["height", "width"]  # of the stage's first source
-    modulus: int
-    remainders: range
-    message: str
-    above: int = 0
+    scale: int = 1
+    crop: int = 0
+    first_phase: int = 0
+    phases: int = 1
 
-    def refuses(self, size: int) -> bool:
-        return size > self.above and size % self.modulus in self.remainders
+    @property
+    def first(self) -> int:
+        return self.first_phase - self.crop
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,15 +132,6 @@ class Stage:
     sources: tuple[Source, ...]
     output: Tensor
     weights: tuple[Weight, ...] = ()  # in the order that the core's pack function takes them
-    rules: tuple[SizeRule, ...] = ()  # checked at the call
-    # Step q writes rows from q * rows_per_step - crop on.
-    rows_per_step: int = 1
-    crop: int = 0
-
-
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def round_up(count: int, size: int) -> int:
-    return ceil_div(count, size) * size
+    requirements: tuple[Requirement, ...] = ()  # the core's own, checked at the call
+    rows: Stepping = Stepping()
+    columns: Stepping = Stepping()

@@ -1,74 +1,77 @@
 """A plan as plain data, for `explain`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..graph.nodes import Conv, Filter, Graph, Node, Tensor
-from .caffe import caffe_quantities
+from ..expression import known
+from ..graph.nodes import Graph, Layout, Node, Tensor
+from .planning import Plan
+from .schedule import Segment
 
-if TYPE_CHECKING:
-    from . import Plan
 
-
-def describe(plan: "Plan") -> dict[str, Any]:
+def describe(plan: Plan) -> dict[str, Any]:
     graph, schedule = plan.graph, plan.schedule
     stages = [{"ops": list(stage.ops), **stage.core.describe()} for stage in plan.stages]
     algorithms: dict[str, object] = {}
     for stage, entry in zip(plan.stages, stages, strict=True):
         algorithms.setdefault(stage.ops[0], entry.get("algorithm"))
+    inputs, outputs = (
+        {port.name: _shape(graph, port.tensor, port.layout) for port in ports}
+        for ports in (graph.inputs, graph.outputs)
+    )
+    banded = (_bands(segment) for segment in schedule.segments if segment.unit_rows)
     return {
         "name": graph.name,
         "target": plan.target.name,
         "backend": graph.backend,
-        "layout": graph.layout,
-        "input_shape": _shape(graph, graph.input),
-        "output_shape": _shape(graph, graph.output),
+        "layout": graph.inputs[0].layout,
+        "input_shape": next(iter(inputs.values())),
+        "output_shape": next(iter(outputs.values())),
+        "inputs": inputs,
+        "outputs": outputs,
         "packed_bytes": plan.packed_offsets[-1],
         "ops": [_op(graph, node, algorithms.get(node.name)) for node in graph.nodes],
         "stages": stages,
         "buffers": [
             {
-                "tensor": buffer.tensor.name,
-                "dtype": buffer.tensor.dtype,
-                "channels": buffer.tensor.channels,
-                "layout": "planar" if buffer.planar else "interleaved",
-                "slot": buffer.slot,
-                "lag_rows": buffer.lag,
-                "kept_rows": buffer.kept_rows,
+                "tensor": each.buffer.tensor.name,
+                "dtype": each.buffer.tensor.dtype,
+                "channels": each.buffer.tensor.channels,
+                "layout": "planar" if each.buffer.planar else "interleaved",
+                "slot": each.slot,
+                "whole": not each.pace.each_unit,
+                "lag_rows": each.pace.lag,
+                "kept_rows": each.pace.kept,
             }
-            for buffer in schedule.buffers[1:-1]
+            for each in schedule.storage
+            if each.buffer.port is None
         ],
-        "bands": {"multiple_of_rows": schedule.unit_rows, "about_pixels": schedule.band_pixels}
-        if schedule.unit_rows
-        else None,
+        "views": [
+            {
+                "tensor": name,
+                "in": view.buffer.tensor.name,
+                "channels": [view.channels.start, view.channels.stop],
+            }
+            for name, view in schedule.views.items()
+            if not view.is_all
+        ],
+        "segments": [
+            {
+                "first_op": plan.stages[segment.first_stage].ops[0],
+                "stages": segment.stage_count,
+                "bands": _bands(segment) if segment.unit_rows else None,
+            }
+            for segment in schedule.segments
+        ],
+        "bands": next(banded, None),
     }
 
 
-def flops_per_pixel(graph: Graph) -> float:
-    pixels = {graph.input.name: 1.0}
-    flops = 0.0
-    for node in graph.nodes:
-        source = node.sources[0]
-        rows, columns = (resize.scale / resize.divisor for resize in node.resize)
-        pixels[node.name] = pixels[source.name] * rows * columns
-        sizes = (node.output.height, node.output.width, graph.input.height, graph.input.width)
-        if sizes[0] and sizes[1] and sizes[2] and sizes[3]:
-            pixels[node.name] = sizes[0] * sizes[1] / (sizes[2] * sizes[3])
-        if isinstance(node, Conv | Filter):
-            products = node.output.channels if isinstance(node, Filter) else 1
-            for size in node.weight.shape:
-                products *= size
-            transposed = isinstance(node, Conv) and node.transposed
-            flops += 2 * products * pixels[source.name if transposed else node.name]
-    return flops
+def _bands(segment: Segment) -> dict[str, int]:
+    return {"multiple_of_rows": segment.unit_rows, "about_pixels": segment.band_pixels}
 
 
-def _batch(graph: Graph) -> int | None:
-    return graph.extents[0] if isinstance(graph.extents[0], int) else None
-
-
-def _shape(graph: Graph, tensor: Tensor) -> list[int | None]:
-    sizes = {"N": _batch(graph), "C": tensor.channels, "H": tensor.height, "W": tensor.width}
-    return [sizes[axis] for axis in graph.layout]
+def _shape(graph: Graph, tensor: Tensor, layout: Layout) -> list[int | None]:
+    return [known(size) for size in graph.shape_of(tensor, layout)]
 
 
 def _op(graph: Graph, node: Node, algorithm: object) -> dict[str, object]:
@@ -77,11 +80,7 @@ def _op(graph: Graph, node: Node, algorithm: object) -> dict[str, object]:
         "op": node.op,
         "from": [source.name for source in node.sources],
         "dtype": node.output.dtype,
-        "output_shape": _shape(graph, node.output),
+        "output_shape": _shape(graph, node.output, graph.inputs[0].layout),
     }
-    if isinstance(node, Conv):
-        amounts = (window.padding for window in node.windows)
-        entry["padding"] = [[None, None] if isinstance(p, str) else list(p) for p in amounts]
-        entry["algorithm"] = algorithm
-        entry["caffe"] = caffe_quantities(node, _batch(graph))
-    return entry
+    details = node.describe(known(graph.batch))
+    return entry | ({"algorithm": algorithm} if details else {}) | details

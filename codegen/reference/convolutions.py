@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..ops.convolution import Conv2dOp, ConvolutionOp, ConvTranspose2dOp
+from ..ops.filter import FilterOp
 from ..runtime.weights import Array
-from ..spec import models
 from . import windows
 from .pointwise import saturate
 from .tensors import Indices, Read, Tensor, Weights
@@ -72,21 +73,21 @@ class WeightedSum:
         return _mix_channels(self.weight.max(axis=(3, 4)), largest) + self.bias
 
 
-def conv2d(op: models.Conv2d, weights: Weights, source: Tensor) -> WeightedSum:
+def conv2d(op: Conv2dOp, weights: Weights, source: Tensor) -> WeightedSum:
     weight = weights["weight"]
     window = _window(windows.conv_axis, op, source, np.ones(weight.shape[2:], bool))
     grouped = weight.reshape(op.groups, -1, *weight.shape[1:])
     return WeightedSum(source, window, grouped, weights.get("bias", 0))
 
 
-def conv_transpose2d(op: models.ConvTranspose2d, weights: Weights, source: Tensor) -> WeightedSum:
+def conv_transpose2d(op: ConvTranspose2dOp, weights: Weights, source: Tensor) -> WeightedSum:
     weight = weights["weight"]
     window = _window(windows.transposed_axis, op, source, np.ones(weight.shape[2:], bool))
     grouped = weight.reshape(op.groups, -1, *weight.shape[1:]).swapaxes(1, 2)
     return WeightedSum(source, window, grouped, weights.get("bias", 0))
 
 
-def filter2d(op: models.Filter2d, weights: Weights, source: Tensor) -> WeightedSum:
+def filter2d(op: FilterOp, weights: Weights, source: Tensor) -> WeightedSum:
     """A zero weight is no tap."""
     weight, fill = weights["weight"], np.dtype(source.dtype).type(op.border_value).item()
     window = replace(_window(windows.filter_axis, op, source, weight != 0), fill=fill)
@@ -94,7 +95,7 @@ def filter2d(op: models.Filter2d, weights: Weights, source: Tensor) -> WeightedS
     return WeightedSum(source, window, each_channel)
 
 
-def filtered(op: models.Filter2d, weights: Weights, source: Tensor) -> Tensor:
+def filtered(op: FilterOp, weights: Weights, source: Tensor) -> Tensor:
     sums = filter2d(op, weights, source).sums()
     if np.dtype(source.dtype).kind == "f":
         return sums
@@ -110,7 +111,7 @@ WEIGHTED_SUMS: dict[str, Callable[..., WeightedSum]] = {
 }
 
 
-def convolved(op: models.Convolution, weights: Weights, source: Tensor) -> Tensor:
+def convolved(op: ConvolutionOp, weights: Weights, source: Tensor) -> Tensor:
     return WEIGHTED_SUMS[op.op](op, weights, source).sums()
 
 

@@ -1,21 +1,20 @@
 """Runs a spec's ops in NumPy: floats in float64, integers exactly."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..errors import SpecError
 from ..graph import load_weights, resolve
-from ..graph.nodes import Filter
-from ..graph.resolving import weights_of
+from ..ops.filter import Filter
 from ..runtime.fixed_point import MOST_BITS
 from ..runtime.signature import input_array
 from ..runtime.weights import Array, accept, complete
-from ..spec import Spec, models
+from ..spec import Spec
+from ..spec.models import Op
 from . import convolutions, moves, pointwise
 from .tensors import PIECE_ELEMENTS, Tensor, Weights, pieces
 
@@ -28,9 +27,14 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "pixel_unshuffle": moves.pixel_unshuffle,
     "upsample": moves.upsample,
     "concat": moves.concat,
+    "slice": moves.sliced,
+    "pad": moves.padded,
     "add": partial(pointwise.arithmetic, np.add),
     "subtract": partial(pointwise.arithmetic, np.subtract),
     "multiply": partial(pointwise.arithmetic, np.multiply),
+    "divide": partial(pointwise.arithmetic, np.divide),
+    "minimum": partial(pointwise.arithmetic, np.minimum),
+    "maximum": partial(pointwise.arithmetic, np.maximum),
     "activation": pointwise.activation,
     "affine": pointwise.affine,
     "cast": pointwise.cast,
@@ -40,87 +44,116 @@ OPS: dict[str, Callable[..., Tensor]] = {
 Watcher = Callable[[str, Array], Array]
 
 
-def reference(spec: Spec, x: ArrayLike, weights: Mapping[str, Any] | None = None) -> Array:
-    """What the kernel should give. `weights` are as for `bind`, and override the spec's file."""
+def reference(spec: Spec, *arguments: Any, weights: Mapping[str, Any] | None = None) -> Any:
+    """What the kernel should give for an array of each input, which the weights may follow."""
+    inputs = list(arguments)
+    if len(inputs) == len(spec.inputs) + 1 and weights is None:
+        weights = inputs.pop()
+    if len(inputs) != len(spec.inputs):
+        raise TypeError(f"expected an array for each input ({', '.join(spec.inputs)})")
     graph = resolve(spec)
     names = [node.name for node in graph.nodes]
     given = accept(graph.weights, names, {} if weights is None else weights)
     stored = load_weights(graph) if len(given) < len(graph.weights) else {}
-    image = input_array(x, spec.input.dtype).astype(spec.input.dtype, copy=False)
-    return evaluate(spec, image, stored | given)
+    images = [
+        input_array(x, port.dtype).astype(port.dtype, copy=False)
+        for x, port in zip(inputs, spec.inputs.values(), strict=True)
+    ]
+    outputs = evaluate(spec, images, stored | given)
+    return tuple(outputs) if outputs[1:] else outputs[0]
 
 
 def evaluate(
-    spec: Spec, x: Array, arrays: Mapping[str, Array], watch: Watcher | None = None
-) -> Array:
+    spec: Spec,
+    inputs: Sequence[Array],
+    arrays: Mapping[str, Array],
+    watch: Watcher | None = None,
+    piece_elements: int | None = None,
+) -> list[Array]:
     """`arrays` are in the form that the C expects, as `accept` and `load_weights` give them."""
-    layout = spec.input.layout
-    tensors, image = _tensors(spec, x, arrays, watch), _as_nchw(x, layout)
-    sizes = dict(zip("NCHW", (len(image), *tensors[-1].shape), strict=True))
-    y = np.empty([sizes[axis] for axis in layout], tensors[-1].dtype)
-    for images, rows, values in pieces(tensors, image, PIECE_ELEMENTS):
+    ops, layout = _prepare(spec, inputs, arrays), _layout(spec)
+    sources = _inputs(spec, inputs)
+    tensors = dict(zip(spec.inputs, sources, strict=True))
+    for op, weights in ops:
+        tensor = OPS[op.op](op, weights, *(tensors[name] for name in op.sources))
+        watched = tensor.then(partial(watch, op.name)) if watch else tensor
+        tensors[op.name] = pointwise.activated(op, weights, watched)
+    results, batch = [tensors[name] for name in spec.outputs], len(next(iter(sources.values())))
+    outputs = [
+        np.empty([(batch, *result.shape)["NCHW".index(axis)] for axis in layout], result.dtype)
+        for result in results
+    ]
+    computed = [tensors[op.name] for op, _ in ops]
+    for number, images, rows, values in pieces(
+        computed, sources, results, piece_elements or PIECE_ELEMENTS
+    ):
         with np.errstate(over="ignore"):
-            _as_nchw(y, layout)[images, :, rows] = values
-    return y
+            _as_nchw(outputs[number], layout)[images, :, rows] = values
+    return outputs
 
 
-def trace(spec: Spec, x: Array, arrays: Mapping[str, Array], watch: Watcher) -> None:
+def trace(spec: Spec, inputs: Sequence[Array], arrays: Mapping[str, Array], watch: Watcher) -> None:
     """Runs the ops on whole tensors, so that `watch` sees each once."""
-    for _ in pieces(_tensors(spec, x, arrays, watch), _as_nchw(x, spec.input.layout), sys.maxsize):
-        pass
+    evaluate(spec, inputs, arrays, watch, sys.maxsize)
 
 
 def window_scales(
-    spec: Spec, x: Array, arrays: Mapping[str, Array]
+    spec: Spec, inputs: Sequence[Array], arrays: Mapping[str, Array]
 ) -> Iterator[tuple[tuple[slice, ...], Array, Array]]:
     """What rounding errors scale with, in a kernel of one float convolution or filter.
 
     For each piece of the output: its index, and the two `WeightedSum.scales` of its values.
     """
-    layout = spec.input.layout
-    [(op, weights)], image = _prepare(spec, x, arrays), _as_nchw(x, layout)
-    source = _input(image)
+    [(op, weights)], layout = _prepare(spec, inputs, arrays), _layout(spec)
+    sources = _inputs(spec, inputs)
+    source = dict(zip(spec.inputs, sources, strict=True))[op.sources[0]]
     scales = convolutions.WEIGHTED_SUMS[op.op](op, weights, source).scales()
-    for images, rows, values in pieces([source, scales], image, PIECE_ELEMENTS):
+    for _, images, rows, values in pieces([scales], sources, [scales], PIECE_ELEMENTS):
         index = tuple({"N": images, "H": rows}.get(axis, slice(None)) for axis in layout)
         magnitudes, windows = (_from_nchw(half, layout) for half in np.split(values, 2, axis=1))
         yield index, magnitudes, windows
 
 
-def _tensors(
-    spec: Spec, x: Array, arrays: Mapping[str, Array], watch: Watcher | None
-) -> list[Tensor]:
-    """The input, then each op's result."""
-    ops = _prepare(spec, x, arrays)
-    tensors = {models.INPUT: _input(_as_nchw(x, spec.input.layout))}
-    for op, weights in ops:
-        tensor = OPS[op.op](op, weights, *(tensors[name] for name in op.sources))
-        watched = tensor.then(partial(watch, op.name)) if watch else tensor
-        tensors[op.name] = pointwise.activated(op, weights, watched)
-    return list(tensors.values())
+def _layout(spec: Spec) -> str:
+    """The outputs'."""
+    return next(iter(spec.inputs.values())).layout
 
 
-def _input(image: Array) -> Tensor:
-    _, channels, height, width = image.shape
-    return Tensor((channels, height, width), image.dtype.name, (), lambda rows: image[:, :, rows])
+def _inputs(spec: Spec, inputs: Sequence[Array]) -> dict[Tensor, Array]:
+    """One with no batch axis serves every image."""
+    images = [_as_nchw(x, p.layout) for x, p in zip(inputs, spec.inputs.values(), strict=True)]
+    return {
+        Tensor((channels, height, width), image.dtype.name, (), np.asarray): np.broadcast_to(
+            image, (len(images[0]), channels, height, width)
+        )
+        for image in images
+        for _, channels, height, width in [image.shape]
+    }
 
 
-def _prepare(spec: Spec, x: Array, arrays: Mapping[str, Array]) -> list[tuple[models.Op, Weights]]:
-    """The ops that count, with their weights and qbits. This is all that the graph gives."""
+def _prepare(
+    spec: Spec, inputs: Sequence[Array], arrays: Mapping[str, Array]
+) -> list[tuple[Op, Weights]]:
+    """The ops that count, with all that the graph gives: weights, qbits and `like`'s size."""
+    shapes = [list(x.shape) for x in inputs]
     try:
-        graph = resolve(spec, x.shape)
+        graph = resolve(spec, shapes)
     except SpecError as error:
-        raise ValueError(f"an input of shape {list(x.shape)} does not suit: {error}") from None
+        subject = " and ".join(map(str, shapes))
+        raise ValueError(f"an input of shape {subject} does not suit: {error}") from None
+    ops = {op.name: op for op in spec.ops}
     data = complete(graph.weights, arrays)
     weights: dict[str, dict[str, Array]] = {node.name: {} for node in graph.nodes}
     for node in graph.nodes:
-        for weight in weights_of(node):
+        for weight in node.weights:
             array = data[weight.name] if weight.values is None else np.array(weight.values)
             shape = weight.shape if len(weight.shape) > 1 else (-1, 1, 1)
             weights[node.name][weight.name.rpartition(".")[2]] = array.reshape(shape)
         if isinstance(node, Filter):
             weights[node.name] = _with_qbits(node, weights[node.name]["weight"])
-    return [(op, weights[op.name]) for op in spec.ops if op.name in weights]
+        if getattr(ops[node.name], "like", None):  # which may name an op that does not count
+            weights[node.name]["size"] = np.array(node.output.extents)
+    return [(ops[name], own) for name, own in weights.items()]
 
 
 def _with_qbits(node: Filter, weight: Array) -> dict[str, Array]:

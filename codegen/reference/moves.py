@@ -5,12 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..ops.pad import PadOp
+from ..ops.shuffle import ShuffleOp, UpsampleOp
+from ..ops.slice import SliceOp
 from ..runtime.weights import Array
-from ..spec import models
-from .tensors import Indices, Read, Tensor, Weights, pixelwise
+from ..spec.models import Op
+from .tensors import OUTSIDE, Indices, Read, Tensor, Weights, pixelwise
+from .windows import BORDERS
 
 
-def pixel_shuffle(op: models.PixelShuffle, weights: Weights, source: Tensor) -> Tensor:
+def pixel_shuffle(op: ShuffleOp, weights: Weights, source: Tensor) -> Tensor:
     channels, height, width = source.shape
     down, across = op.scale
     kept = channels // (down * across)
@@ -28,7 +32,7 @@ def pixel_shuffle(op: models.PixelShuffle, weights: Weights, source: Tensor) -> 
     return Tensor(shape, source.dtype, (source,), compute, lambda rows: [rows // down])
 
 
-def pixel_unshuffle(op: models.PixelShuffle, weights: Weights, source: Tensor) -> Tensor:
+def pixel_unshuffle(op: ShuffleOp, weights: Weights, source: Tensor) -> Tensor:
     channels, height, width = source.shape
     down, across = op.scale
     shape = channels * down * across, height // down, width // across
@@ -45,7 +49,7 @@ def pixel_unshuffle(op: models.PixelShuffle, weights: Weights, source: Tensor) -
     return Tensor(shape, source.dtype, (source,), compute, reads)
 
 
-def upsample(op: models.Upsample, weights: Weights, source: Tensor) -> Tensor:
+def upsample(op: UpsampleOp, weights: Weights, source: Tensor) -> Tensor:
     channels, height, width = source.shape
     down, across = op.scale
 
@@ -56,6 +60,40 @@ def upsample(op: models.Upsample, weights: Weights, source: Tensor) -> Tensor:
     return Tensor(shape, source.dtype, (source,), compute, lambda rows: [rows // down])
 
 
-def concat(op: models.Join, weights: Weights, *sources: Tensor) -> Tensor:
+def concat(op: Op, weights: Weights, *sources: Tensor) -> Tensor:
     joined = pixelwise(lambda *parts: np.concatenate(parts, axis=1), *sources)
     return replace(joined, shape=(sum(source.shape[0] for source in sources), *joined.shape[1:]))
+
+
+def sliced(op: SliceOp, weights: Weights, source: Tensor) -> Tensor:
+    parts = [op.channels, *(map(slice, weights["size"]) if op.like else (op.height, op.width))]
+    channels, rows, columns = (
+        np.arange(size)[part or ...] for size, part in zip(source.shape, parts, strict=True)
+    )
+    return _picked(source, channels, rows, columns)
+
+
+def padded(op: PadOp, weights: Weights, source: Tensor) -> Tensor:
+    channels, *sizes = source.shape
+    multiples = zip(sizes, op.to_multiple or (1, 1), strict=True)
+    margins = op.padding or [(0, -size % multiple) for size, multiple in multiples]
+    rows, columns = (
+        BORDERS[op.border](np.arange(-before, size + after), size)
+        for size, (before, after) in zip(sizes, margins, strict=True)
+    )
+    return _picked(source, np.arange(channels), rows, columns, op.border_value)
+
+
+def _picked(
+    source: Tensor, channels: Indices, rows: Indices, columns: Indices, fill: float = 0
+) -> Tensor:
+    def compute(wanted: Indices, read: Read) -> Array:
+        inside = rows[wanted] != OUTSIDE
+        x = read(rows[wanted][inside])[:, channels][..., columns]
+        y = np.full((len(x), len(channels), len(wanted), len(columns)), fill, source.dtype)
+        y = y.astype(x.dtype)
+        y[:, :, inside] = np.where(columns == OUTSIDE, y[:, :, inside], x)
+        return y
+
+    shape = len(channels), len(rows), len(columns)
+    return Tensor(shape, source.dtype, (source,), compute, lambda wanted: [rows[wanted]])

@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..ops.activation import Activated, ActivationOp
+from ..ops.affine import AffineOp
+from ..ops.cast import CastOp
 from ..runtime.weights import Array
-from ..spec import models
+from ..spec.models import Op
 from .tensors import Tensor, Weights, pixelwise
 
 
@@ -28,21 +31,21 @@ ACTIVATIONS: dict[str, Callable[[Array, Any], Array]] = {
 }
 
 
-def activated(op: models.Op, weights: Weights, tensor: Tensor) -> Tensor:
+def activated(op: Op, weights: Weights, tensor: Tensor) -> Tensor:
     """`tensor` after the op's activation, if it has one."""
-    if not isinstance(op, models.Activated) or not op.activation:
+    if not isinstance(op, Activated) or not op.activation:
         return tensor
     function = ACTIVATIONS[op.activation.kind]
     argument = weights.get("slope", op.activation.argument)
     return tensor.then(lambda x: function(x, argument))
 
 
-def activation(op: models.Activate, weights: Weights, source: Tensor) -> Tensor:
+def activation(op: ActivationOp, weights: Weights, source: Tensor) -> Tensor:
     """What its activation is then applied to."""
     return pixelwise(lambda x: x.astype(np.float64), source)
 
 
-def arithmetic(combine: np.ufunc, op: models.Join, weights: Weights, *sources: Tensor) -> Tensor:
+def arithmetic(combine: np.ufunc, op: Op, weights: Weights, *sources: Tensor) -> Tensor:
     dtype = sources[0].dtype
 
     def from_left_to_right(y: Array, *others: Array) -> Array:
@@ -55,12 +58,12 @@ def arithmetic(combine: np.ufunc, op: models.Join, weights: Weights, *sources: T
     return pixelwise(from_left_to_right, *sources)
 
 
-def affine(op: models.Affine, weights: Weights, source: Tensor) -> Tensor:
+def affine(op: AffineOp, weights: Weights, source: Tensor) -> Tensor:
     weight, bias = weights.get("weight", 1.0), weights.get("bias", -0.0)
     return pixelwise(lambda x: x.astype(np.float64) * weight + bias, source)
 
 
-def cast(op: models.Cast, weights: Weights, source: Tensor) -> Tensor:
+def cast(op: CastOp, weights: Weights, source: Tensor) -> Tensor:
     def convert(x: Array) -> Array:
         y = x.astype(np.float64) * op.scale
         return y.astype(op.dtype) if np.dtype(op.dtype).kind == "f" else saturate(y, op.dtype)

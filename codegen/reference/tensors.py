@@ -38,60 +38,71 @@ class Tensor:
 
 
 def pixelwise(function: Callable[..., Array], *sources: Tensor) -> Tensor:
-    """Like its first source, and made by `function` from the same rows of each."""
+    """Made by `function` from the same rows of each source. One of a single row serves them all."""
 
     def compute(rows: Indices, *reads: Read) -> Array:
-        return function(*(read(rows) for read in reads))
+        pairs = zip(reads, sources, strict=True)
+        return function(*(read(np.minimum(rows, source.shape[1] - 1)) for read, source in pairs))
 
-    return Tensor(sources[0].shape, sources[0].dtype, sources, compute)
+    channels, height, width = map(max, zip(*(source.shape for source in sources), strict=True))
+    return Tensor((channels, height, width), sources[0].dtype, sources, compute)
 
 
 def pieces(
-    tensors: Sequence[Tensor], x: Array, elements: int
-) -> Iterator[tuple[slice, slice, Array]]:
-    """The last of `tensors` in pieces: their images, their rows and their values.
+    tensors: Sequence[Tensor],
+    inputs: Mapping[Tensor, Array],
+    results: Sequence[Tensor],
+    elements: int,
+) -> Iterator[tuple[int, slice, slice, Array]]:
+    """The results in pieces: which one, its images, its rows and its values.
 
-    The first is the input, whose values are `x`. A piece covers about `elements` of the largest
+    `tensors` are those to compute, in order. A piece covers about `elements` of the largest
     tensor. Each row is computed once, and kept until its last reader has run.
     """
-    source, *computed = tensors
-    result, largest = tensors[-1], max(math.prod(tensor.shape) for tensor in tensors)
-    height = result.shape[1]
-    images, band_rows = max(elements // largest, 1), max(height * elements // largest, 1)
-    due, last_use = _timetable(tensors, np.arange(height) // min(band_rows, height))
-    last_reader = {read: tensor for tensor in computed for read in tensor.sources}
-    for first in range(0, len(x), images):
-        batch = slice(first, first + images)
-        held = {tensor: _Rows.none(tensor, len(x[batch])) for tensor in computed}
-        held[source] = _Rows(np.arange(source.shape[1]), x[batch])
-        for band, top in enumerate(range(0, height, band_rows)):
-            for tensor in computed:
+    largest = max(math.prod(tensor.shape) for tensor in (*inputs, *tensors))
+    images = max(elements // largest, 1)
+    count = min(-(-largest // elements), max(result.shape[1] for result in results))
+    bands = {result: np.arange(result.shape[1]) * count // result.shape[1] for result in results}
+    due, last_use = _timetable([*inputs, *tensors], bands)
+    last_reader = {read: tensor for tensor in tensors for read in tensor.sources}
+    batch_size = len(next(iter(inputs.values())))
+    for first in range(0, batch_size, images):
+        batch = slice(first, min(first + images, batch_size))
+        held = {tensor: _Rows.none(tensor, batch.stop - first) for tensor in tensors}
+        held |= {t: _Rows(np.arange(t.shape[1]), x[batch]) for t, x in inputs.items()}
+        for band in range(count):
+            for tensor in tensors:
                 if (rows := np.flatnonzero(due[tensor] == band)).size:
                     with np.errstate(all="ignore"):
                         values = tensor.compute(rows, *(held[s].read for s in tensor.sources))
                     held[tensor].add(rows, values)
                 for read in tensor.sources:
-                    if read is not source and last_reader[read] is tensor:
+                    if read not in inputs and read not in bands and last_reader[read] is tensor:
                         held[read].keep(last_use[read] > band)
-            yield batch, slice(top, top + band_rows), held[result].values
-            held[result].keep(last_use[result] > band)
+            for number, result in enumerate(results):
+                if (rows := np.flatnonzero(bands[result] == band)).size:
+                    yield number, batch, slice(rows[0], rows[-1] + 1), held[result].read(rows)
+                if result not in inputs:
+                    held[result].keep(last_use[result] > band)
 
 
 def _timetable(
-    tensors: Sequence[Tensor], bands: Indices
+    tensors: Sequence[Tensor], bands: Mapping[Tensor, Indices]
 ) -> tuple[dict[Tensor, Indices], dict[Tensor, Indices]]:
-    """The first and last band that needs each row of each tensor, given those of the result."""
+    """The first and last band that needs each row of each tensor, given those of the results."""
     first = {tensor: np.full(tensor.shape[1], _NEVER) for tensor in tensors}
     last = {tensor: np.full(tensor.shape[1], -1) for tensor in tensors}
-    first[tensors[-1]] = bands
+    for result, own in bands.items():
+        first[result], last[result] = own.copy(), own.copy()
     for tensor in reversed(tensors):
         rows = np.flatnonzero(first[tensor] != _NEVER)
         for read in tensor.reads(rows):
             inside = read != OUTSIDE
             when = first[tensor][rows[inside]]
             for source in tensor.sources:
-                np.minimum.at(first[source], read[inside], when)
-                np.maximum.at(last[source], read[inside], when)
+                own = np.minimum(read[inside], source.shape[1] - 1)
+                np.minimum.at(first[source], own, when)
+                np.maximum.at(last[source], own, when)
     return first, last
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..ops.convolution import Conv2dOp, ConvTranspose2dOp
+from ..ops.filter import FilterOp
 from ..runtime.weights import Array
-from ..spec import models
 from .tensors import OUTSIDE, Indices, Read, compact
 
 
@@ -17,7 +18,7 @@ def _folded(places: Indices, period: int, mirror: int) -> Indices:
 
 
 # The pixel that stands at each place, in or beyond a line of this size.
-_BORDERS: dict[str, Callable[[Indices, int], Indices]] = {
+BORDERS: dict[str, Callable[[Indices, int], Indices]] = {
     "constant": lambda places, size: np.where((places >= 0) & (places < size), places, OUTSIDE),
     "replicate": lambda places, size: np.clip(places, 0, size - 1),
     "reflect": lambda places, size: _folded(places, max(2 * size - 2, 1), 2 * size - 2),
@@ -36,7 +37,7 @@ class Axis:
         return (self.pixel(outputs, tap) for tap in range(self.taps))
 
 
-def conv_axis(op: models.Conv2d, axis: int, size: int, taps: int) -> Axis:
+def conv_axis(op: Conv2dOp, axis: int, size: int, taps: int) -> Axis:
     stride, dilation = op.stride[axis], op.dilation[axis]
     span = (taps - 1) * dilation + 1
     if isinstance(op.padding, str):
@@ -47,12 +48,12 @@ def conv_axis(op: models.Conv2d, axis: int, size: int, taps: int) -> Axis:
     starts = range(-before, size + after - span + 1, stride)
 
     def pixel(outputs: Indices, tap: int) -> Indices:
-        return _BORDERS[op.border](outputs * stride - before + tap * dilation, size)
+        return BORDERS[op.border](outputs * stride - before + tap * dilation, size)
 
     return Axis(len(starts), taps, pixel)
 
 
-def transposed_axis(op: models.ConvTranspose2d, axis: int, size: int, taps: int) -> Axis:
+def transposed_axis(op: ConvTranspose2dOp, axis: int, size: int, taps: int) -> Axis:
     """Every input pixel stamps the kernel on a canvas, from which the output is cut."""
     stride, dilation = op.stride[axis], op.dilation[axis]
     painted = (size - 1) * stride + (taps - 1) * dilation + 1
@@ -65,14 +66,14 @@ def transposed_axis(op: models.ConvTranspose2d, axis: int, size: int, taps: int)
 
     def pixel(outputs: Indices, tap: int) -> Indices:
         stamp, between = np.divmod(outputs + start - tap * dilation, stride)
-        return np.where(between, OUTSIDE, _BORDERS["constant"](stamp, size))
+        return np.where(between, OUTSIDE, BORDERS["constant"](stamp, size))
 
     return Axis(stop - start, taps, pixel)
 
 
-def filter_axis(op: models.Filter2d, axis: int, size: int, taps: int) -> Axis:
+def filter_axis(op: FilterOp, axis: int, size: int, taps: int) -> Axis:
     anchor = taps // 2
-    return Axis(size, taps, lambda outputs, tap: _BORDERS[op.border](outputs + tap - anchor, size))
+    return Axis(size, taps, lambda outputs, tap: BORDERS[op.border](outputs + tap - anchor, size))
 
 
 def _halves(excess: int, word: str) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """A compiled kernel as a Python callable."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -16,21 +16,20 @@ from .threads import checked_threads, default_threads
 from .weights import Array, accept, missing, struct_array
 
 _REMEMBERED_SHAPES = 256
-_SMALL_OUTPUT_BYTES = 64 << 10  # below this, aligning an output takes longer than it saves
 
 
 @dataclass(frozen=True, slots=True)
 class _Call:
-    """All that follows from an input's shape and the thread count."""
+    """All that follows from the inputs' shapes and the thread count."""
 
-    arguments: Any  # a cg_call
-    output_shape: Shape
+    arguments: Any  # a cg_arguments
+    output_shapes: tuple[Shape, ...]
     workspace_bytes: int
-    new_output: Callable[[], Array]
+    new_outputs: tuple[Callable[[], Array], ...]
 
 
 class Kernel:
-    """Call it with an array. Calls release the GIL, and may run at the same time."""
+    """Call it with an array for each input. Calls release the GIL, and may run at the same time."""
 
     def __init__(
         self,
@@ -44,12 +43,13 @@ class Kernel:
         self._module = module
         self._arrays = dict(arrays)
         self._reopen = reopen
-        self._input_dtype = np.dtype(signature.input_dtype)
-        self._output_dtype = np.dtype(signature.output_dtype)
+        is_plain = len(signature.inputs) == len(signature.outputs) == 1
+        self._input_dtype = np.dtype(signature.inputs[0].dtype) if is_plain else None
+        self._output_dtype = np.dtype(signature.outputs[0].dtype)
         self._from_buffer = module.ffi.from_buffer
         self._bytes = module.ffi.typeof("char[]")
-        self._run = module.lib.cg_call_run
-        self._calls: dict[tuple[Shape, int | None], _Call] = {}
+        self._run = module.lib.cg_run_pair
+        self._calls: dict[tuple[Shape | int | None, ...], _Call] = {}
         self._idle_workspaces: list[Any] = []
         self._packed = None if self.missing_weights else self._pack()
 
@@ -71,22 +71,36 @@ class Kernel:
         """The most that a call uses, unless it says otherwise."""
         return default_threads(self._module.lib.cg_processors())
 
-    def __call__(self, x: ArrayLike, out: Array | None = None, threads: int | None = None) -> Array:
-        # The quick way, for arrays that need no conversion and a shape that was seen before.
-        if type(x) is ndarray and x.dtype is self._input_dtype:
+    def __call__(
+        self, x: ArrayLike, *more: Any, out: Any = None, threads: int | None = None
+    ) -> Any:
+        """The output, or a tuple of them if the spec lists several; `out` is likewise."""
+        if more and len(more) <= 2 and len(self.signature.inputs) == 1:  # kernel(x, out, threads)
+            out, threads, more = more[0], more[1] if more[1:] else threads, ()
+        # The quick way, for one array that needs no conversion and a shape that was seen before.
+        if type(x) is ndarray and x.dtype is self._input_dtype and not more:
             call = self._calls.get((x.shape, threads))
             if call is not None and (
                 out is None
                 or (
                     type(out) is ndarray
                     and out.dtype is self._output_dtype
-                    and out.shape == call.output_shape
+                    and out.shape == call.output_shapes[0]
                 )
             ):
-                y = call.new_output() if out is None else out
-                if self._launch(call, x, y) == 0:
-                    return y
-        return self._convert_and_call(x, out, threads)
+                y = call.new_outputs[0]() if out is None else out
+                try:
+                    source = self._from_buffer(self._bytes, x)
+                    result = self._from_buffer(self._bytes, y, True)
+                    workspace = self._idle_workspaces.pop()
+                except (ValueError, IndexError):  # strided, read-only, or all are in use
+                    pass
+                else:
+                    status = self._run(call.arguments, source, result, workspace, len(workspace))
+                    self._idle_workspaces.append(workspace)
+                    if not status:
+                        return y
+        return self._convert_and_call((x, *more), out, threads)
 
     def bind(self, weights: Mapping[str, Any] | None = None, /, **named: Any) -> "Kernel":
         """A new kernel with these weights, on top of those that this one has."""
@@ -95,18 +109,19 @@ class Kernel:
         arrays |= accepted((*ops, *named), named)  # unlike a model's state, all must be used
         return Kernel(self._module, self.signature, arrays, self._reopen)
 
-    def output_shape(self, input_shape: Sequence[int]) -> Shape:
-        batch, height, width = self.signature.extents(input_shape)
-        size = self._module.ffi.new("int64_t[2]")
-        if status := self._module.lib.cg_entry_output_size(batch, height, width, size, size + 1):
-            raise self.signature.shape_error(input_shape, self._status_text(status))
-        return self.signature.output_shape(batch, size[0], size[1])
+    def output_shape(self, input_shape: Sequence[int], *more: Sequence[int]) -> Any:
+        """For a shape of each input. A tuple of shapes if there are several outputs."""
+        return _one_or_all(self._output_shapes((input_shape, *more)))
 
-    def workspace_bytes(self, input_shape: Sequence[int], threads: int | None = None) -> int:
-        """The memory that a call needs beside its input, its output and the packed weights."""
-        self.output_shape(input_shape)
-        extents = self.signature.extents(input_shape)
-        return int(self._module.lib.cg_entry_workspace_bytes(*extents, self._team(threads)))
+    def workspace_bytes(
+        self, input_shape: Sequence[int], *more: Any, threads: int | None = None
+    ) -> int:
+        """The memory that a call needs beside its inputs, its outputs and the packed weights."""
+        if len(more) == len(self.signature.inputs) == 1:
+            threads, more = more[0], ()
+        self._output_shapes((input_shape, *more))
+        extents = self.signature.extents((input_shape, *more))
+        return int(self._module.lib.cg_entry_workspace_bytes(extents, self._team(threads)))
 
     @property
     def packed_bytes(self) -> int:
@@ -116,66 +131,91 @@ class Kernel:
         return self._reopen, (self._arrays,)
 
     def __repr__(self) -> str:
-        signature = self.signature
-        takes = f"{signature.input_dtype} {signature.input_text}"
-        return f"<Kernel {self.name} for {self.target}: {takes} -> {signature.output_dtype}>"
+        takes = ", ".join(map(str, self.signature.inputs))
+        gives = ", ".join(map(str, self.signature.outputs))
+        return f"<Kernel {self.name} for {self.target}: {takes} -> {gives}>"
 
-    def _launch(self, call: _Call, x: Array, y: Array) -> int:
-        try:
-            source = self._from_buffer(self._bytes, x)
-            result = self._from_buffer(self._bytes, y, True)
-        except ValueError:  # strided, or read-only
-            return int(self._module.lib.CG_UNFIT)
-        try:
-            workspace = self._idle_workspaces.pop()
-        except IndexError:
-            workspace = b""
-        if len(workspace) < call.workspace_bytes:
-            del workspace  # before its successor is allocated
-            workspace = memory.reserve(self._module, call.workspace_bytes)
-        status: int = self._run(call.arguments, source, result, workspace)
-        self._idle_workspaces.append(workspace)
-        return status
+    def _check_count(self, given: Sequence[object]) -> None:
+        names = [port.name for port in self.signature.inputs]
+        if len(given) != len(names):
+            raise TypeError(
+                f"{self.name} takes {len(names)} input{'s' * (len(names) > 1)} "
+                f"({', '.join(names)}), not {len(given)}"
+            )
 
-    def _convert_and_call(self, x: ArrayLike, out: Array | None, threads: int | None) -> Array:
-        array = input_array(x, self.signature.input_dtype)
+    def _output_shapes(self, shapes: Sequence[Sequence[int]]) -> tuple[Shape, ...]:
+        self._check_count(shapes)
+        extents = self.signature.extents(shapes)
+        count = sum(size is None for port in self.signature.outputs for size in port.sizes)
+        found = self._module.ffi.new("int64_t[]", count)
+        if status := self._module.lib.cg_entry_output_size(extents, found):
+            raise self.signature.shape_error(shapes, self._status_text(status))
+        return self.signature.output_shapes(extents, found)
+
+    def _convert_and_call(self, given: Sequence[ArrayLike], out: Any, threads: int | None) -> Any:
+        self._check_count(given)
+        ports = self.signature.inputs
+        inputs = [input_array(x, port.dtype) for x, port in zip(given, ports, strict=True)]
+        shapes = [x.shape for x in inputs]
         count = None if threads is None else checked_threads(threads)
-        call = self._calls.get((array.shape, count)) or self._prepare(array.shape, count)
-        if out is None:
-            out = call.new_output()
-        else:
-            check_out(out, call.output_shape, self.signature.output_dtype, array)
-        array = array.astype(self._input_dtype, order="C", copy=not array.flags.aligned)
-        if array.size and (status := self._launch(call, array, out)):
-            raise RuntimeError(f"{self.name} failed: {self._status_text(status)}")
-        return out
+        call = self._calls.get((*shapes, count)) or self._prepare(shapes, count)
+        outputs = self._outputs(call, out, inputs)
+        arrays = [
+            x.astype(port.dtype, order="C", copy=not x.flags.aligned)
+            for x, port in zip(inputs, ports, strict=True)
+        ]
+        if outputs[0].size:
+            buffers = [self._from_buffer(self._bytes, array) for array in (*arrays, *outputs)]
+            workspace = self._workspace(call.workspace_bytes)
+            status = self._module.lib.cg_run_arrays(call.arguments, buffers, workspace)
+            self._idle_workspaces.append(workspace)
+            if status:
+                raise RuntimeError(f"{self.name} failed: {self._status_text(status)}")
+        return _one_or_all(outputs)
 
-    def _prepare(self, shape: Shape, threads: int | None) -> _Call:
-        output_shape = self.output_shape(shape)
-        output_bytes = math.prod(output_shape) * self._output_dtype.itemsize
-        batch, height, width = self.signature.extents(shape)
+    def _outputs(self, call: _Call, out: Any, inputs: Sequence[Array]) -> list[Array]:
+        ports = self.signature.outputs
+        if out is None:
+            return [new() for new in call.new_outputs]
+        given = out if ports[1:] else [out]
+        if not isinstance(given, tuple | list) or len(given) != len(ports):
+            names = ", ".join(port.name for port in ports)
+            raise TypeError(f"out must be a tuple of {len(ports)} arrays ({names})")
+        outputs: list[Array] = []
+        for array, shape, port in zip(given, call.output_shapes, ports, strict=True):
+            outputs.append(check_out(array, shape, port.dtype, (*inputs, *outputs)))
+        return outputs
+
+    def _workspace(self, size: int) -> Any:
+        with suppress(IndexError):
+            if len(workspace := self._idle_workspaces.pop()) >= size:
+                return workspace
+            del workspace  # before its successor is allocated
+        return memory.reserve(self._module, size)
+
+    def _prepare(self, shapes: Sequence[Shape], threads: int | None) -> _Call:
+        output_shapes = self._output_shapes(shapes)
+        workspace_bytes = self.workspace_bytes(*shapes, threads=threads)
         arguments = {
-            "batch": batch,
-            "height": height,
-            "width": width,
+            "extents": self.signature.extents(shapes),
             "threads": self._team(threads),
-            "input_bytes": math.prod(shape) * self._input_dtype.itemsize,
-            "output_bytes": output_bytes,
-            "input_alignment": self._input_dtype.alignment,
+            "workspace_bytes": workspace_bytes,
+            "input_alignment": np.dtype(self.signature.inputs[0].dtype).alignment,
             "output_alignment": self._output_dtype.alignment,
             "packed": self._pack() if self._packed is None else self._packed,
         }
         call = _Call(
-            self._module.ffi.new("cg_call *", arguments),
-            output_shape,
-            self.workspace_bytes(shape, threads),
-            partial(np.empty, output_shape, self._output_dtype)
-            if output_bytes < _SMALL_OUTPUT_BYTES
-            else partial(memory.aligned_empty, self._module, output_shape, self._output_dtype),
+            self._module.ffi.new("cg_arguments *", arguments),
+            output_shapes,
+            workspace_bytes,
+            tuple(
+                memory.maker(self._module, shape, np.dtype(port.dtype))
+                for shape, port in zip(output_shapes, self.signature.outputs, strict=True)
+            ),
         )
         if len(self._calls) >= _REMEMBERED_SHAPES:
             self._calls.clear()
-        self._calls[shape, threads] = call
+        self._calls[(*shapes, threads)] = call
         return call
 
     def _pack(self) -> Any:
@@ -191,3 +231,7 @@ class Kernel:
 
     def _status_text(self, status: int) -> str:
         return str(self._module.ffi.string(self._module.lib.cg_entry_status_text(status)), "utf-8")
+
+
+def _one_or_all(values: Sequence[Any]) -> Any:
+    return tuple(values) if values[1:] else values[0]

@@ -9,17 +9,21 @@ import numpy as np
 _PLAIN = (int, float, complex, str, bytes, bytearray, memoryview, np.generic)
 
 
-def bare_numbers(value: Any, name: str) -> Any:
-    """`value`, ready for `np.asarray`. Refuses one that is more than its numbers, at any depth."""
+def bare_numbers(value: Any, name: str, *, snapshot: bool = False) -> Any:
+    """`value`, ready for `np.asarray`. Refuses one that is more than its numbers, at any depth.
+
+    Of a `snapshot`, such as a model's parameter, no gradient is expected.
+    """
     if type(value) is np.ndarray or isinstance(value, _PLAIN):
         return value
     if isinstance(value, Sequence):
         is_flat = all(issubclass(kind, _PLAIN) for kind in set(map(type, value)))
-        return value if is_flat else [bare_numbers(item, name) for item in value]
+        return value if is_flat else [bare_numbers(v, name, snapshot=snapshot) for v in value]
     torch = sys.modules.get("torch")  # without it, there are no tensors
     if torch and isinstance(value, torch.Tensor):
         backward = value.requires_grad and torch.is_grad_enabled()
-        if backward or torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
+        forward = torch.autograd.forward_ad.unpack_dual(value).tangent is not None
+        if (backward or forward) and not snapshot:
             raise ValueError(
                 f"{name} requires a gradient, and none passes through a kernel; call it under "
                 "torch.no_grad(), or give it .detach()"

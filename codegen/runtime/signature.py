@@ -1,7 +1,7 @@
 """What a kernel takes and gives, and the checks on users' arrays."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,46 +11,69 @@ from .losses import bare_numbers, refuse_masked
 from .weights import Array, Weight
 
 Shape = tuple[int, ...]
+_AXES = {"N": "batch", "C": "channels", "H": "height", "W": "width"}
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output."""
+
+    name: str
+    layout: str
+    dtype: str
+    # For each axis: a number, the name of an argument, or None for one that the C works out.
+    sizes: tuple[int | str | None, ...]
+    shape_text: str = ""  # an input's, as the spec gives it
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.shape_text}".strip()
 
 
 @dataclass(frozen=True)
 class Signature:
     name: str
     target: str
-    layout: str
-    input_shape: tuple[int | str | None, ...]  # a name or None where the call decides
-    input_dtype: str
-    output_channels: int
-    output_dtype: str
+    arguments: tuple[str, ...]  # the sizes that the C takes
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
     ops: tuple[str, ...]
     weights: tuple[Weight, ...]
 
-    @property
-    def input_text(self) -> str:
-        sizes = ", ".join("any" if size is None else str(size) for size in self.input_shape)
-        return f"[{sizes}] ({self.layout})"
+    def extents(self, shapes: Sequence[Sequence[int]]) -> list[int]:
+        """The arguments' values for inputs of these shapes. The C checks them."""
+        values: dict[str, int] = {}
+        for port, shape in zip(self.inputs, shapes, strict=True):
+            whose = f" of {port.name}" if self.inputs[1:] else ""
+            if len(shape) != len(port.layout):
+                subject = port.name if whose else "it"
+                raise self.shape_error(shapes, f"{subject} must have {len(port.layout)} axes")
+            given = map(operator.index, shape)
+            for axis, size, wanted in zip(port.layout, given, port.sizes, strict=True):
+                if abs(size) >= 2**63:
+                    raise self.shape_error(shapes, "a size is out of range")
+                wanted = values.setdefault(wanted, size) if isinstance(wanted, str) else wanted
+                if size != wanted:
+                    raise self.shape_error(shapes, f"the {_AXES[axis]}{whose} must be {wanted}")
+        return [values.get(name, 1) for name in self.arguments]
 
-    def extents(self, shape: Sequence[int]) -> tuple[int, int, int]:
-        """The batch, height and width of an input. The C checks their values."""
-        sizes = dict(zip(self.layout, map(operator.index, shape), strict=False))
-        declared = dict(zip(self.layout, self.input_shape, strict=True))
-        if len(shape) != len(self.layout):
-            raise self.shape_error(shape, f"it must have {len(self.layout)} axes")
-        if sizes.get("C") != declared.get("C"):
-            raise self.shape_error(shape, f"the channels must be {declared['C']}")
-        if any(abs(size) >= 2**63 for size in sizes.values()):
-            raise self.shape_error(shape, "a size is out of range")
-        return sizes.get("N", 1), sizes["H"], sizes["W"]
-
-    def output_shape(self, batch: int, height: int, width: int) -> Shape:
-        sizes = {"N": batch, "C": self.output_channels, "H": height, "W": width}
-        return tuple(sizes[axis] for axis in self.layout)
-
-    def shape_error(self, shape: Sequence[int], reason: str) -> ValueError:
-        return ValueError(
-            f"{self.name} expects an input of shape {self.input_text}, "
-            f"and can't take {[int(size) for size in shape]}: {reason}"
+    def output_shapes(self, extents: Sequence[int], found: Iterable[int]) -> tuple[Shape, ...]:
+        """`found` are the sizes that the C worked out, in order."""
+        values, rest = dict(zip(self.arguments, extents, strict=True)), iter(found)
+        return tuple(
+            tuple(
+                next(rest) if size is None else size if isinstance(size, int) else values[size]
+                for size in port.sizes
+            )
+            for port in self.outputs
         )
+
+    def shape_error(self, shapes: Sequence[Sequence[int]], reason: str) -> ValueError:
+        wanted = " and ".join(
+            f"{port.name if self.inputs[1:] else 'an input'} of shape {port.shape_text}"
+            for port in self.inputs
+        )
+        given = " and ".join(str([int(size) for size in shape]) for shape in shapes)
+        return ValueError(f"{self.name} expects {wanted}, and can't take {given}: {reason}")
 
 
 def input_array(x: Any, dtype: str) -> Array:
@@ -75,7 +98,7 @@ def input_array(x: Any, dtype: str) -> Array:
     return array
 
 
-def check_out(out: object, shape: Shape, dtype: str, x: Array) -> None:
+def check_out(out: object, shape: Shape, dtype: str, others: Iterable[Array]) -> Array:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
     refuse_masked(out, "out")
@@ -87,5 +110,6 @@ def check_out(out: object, shape: Shape, dtype: str, x: Array) -> None:
         raise ValueError("out must be writable")
     if not (out.flags.c_contiguous and out.flags.aligned):
         raise ValueError("out must be C-contiguous and aligned")
-    if np.shares_memory(out, x):
-        raise ValueError("out must not overlap the input")
+    if any(np.shares_memory(out, other) for other in others):
+        raise ValueError("out must not overlap the input, or another output")
+    return out

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .fixed_point import FixedPoint, for_filter
+from .losses import bare_numbers
 
 Array = NDArray[Any]
 
@@ -123,8 +124,10 @@ def fixed_point(name: str, kernel: Array, pixels: str) -> FixedPoint:
 
 def numbers(name: str, value: object) -> Array:
     """`value` as an array of real numbers."""
-    # NumPy can't read a PyTorch parameter while it tracks gradients.
-    plain = value.detach() if hasattr(value, "detach") else value
+    try:
+        plain = bare_numbers(value, name, snapshot=True)
+    except ValueError as error:
+        raise WeightError(str(error)) from None
     try:
         array = np.asarray(plain)
     except ValueError:

@@ -6,7 +6,7 @@ import re
 import reprlib
 from collections.abc import Callable, Mapping
 from itertools import permutations
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic_core import CoreSchema, core_schema
 
@@ -20,11 +20,11 @@ Pair = tuple[int, int]  # height, width
 shown = reprlib.repr
 
 
-def _any_of(*schemas: Schema) -> Schema:
+def any_of(*schemas: Schema) -> Schema:
     return {"anyOf": list(schemas)}
 
 
-def _array(items: Schema, length: int | None = None) -> Schema:
+def array_of(items: Schema, length: int | None = None) -> Schema:
     return {"type": "array", "items": items, "minItems": length or 1} | (
         {"maxItems": length} if length else {}
     )
@@ -63,7 +63,7 @@ def choice(*words: str, synonyms: Mapping[str, str] | None = None) -> Kind:
     any_case = re.sub(
         "[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(meanings)
     )
-    return Kind(parse, _any_of({"enum": list(spellings)}, _text(any_case)))
+    return Kind(parse, any_of({"enum": list(spellings)}, _text(any_case)))
 
 
 def _unquoted(value: Any) -> Any:
@@ -82,7 +82,7 @@ def integer(least: int, most: int = limits.FIELD_VALUE) -> Kind:
         return number
 
     return Kind(
-        parse, _any_of({"type": "integer", "minimum": least, "maximum": most}, _text("[0-9]+"))
+        parse, any_of({"type": "integer", "minimum": least, "maximum": most}, _text("[0-9]+"))
     )
 
 
@@ -94,8 +94,8 @@ def per_axis(side: Kind) -> Kind:
             raise ValueError(f"expected one number or [height, width], not {shown(value)}")
         return side.parse(sides[0]), side.parse(sides[-1])
 
-    pair = _array(side.schema) | {"maxItems": 2}
-    return Kind(parse, _any_of(side.schema, pair, _text("[0-9]+ *[xX\u00d7] *[0-9]+")))
+    pair = array_of(side.schema) | {"maxItems": 2}
+    return Kind(parse, any_of(side.schema, pair, _text("[0-9]+ *[xX\u00d7] *[0-9]+")))
 
 
 def _real(value: Any) -> float:
@@ -160,8 +160,8 @@ def _value_range(value: Any) -> tuple[float, float] | None:
     return black, white
 
 
-_NUMBER = _any_of({"type": "number"}, _text(r"[-+]?[0-9.][-+0-9.eE /]*"))
-_NUMBERS = _any_of(_NUMBER, _array(_any_of(_NUMBER, {"type": "array"})))
+_NUMBER = any_of({"type": "number"}, _text(r"[-+]?[0-9.][-+0-9.eE /]*"))
+_NUMBERS = any_of(_NUMBER, array_of(any_of(_NUMBER, {"type": "array"})))
 _AMOUNT = integer(0)
 _PADDING_WORD = choice("valid", "same", "same_lower", synonyms={"same_upper": "same"})
 
@@ -181,35 +181,16 @@ def _padding(value: Any) -> str | tuple[Pair, Pair]:
     return (top, bottom), (left, right)
 
 
-class Function(NamedTuple):
-    """An activation as written. The argument is a slope, a clip's bounds or prelu's slopes."""
-
-    kind: str
-    argument: Any = None
-
-
-_ARGUMENTS: dict[str, Kind] = {
-    "leaky_relu": Kind(_finite, _NUMBER),
-    "clip": Kind(lambda bounds: _interval(_real, bounds), _array(_NUMBER, 2)),
-    "prelu": Kind(_numbers, _NUMBERS),
-}
-_PLAIN_FUNCTIONS = ("relu", "relu6", "tanh", "sigmoid", "silu", "prelu")
-FUNCTIONS = (*_PLAIN_FUNCTIONS, "leaky_relu", "clip")
-_FUNCTION = choice(*FUNCTIONS, synonyms={"swish": "silu", "leakyrelu": "leaky_relu"})
+def _margins(value: Any) -> tuple[Pair, Pair]:
+    amounts = _padding(value)
+    if isinstance(amounts, str):
+        raise ValueError(f"expected numbers, as in 2 or [[1, 2], [1, 2]], not {shown(value)}")
+    return amounts
 
 
-def _activation(value: Any) -> Function:
-    is_pair = isinstance(value, dict) and len(value) == 1
-    word, argument = next(iter(value.items())) if is_pair else (value, None)
-    kind = _FUNCTION.parse(word)
-    if argument is None and kind not in _PLAIN_FUNCTIONS:
-        example = "[0, 1]" if kind == "clip" else "0.2"
-        raise ValueError(f"{kind} needs a value, as in {{{kind}: {example}}}")
-    if argument is not None and kind not in _ARGUMENTS:
-        raise ValueError(f"{kind} takes no value; write `activation: {kind}`")
-    return Function(kind, None if argument is None else _ARGUMENTS[kind].parse(argument))
-
-
+NUMBER = Kind(_finite, _NUMBER)
+NUMBER_LISTS = Kind(_numbers, _NUMBERS)
+BOUNDS = Kind(lambda bounds: _interval(_real, bounds), array_of(_NUMBER, 2))
 _NAME = f"[A-Za-z0-9_./-]{{1,{limits.NAME_LENGTH}}}"
 
 
@@ -259,23 +240,13 @@ _DTYPE = choice(
     | {f"s{bits}": f"int{bits}" for bits in (8, 16, 32, 64)}
     | {"half": "float16", "single": "float32", "double": "float64"},
 )
-_OP_NAME = _any_of(_text(_NAME), {"type": "number"})
-_ACTIVATION = _any_of(
-    choice(*_PLAIN_FUNCTIONS, synonyms={"swish": "silu"}).schema,
-    {
-        "type": "object",
-        "properties": {name: kind.schema for name, kind in _ARGUMENTS.items()},
-        "propertyNames": _FUNCTION.schema,
-        "minProperties": 1,
-        "maxProperties": 1,
-    },
-)
-_PADDING = _any_of(
+_OP_NAME = any_of(_text(_NAME), {"type": "number"})
+_PADDING = any_of(
     _PADDING_WORD.schema,
     _AMOUNT.schema,
-    _array(_any_of(_AMOUNT.schema, _array(_AMOUNT.schema, 2)), 2),
+    array_of(any_of(_AMOUNT.schema, array_of(_AMOUNT.schema, 2)), 2),
 )
-_SHAPE = _array(_any_of(_SIZE.schema, _text(_EXTENT_NAME), {"type": "null"}))
+_SHAPE = array_of(any_of(_SIZE.schema, _text(_EXTENT_NAME), {"type": "null"}))
 _BORDER = choice(
     "constant",
     "replicate",
@@ -285,29 +256,30 @@ _BORDER = choice(
     synonyms={"zeros": "constant", "edge": "replicate", "circular": "wrap"},
 )
 
-Number = Annotated[float, Kind(_finite, _NUMBER)]
+Number = Annotated[float, NUMBER]
+Fill = Annotated[float, Kind(_real, _NUMBER)]  # infinity and NaN too
 Count = Annotated[int, integer(1, limits.CHANNELS)]
 Steps = Annotated[Pair, per_axis(integer(1))]
 Amounts = Annotated[Pair, per_axis(_AMOUNT)]
 KernelSize = Annotated[Pair, per_axis(integer(1, limits.KERNEL_SIDE))]
 Padding = Annotated[Literal["same", "same_lower"] | tuple[Pair, Pair], Kind(_padding, _PADDING)]
+Margins = Annotated[tuple[Pair, Pair], Kind(_margins, _PADDING)]
 Border = Annotated[Literal["constant", "replicate", "reflect", "symmetric", "wrap"], _BORDER]
 _Layout = Literal["NCHW", "NHWC", "CHW", "HWC", "HW"]
 Layout = Annotated[_Layout, choice(*get_args(_Layout))]
 _Algorithm = Literal["auto", "direct", "im2col", "winograd"]
 Algorithm = Annotated[_Algorithm, choice(*get_args(_Algorithm))]
 Dtype = Annotated[str, _DTYPE]
-Activation = Annotated[Function, Kind(_activation, _ACTIVATION)]
 WeightSource = Annotated[
-    Any, Kind(_weight_source, _any_of({"type": "boolean"}, choice(*_SWITCH).schema, _NUMBERS))
+    Any, Kind(_weight_source, any_of({"type": "boolean"}, choice(*_SWITCH).schema, _NUMBERS))
 ]
 WeightLayout = Annotated[str, choice(*map("".join, permutations("OIHW")))]
 OpName = Annotated[str, Kind(op_name, _OP_NAME)]
-OpNames = Annotated[tuple[str, ...], Kind(op_names, _any_of(_OP_NAME, _array(_OP_NAME)))]
+OpNames = Annotated[tuple[str, ...], Kind(op_names, any_of(_OP_NAME, array_of(_OP_NAME)))]
 Shape = Annotated[
     tuple[int | str | None, ...], Kind(_shape, _SHAPE | {"minItems": 2, "maxItems": 4})
 ]
 ValueRange = Annotated[
     tuple[float, float] | None,
-    Kind(_value_range, _any_of(_array(_NUMBER, 2), choice("unknown").schema)),
+    Kind(_value_range, any_of(array_of(_NUMBER, 2), choice("unknown").schema)),
 ]

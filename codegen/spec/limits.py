@@ -8,6 +8,8 @@ KERNEL_SIDE = 255
 TENSOR_ELEMENTS = 2**40
 CHANNELS = 2**20
 FIELD_VALUE = 2**31 - 1  # a stride, a padding and the like
+PORTS = 64  # inputs, and outputs
+SIZE_STEPS = 100  # roundings and clamps between a named extent and a tensor's size
 NAME_LENGTH = 128
 MISTAKES = 100  # reported at once
 
@@ -18,3 +20,7 @@ TOO_LARGE = (
 TOO_DEEP = f"lists and mappings are nested more than {NESTING} deep"
 TOO_MANY_FIELDS = f"there are more than the limit of {FIELDS:,} fields and mappings"
 TOO_MANY_OPS = f"there are more than the limit of {OPS:,} ops; split the spec"
+TOO_MANY_SIZE_STEPS = (
+    f"its size takes more than the limit of {SIZE_STEPS} roundings to work out; give the input's "
+    "height and width as numbers"
+)

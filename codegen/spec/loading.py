@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from ..errors import SpecError
 from . import fields, limits
-from .models import BACKEND, INPUT, OPS, Backend, Document, Input, Op, Part, Pva
+from .models import BACKEND, INPUT, Backend, Document, Input, Op, Part, Pva
 from .names import identifier
 from .origin import Origin, WrittenMapping, raise_all, suggestion
 from .reading import read_file, read_mapping
@@ -21,7 +21,7 @@ from .reading import read_file, read_mapping
 Source = str | os.PathLike[str] | Mapping[str, Any]
 P = TypeVar("P", bound=Part)
 
-OP_KIND = fields.choice(*OPS)
+OpTable = Mapping[str, type[Op]]
 
 # What other tools call our fields, where spelling alone would not find them.
 _FOREIGN_FIELDS = {
@@ -41,15 +41,20 @@ _BRACKETS = "a list goes in square brackets, with commas, as in [3, 3]"
 @dataclass(frozen=True)
 class Spec:
     name: str  # a C and Python identifier
-    input: Input
+    inputs: Mapping[str, Input]
     ops: tuple[Op, ...]  # each with its name, and with sources that come before it
+    outputs: tuple[str, ...]
     weights: Path | None
     backend: Backend
     pva: Pva
     origin: Origin
 
+    def input_origin(self, name: str) -> Origin:
+        is_listed = isinstance(self.origin.document, dict) and self.origin.document.get("inputs")
+        return self.origin.at("inputs", name) if is_listed else self.origin.at(INPUT)
 
-def load(source: Source, backend: str | None = None) -> Spec:
+
+def read_spec(source: Source, table: OpTable, backend: str | None = None) -> Spec:
     """Reads a spec from a YAML file or a mapping. `backend` overrides the spec's own."""
     if isinstance(source, Mapping):
         path, data, errors = None, read_mapping(source), list[SpecError]()
@@ -68,7 +73,11 @@ def load(source: Source, backend: str | None = None) -> Spec:
         data.anchor_holders - {*Document.field_names()} if isinstance(data, WrittenMapping) else ()
     )
     document = _validated(Document, {k: data[k] for k in data if k not in parked}, origin, errors)
-    ops = _ops(data["ops"], origin.at("ops"), errors) if isinstance(data.get("ops"), list) else ()
+    names = _input_names(data, origin, errors)
+    ops: tuple[Op, ...] = ()
+    if isinstance(data.get("ops"), list):
+        ops = _ops(data["ops"], table, names, origin.at("ops"), errors)
+        errors += _output_errors(data.get("outputs"), names, origin)
     try:
         override = BACKEND.parse(backend) if backend else None
     except ValueError as error:
@@ -78,8 +87,9 @@ def load(source: Source, backend: str | None = None) -> Spec:
     folder = (path.parent if path else Path()).absolute()
     return Spec(
         name=identifier(document.name or (path.stem if path else "")),
-        input=document.input,
+        inputs={INPUT: document.input} if document.input else document.inputs or {},
         ops=ops,
+        outputs=document.outputs or (ops[-1].name,),
         weights=folder / document.weights if document.weights else None,
         backend=override or document.backend,
         pva=document.pva,
@@ -87,10 +97,23 @@ def load(source: Source, backend: str | None = None) -> Spec:
     )
 
 
-def _ops(entries: list[Any], origin: Origin, errors: list[SpecError]) -> tuple[Op, ...]:
+def _input_names(data: dict[str, Any], origin: Origin, errors: list[SpecError]) -> list[str]:
+    one, several = data.get("input"), data.get("inputs")
+    if one is None and several is None:
+        errors.append(origin.error("input", "is required; add it"))
+    elif one is not None and several is not None:
+        errors.append(origin.error("inputs", "stands in place of `input`; keep one of them"))
+    return list(several) if several and isinstance(several, dict) else [INPUT]
+
+
+def _ops(
+    entries: list[Any], table: OpTable, names: list[str], origin: Origin, errors: list[SpecError]
+) -> tuple[Op, ...]:
+    """`names` are the inputs', and gain the ops'."""
     if len(entries) > limits.OPS:
         raise origin.error("", limits.TOO_MANY_OPS)
-    names = [INPUT]
+    kinds, before = fields.choice(*table), names[0]
+    owners = dict.fromkeys(names, "the input" if names == [INPUT] else "an input")
     ops = []
     for index, entry in enumerate(entries):
         if len(errors) > limits.MISTAKES:
@@ -98,55 +121,69 @@ def _ops(entries: list[Any], origin: Origin, errors: list[SpecError]) -> tuple[O
         place, name = origin.at(index), f"op{index}"
         if isinstance(entry, dict):
             name = name if entry.get("name") is None else str(entry["name"])
-            errors += _wiring_errors(name, entry.get("from"), names, place)
-            if op := _op(entry, place, errors):
-                sources = op.sources or (names[-1],)
-                ops.append(op.model_copy(update={"name": name, "sources": sources}))
+            errors += _wiring_errors(name, entry.get("from"), owners, place)
+            if op := _op(entry, table, kinds, place, errors):
+                ops.append(op.model_copy(update={"name": name, "sources": op.sources or (before,)}))
         else:
             errors.append(place.error("", "an op is a mapping, such as {op: upsample, scale: 2}"))
-        names.append(name)
+        owners.setdefault(name, f"ops[{index}]")
+        before = name
+    names[:] = owners
     return tuple(ops)
 
 
-def _op(entry: dict[str, Any], origin: Origin, errors: list[SpecError]) -> Op | None:
+def _op(
+    entry: dict[str, Any],
+    table: OpTable,
+    kinds: fields.Kind,
+    origin: Origin,
+    errors: list[SpecError],
+) -> Op | None:
     if "op" not in entry:
-        errors.append(origin.error("op", f"is required; choose from {', '.join(OPS)}"))
+        errors.append(origin.error("op", f"is required; choose from {', '.join(table)}"))
         return None
     try:
-        kind = OP_KIND.parse(entry["op"])
+        kind = kinds.parse(entry["op"])
     except ValueError as error:
-        is_activation = str(entry["op"]).lower() in fields.FUNCTIONS
-        remedy = f"write `op: activation` and `activation: {entry['op']}`"
-        errors.append(origin.error("op", remedy if is_activation else str(error)))
+        remedies = (model.remedy_for(str(entry["op"])) for model in table.values())
+        errors.append(origin.error("op", next(filter(None, remedies), str(error))))
         return None
-    op = _validated(OPS[kind], entry | {"op": kind}, origin, errors)
-    errors += (origin.error(*problem) for problem in _field_conflicts(kind, entry))
+    model = table[kind]
+    op = _validated(model, entry | {"op": kind}, origin, errors)
+    count = len(entry["from"]) if isinstance(entry.get("from"), list) else 1
+    if model.joins and count < 2:
+        message = f"{kind} needs two or more sources, as in `from: [input, op0]`"
+        errors.append(origin.error("from", message))
+    if not model.joins and count > 1:
+        message = f"{kind} reads one source; join several with concat or add first"
+        errors.append(origin.error("from", message))
+    errors += (origin.error(*problem) for problem in model.conflicts(entry))
     return op
 
 
-def _field_conflicts(kind: str, entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Rules across fields. They read the raw entry so that other mistakes do not hide them."""
-    model = OPS[kind]
-    sources = entry.get("from")
-    count = len(sources) if isinstance(sources, list) else 1
-    if model is OPS["add"] and count < 2:
-        yield "from", f"{kind} needs two or more sources, as in `from: [input, op0]`"
-    if model is not OPS["add"] and count > 1:
-        yield "from", f"{kind} reads one source; join several with concat or add first"
-    if "kernel" in model.model_fields:
-        is_sized = any(key.lower().startswith("kernel") and entry[key] is not None for key in entry)
-        if not is_sized and type(entry.get("weight")) not in (list, int, float):
-            yield "kernel", "is required unless `weight` lists the weights; add `kernel: 3`"
-
-
-def _wiring_errors(name: str, sources: Any, earlier: list[str], at: Origin) -> Iterator[SpecError]:
-    if name in earlier:
-        owner = "the input" if name == INPUT else f"ops[{earlier.index(name) - 1}]"
-        yield at.error("name", f"'{name}' already names {owner}; choose another name")
+def _wiring_errors(
+    name: str, sources: Any, owners: Mapping[str, str], at: Origin
+) -> Iterator[SpecError]:
+    if name in owners:
+        yield at.error("name", f"'{name}' already names {owners[name]}; choose another name")
     with suppress(ValueError):  # the op's model reports a malformed `from`
-        for source in sorted(set(fields.op_names(sources)).difference(earlier))[: limits.MISTAKES]:
-            remedy = suggestion(source, earlier)
+        for source in sorted(set(fields.op_names(sources)).difference(owners))[: limits.MISTAKES]:
+            remedy = suggestion(source, owners)
             yield at.error("from", f"no op before this one is named '{source}'; {remedy}")
+
+
+def _output_errors(outputs: Any, names: list[str], origin: Origin) -> Iterator[SpecError]:
+    with suppress(ValueError):  # the document's model reports a malformed list
+        listed = fields.op_names(outputs)
+        if len(listed) > limits.PORTS:
+            yield origin.error("outputs", f"there are more than the limit of {limits.PORTS}")
+            return
+        for index, name in enumerate(listed):
+            if name not in names:
+                remedy = suggestion(name, names)
+                yield origin.error("outputs", f"no op is named '{name}'; {remedy}")
+            elif name in listed[:index]:
+                yield origin.error("outputs", f"'{name}' is listed twice; keep one")
 
 
 def _validated(model: type[P], data: Any, origin: Origin, errors: list[SpecError]) -> P | None:
@@ -173,12 +210,15 @@ def _message(model: type[Part], details: ErrorDetails) -> str:
                 return "a field needs a plain space after its colon"
             if re.fullmatch(r"\d+|.*\)", key):
                 return f"unknown field; {_BRACKETS}"
-            parts: dict[str, type[Part]] = {"input": Input, "pva": Pva}
+            parts: dict[str, type[Part]] = {"input": Input, "inputs": Input, "pva": Pva}
             known = (parts[parents[0]] if parents else model).field_names()
             word = _FOREIGN_FIELDS[key] if _FOREIGN_FIELDS.get(key) in known else key
             return f"unknown field; {suggestion(word, known)}"
         case "model_type":
             return f"expected a mapping of fields, not {fields.shown(details['input'])}"
+        case "dict_type" | "too_short" | "too_long" if details["loc"] == ("inputs",):
+            example = "{image: {shape: [H, W]}, mask: {shape: [H, W]}}"
+            return f"expected 1 to {limits.PORTS} inputs by name, as in {example}"
         case "list_type" | "too_short":
             return "expected a list of one or more ops, each starting with `- `"
         case _:

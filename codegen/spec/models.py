@@ -1,11 +1,20 @@
 """What a spec may say. The docstrings become the help that editors show."""
 
-from typing import Annotated, Any, Literal, Self
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from . import fields as f
+from . import limits
 
+if TYPE_CHECKING:
+    from ..graph.nodes import Node, Tensor
+    from ..graph.resolving import Site
+
+FLOATS = ("float32", "float64")
+NUMBERS = (*FLOATS, "uint8", "int8", "uint16", "int16", "uint32", "int32")
 Backend = Literal["openmp", "pva"]
 
 INPUT = "input"
@@ -30,7 +39,7 @@ class Part(BaseModel):
 
 
 class Input(Part):
-    """The kernel's input. Batch, height and width are numbers, or names that each call fills."""
+    """An input. Batch, height and width are numbers, or names that each call fills."""
 
     shape: f.Shape
     layout: f.Layout = "HW"
@@ -62,125 +71,45 @@ class Pva(Part):
     tile: f.Steps = (128, 128)
 
 
-class Op(Part):
+class Op(Part, ABC):
+    # The fields of an op, and how it becomes a node. Each module of `ops` derives its own.
+    kinds: ClassVar[tuple[str, ...]] = ()  # what a spec's `op` says for it
+    joins: ClassVar[bool] = False  # it reads two or more sources, not one
+
     op: str
-    name: f.OpName = ""  # `load` fills in these two
+    name: f.OpName = ""  # `read_spec` fills in these two
     sources: f.OpNames = Field((), alias="from")
 
+    @classmethod
+    def conflicts(cls, entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        """A field and a message for each rule across fields that is broken.
 
-class Activated(Op):
-    activation: f.Activation | None = None
-    slope: f.WeightSource = True
+        These read the raw entry, so that other mistakes do not hide them.
+        """
+        return iter(())
 
-    @model_validator(mode="after")
-    def _slope_has_a_use(self) -> Self:
-        if self.slope is False or (self.slope is not True and self.activation != ("prelu", None)):
-            raise ValueError("`slope` lists the slopes of `activation: prelu`; leave it out")
-        return self
+    @classmethod
+    def remedy_for(cls, word: str) -> str | None:
+        """What to write, if someone who wrote `op: word` meant this op."""
+        return None
 
+    @abstractmethod
+    def resolve(self, site: "Site") -> "Node": ...
 
-class Convolution(Activated):
-    filters: f.Count
-    kernel: f.KernelSize | None = None
-    stride: f.Steps = (1, 1)
-    dilation: f.Steps = (1, 1)
-    groups: f.Count = 1
-    padding: f.Padding = ((0, 0), (0, 0))
-    weight: f.WeightSource = True
-    bias: f.WeightSource = False
-    weight_layout: f.WeightLayout | None = None
-    algorithm: f.Algorithm = "auto"
-
-
-class Conv2d(Convolution):
-    """A convolution as in neural networks: the kernel is not flipped."""
-
-    border: f.Border = "constant"
-
-
-class ConvTranspose2d(Convolution):
-    """The gradient of conv2d. Its padding crops the output."""
-
-    output_padding: f.Amounts = (0, 0)
-
-
-class PixelShuffle(Op):
-    """Moves channels into blocks of pixels; pixel_unshuffle moves them back."""
-
-    scale: f.Steps
-    mode: (
-        Annotated[
-            Literal["crd", "dcr"],
-            f.choice("crd", "dcr", synonyms={"pytorch": "crd", "tensorflow": "dcr"}),
-        ]
-        | None
-    ) = None
-
-
-class Filter2d(Op):
-    """Filters every channel alike, in fixed point or float32, keeping the size."""
-
-    kernel: f.KernelSize | None = None
-    weight: f.WeightSource = True
-    weight_dtype: f.Dtype | None = None
-    qbits: Annotated[int, f.integer(0, 31)] = 0
-    border: f.Border = "constant"
-    border_value: f.Number = 0.0
-    output_dtype: f.Dtype | None = None
-
-
-class Join(Op):
-    """Combines the tensors named in `from`: element by element or, for concat, along channels."""
-
-
-class Upsample(Op):
-    """Repeats each pixel (nearest neighbour)."""
-
-    scale: f.Steps
-
-
-class Activate(Activated):
-    """An activation alone."""
-
-    activation: f.Activation
-
-
-class Affine(Op):
-    """x * weight + bias, each a scalar or one value for each channel."""
-
-    weight: f.WeightSource = False
-    bias: f.WeightSource = False
-
-
-class Cast(Op):
-    """Multiplies by `scale` and converts. To integers: ties to even, saturating, NaN gives 0."""
-
-    dtype: f.Dtype
-    scale: f.Number = 1.0
-
-
-OPS: dict[str, type[Op]] = {
-    "conv2d": Conv2d,
-    "conv_transpose2d": ConvTranspose2d,
-    "pixel_shuffle": PixelShuffle,
-    "pixel_unshuffle": PixelShuffle,
-    "filter2d": Filter2d,
-    "add": Join,
-    "subtract": Join,
-    "multiply": Join,
-    "concat": Join,
-    "upsample": Upsample,
-    "activation": Activate,
-    "affine": Affine,
-    "cast": Cast,
-}
+    def likely_output(self, source: "Tensor") -> "Tensor | None":
+        """What it would give once a mistake is mended, so that later ops can be checked too."""
+        return None
 
 
 class Document(Part):
-    """One kernel: an input, a list of ops, and the last op's result as the output."""
+    """One kernel: its inputs, a list of ops, and which results are its outputs."""
 
     name: str | None = Field(None, max_length=64)
-    input: Input
+    input: Input | None = None
+    inputs: (
+        Annotated[dict[f.OpName, Input], Field(min_length=1, max_length=limits.PORTS)] | None
+    ) = None
+    outputs: f.OpNames | None = None
     weights: str | None = None
     backend: Annotated[Backend, BACKEND] = "openmp"
     pva: Pva = Pva()

@@ -25,7 +25,7 @@ _NUMBER = re.compile(
     r"|(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?)",
     re.ASCII,
 )
-_TEXT_FIELDS = ("name", "from", "weights")  # where 1.10 is not 1.1
+_TEXT_FIELDS = ("name", "from", "like", "outputs", "weights")  # where 1.10 is not 1.1
 _STANDARD_TAGS = {
     f"tag:yaml.org,2002:{kind}" for kind in ("str", "int", "float", "bool", "null", "seq", "map")
 }

@@ -5,13 +5,13 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 from . import fields, limits
-from .loading import OP_KIND
-from .models import OPS, Document, Part
+from .loading import OpTable
+from .models import Document, Part
 
 
-def json_schema() -> dict[str, Any]:
-    """Takes what `load` takes. Rules that need shapes are beyond it."""
-    models: list[type[Part]] = [Document, *dict.fromkeys(OPS.values())]
+def json_schema(table: OpTable) -> dict[str, Any]:
+    """Takes what `read_spec` takes. Rules that need shapes are beyond it."""
+    models: list[type[Part]] = [Document, *dict.fromkeys(table.values())]
     references, schema = models_json_schema([(model, "validation") for model in models])
     for definition in schema["$defs"].values():
         for name, field in definition["properties"].items():
@@ -27,11 +27,15 @@ def json_schema() -> dict[str, Any]:
             "if": {"properties": {"op": fields.choice(kind).schema}, "required": ["op"]},
             "then": references[model, "validation"],
         }
-        for kind, model in OPS.items()
+        for kind, model in table.items()
     ]
-    op = {"type": "object", "properties": {"op": OP_KIND.schema}, "required": ["op"]}
+    op = {"type": "object", "properties": {"op": fields.choice(*table).schema}, "required": ["op"]}
     document["properties"]["ops"] |= {"items": op | {"allOf": cases}, "maxItems": limits.OPS}
     document["properties"]["name"]["anyOf"].append({"type": "number"})
+    document["oneOf"] = [
+        {"required": [field], "properties": {field: {"type": "object"}}}
+        for field in ("input", "inputs")
+    ]
     # Unknown fields may hold anchors, which a schema can't see. Unknown text is surely a mistake.
     document["additionalProperties"] = {"type": ["object", "array", "number"]}
     return {

@@ -13,11 +13,10 @@ from importlib.resources import files
 from pathlib import Path
 
 from ..errors import BuildError
-from ..graph import Graph
+from ..graph import Graph, signature
 from ..plan import make_plan
 from ..runtime import library
 from ..runtime.kernel import Kernel
-from ..runtime.signature import Signature
 from ..runtime.weights import Array
 from ..targets import Target
 from . import cache as store
@@ -44,21 +43,8 @@ def open_kernel(graph: Graph, target: str, arrays: Mapping[str, Array]) -> Kerne
     except ImportError as error:
         raise BuildError(str(error)) from None
     # `target` as it was asked for, so that `native` is chosen afresh where a pickle arrives.
-    return Kernel(module, signature(graph, chosen), arrays, partial(open_kernel, graph, target))
-
-
-def signature(graph: Graph, target: Target) -> Signature:
-    sizes = dict(zip("NHWC", (*graph.extents, graph.input.channels), strict=True))
-    return Signature(
-        name=graph.name,
-        target=target.name,
-        layout=graph.layout,
-        input_shape=tuple(sizes[axis] for axis in graph.layout),
-        input_dtype=graph.input.dtype,
-        output_channels=graph.output.channels,
-        output_dtype=graph.output.dtype,
-        ops=tuple(node.name for node in graph.nodes),
-        weights=graph.weights,
+    return Kernel(
+        module, signature(graph, chosen.name), arrays, partial(open_kernel, graph, target)
     )
 
 
@@ -83,7 +69,7 @@ def build_extension(graph: Graph, target: Target) -> Path:
 
         with ThreadPoolExecutor(1) as pool:
             glue = pool.submit(_glue_object, compiler)
-            kernel = kernel_object(compiler, name, render(plan))
+            kernel = kernel_object(compiler, signature(graph, target.name), render(plan))
             compiler.link(folder, [kernel, glue.result()], output, *_LINK_FLAGS)
 
     path = store.fetch(recipe(compiler), name, SUFFIX, make)

@@ -14,11 +14,12 @@ import jinja2
 import numpy as np
 
 from .. import runtime
+from ..graph import signature
 from ..plan import Plan
 from ..runtime.library import digest
 from ..runtime.weights import Array
 from ..version import VERSION
-from .extension import build_extension, signature
+from .extension import build_extension
 from .objects import host_sources
 
 ENTRY = "__init__.py"
@@ -42,7 +43,7 @@ def module_files(plan: Plan, arrays: Mapping[str, Array]) -> dict[str, bytes]:
     entry = jinja2.Template(template, undefined=jinja2.StrictUndefined).render(
         name=plan.graph.name,
         payload=payload,
-        signature=pformat(signature(plan.graph, plan.target), width=96),
+        signature=pformat(signature(plan.graph, plan.target.name), width=96),
         extension=extension.name,
         weights_file=WEIGHTS_FILE,
     )

@@ -4,23 +4,24 @@ from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 
+from ..runtime.signature import Signature
 from .compiler import Compiler
 
-_ENTRY_POINTS = (
-    "missing_instructions",
-    "status_text",
-    "packed_bytes",
-    "pack",
-    "output_size",
-    "workspace_bytes",
-    "run",
-)
+
+def kernel_object(compiler: Compiler, signature: Signature, sources: Mapping[str, str]) -> Path:
+    """NAME.c, with the entry points of templates/host/entry.h."""
+    import jinja2
+
+    name, (template, header) = signature.name, host_sources("entry.c.j2", "entry.h").values()
+    entry = jinja2.Template(template, undefined=jinja2.StrictUndefined, trim_blocks=True).render(
+        signature=signature, takes_row_ranges=takes_row_ranges(name, sources)
+    )
+    files = {**sources, "convgen-host-entry.h": header, f"entry_of_{name}.c": entry}
+    return compiler.compile(f"entry_of_{name}.c", files)
 
 
-def kernel_object(compiler: Compiler, name: str, sources: Mapping[str, str]) -> Path:
-    """NAME.c, with its entry points renamed to those of templates/host/entry.h."""
-    renames = (f"-D{name}_{entry}=cg_entry_{entry}" for entry in _ENTRY_POINTS)
-    return compiler.compile(f"{name}.c", sources, *renames)
+def takes_row_ranges(name: str, sources: Mapping[str, str]) -> bool:
+    return f"{name}_run_rows(" in sources.get(f"{name}.h", "")
 
 
 def host_sources(*names: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from ..errors import BuildError
+from ..runtime.signature import Signature
 from ..targets import Target
 from . import host, software
 from .compiler import Compiler, Feature, compiler_at, find_compiler, supports, threaded
@@ -35,7 +36,11 @@ def emulation(target: Target, forced: bool = False) -> Emulation:
 
 
 def build_program(
-    name: str, sources: Mapping[str, str], target: Target, sanitize: bool, emulate: bool = False
+    signature: Signature,
+    sources: Mapping[str, str],
+    target: Target,
+    sanitize: bool,
+    emulate: bool = False,
 ) -> list[str]:
     """The command that runs templates/host/harness.c, linked with the kernel."""
     how = emulation(target, emulate)
@@ -48,7 +53,9 @@ def build_program(
     harness = compiler.compile("harness.c", host_sources("entry.h", "harness.c"))
     if how is Emulation.SOFTWARE:
         compiler, sources = software.compiler_for(compiler), software.rewritten(sources)
-    program = compiler.program(name, [kernel_object(compiler, name, sources), harness])
+    program = compiler.program(
+        signature.name, [kernel_object(compiler, signature, sources), harness]
+    )
     return [*emulator, str(program)]
 
 

@@ -1,15 +1,24 @@
-"""How far each output of a kernel may be from the reference."""
+"""How far each output of a kernel may be from the reference.
+
+Each function takes a spec and a graph of one output.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..graph.nodes import Cast, Concat, Conv, Filter, Graph, Node, Shuffle, Upsample
+from ..graph.nodes import Graph, Node
+from ..ops.cast import Cast, CastOp
+from ..ops.concat import Concat
+from ..ops.convolution import Conv
+from ..ops.filter import Filter
+from ..plan.move.copy import Copy
+from ..plan.move.shuffle import Shuffle
 from ..reference import evaluate, window_scales
 from ..runtime.weights import Array, Weight
-from ..spec import Spec, models
+from ..spec import Spec
 from .comparing import in_runs, largest, largest_error
 
 OF_MAGNITUDE = 5e-5  # one float32 convolution or filter, times max(|x| conv |w| + |bias|)
@@ -25,38 +34,48 @@ _ENOUGH_OUTPUTS = 64  # among fewer, max|y| may be small by chance
 _ENOUGH_PIXELS = 16
 _ROUNDINGS_IN_AN_OP = 10  # about how far its sums err, against its result's own rounding
 
-_MOVES = Shuffle | Concat | Upsample
+_MOVES = Shuffle | Concat | Copy
 
 
 def tolerance(
-    spec: Spec, graph: Graph, x: Array, arrays: Mapping[str, Array], y: Array, unit_normal: bool
+    spec: Spec,
+    graph: Graph,
+    inputs: Sequence[Array],
+    arrays: Mapping[str, Array],
+    y: Array,
+    unit_normal: bool,
 ) -> Array | float:
     """The error allowed in each element of the reference's `y`, or in all of them."""
     if only := lone_sum(graph):
-        return _by_window(spec, only, x, arrays, y, unit_normal)
+        return _by_window(spec, only, inputs, arrays, y, unit_normal)
     rounding = [node for node in graph.nodes if _rounds(node)]
     if not rounding:
         return 0.0
     dtypes = {tensor.dtype for node in rounding for tensor in (*node.sources, node.output)}
     share, dtype = (NETWORK, "float32") if "float32" in dtypes else (FLOAT64, "float64")
     bound = max(share * largest(y), _underflow(dtype)) if y.dtype.kind == "f" else 1.0
-    return max(bound, _spread_of_ties(spec, graph, x, arrays, y, share))
+    return max(bound, _spread_of_ties(spec, graph, inputs, arrays, y, share))
 
 
 def lone_sum(graph: Graph) -> Conv | Filter | None:
     """The kernel's op, if it is one float convolution or filter."""
-    node, *others = graph.nodes
-    floats = np.dtype(graph.input.dtype).kind == "f"
-    return node if floats and not others and isinstance(node, Conv | Filter) else None
+    match graph.nodes:
+        case [Conv() | Filter() as node] if np.dtype(node.output.dtype).kind == "f":
+            return node
+    return None
 
 
 def sets_no_scale(graph: Graph, y: Array) -> bool:
     """Whether max|y| may be nothing by chance, as for a pixel less its own blur."""
-    return len(graph.nodes) > 1 and y.size < _ENOUGH_PIXELS * graph.output.channels
+    return len(graph.nodes) > 1 and y.size < _ENOUGH_PIXELS * graph.outputs[0].tensor.channels
 
 
 def blame_on_data(
-    spec: Spec, graph: Graph, x: Array, arrays: Mapping[str, Array], allowed: Array | float
+    spec: Spec,
+    graph: Graph,
+    inputs: Sequence[Array],
+    arrays: Mapping[str, Array],
+    allowed: Array | float,
 ) -> str:
     """A clause that says why no kernel could meet the bound on this data, or nothing."""
     inner = (node.output for node in graph.nodes[:-1] if _rounds(node))
@@ -71,12 +90,15 @@ def blame_on_data(
         peaks[name] = max(peaks[name], largest(values))
         return values.astype(dtypes[name]).astype(values.dtype)
 
-    moved = largest_error(evaluate(spec, x, arrays, store), evaluate(spec, x, arrays))
+    moved = largest_error(*evaluate(spec, inputs, arrays, store), *evaluate(spec, inputs, arrays))
     for name, peak in peaks.items():
         limits = np.finfo(dtypes[name])
         if peak and not float(limits.tiny) <= peak <= float(limits.max):
             return f"; the largest value of {name} is {peak:.2g}, outside {limits.dtype}'s range"
-    if moved > np.max(allowed) / _ROUNDINGS_IN_AN_OP and np.dtype(graph.output.dtype).kind == "f":
+    if (
+        moved > np.max(allowed) / _ROUNDINGS_IN_AN_OP
+        and np.dtype(graph.outputs[0].tensor.dtype).kind == "f"
+    ):
         return f"; with these weights, rounding each op's result alone moves it by {moved:.2g}"
     return ""
 
@@ -84,7 +106,7 @@ def blame_on_data(
 def _by_window(
     spec: Spec,
     node: Conv | Filter,
-    x: Array,
+    inputs: Sequence[Array],
     arrays: Mapping[str, Array],
     y: Array,
     unit_normal: bool,
@@ -96,11 +118,11 @@ def _by_window(
     # The window's scale counts one tap of each channel. With thousands, the mere rounding of
     # the result can exceed a share of that, so a plain sum's own error is always allowed.
     of_sum = min(math.prod(node.weight.shape[-2:]) * float(np.finfo(y.dtype).epsneg), of_magnitude)
-    exact_below = _exact_below(node, x, arrays)
+    exact_below = _exact_below(node, inputs[list(spec.inputs).index(node.sources[0].name)], arrays)
     activation = node.activation if isinstance(node, Conv) else None
     allowed, magnitude = np.empty_like(y), 0.0
     with np.errstate(all="ignore"):
-        for index, magnitudes, windows in window_scales(spec, x, arrays):
+        for index, magnitudes, windows in window_scales(spec, inputs, arrays):
             magnitude = max(magnitude, largest(magnitudes))
             own = np.maximum(of_window * windows, of_sum * magnitudes) + _underflow(y.dtype.name)
             allowed[index] = np.where(magnitudes < exact_below, 0, own)
@@ -139,7 +161,7 @@ def _values(weight: Weight, arrays: Mapping[str, Array]) -> Array:
 
 def _activation_rounds(node: Node) -> bool:
     activation = node.activation if isinstance(node, Conv) else None
-    return activation is not None and activation.kind not in ("relu", "clip")
+    return activation is not None and activation.kind not in ("relu", "relu6", "clip")
 
 
 def _underflow(dtype: str) -> float:
@@ -154,7 +176,12 @@ def _rounds(node: Node) -> bool:
 
 
 def _spread_of_ties(
-    spec: Spec, graph: Graph, x: Array, arrays: Mapping[str, Array], y: Array, share: float
+    spec: Spec,
+    graph: Graph,
+    inputs: Sequence[Array],
+    arrays: Mapping[str, Array],
+    y: Array,
+    share: float,
 ) -> float:
     """How far `y` moves if values near a tie round the other way in the casts to integers.
 
@@ -167,16 +194,16 @@ def _spread_of_ties(
             after_rounding.add(node.name)
             if isinstance(node, Cast) and np.dtype(node.output.dtype).kind in "iu":
                 casts.add(node.name)
-    if not casts or (casts == {graph.output.name} and y.itemsize < 4):
+    if not casts or (casts == {graph.outputs[0].name} and y.itemsize < 4):
         return 0.0
 
     def nudged(factor: float) -> Array:
         ops = tuple(
             op.model_copy(update={"scale": op.scale * factor})
-            if isinstance(op, models.Cast) and op.name in casts
+            if isinstance(op, CastOp) and op.name in casts
             else op
             for op in spec.ops
         )
-        return evaluate(replace(spec, ops=ops), x, arrays)
+        return evaluate(replace(spec, ops=ops), inputs, arrays)[0]
 
     return largest_error(nudged(1 + share), nudged(1 - share))

@@ -1,18 +1,17 @@
 """One compiled kernel, checked on one input after another."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..graph import resolve
+from ..graph import Graph, resolve, signature
 from ..plan import Plan
 from ..reference import evaluate
 from ..render import render
-from ..runtime.signature import Shape
 from ..runtime.weights import Array, struct_bytes
 from ..spec import Spec
-from ..toolchain.extension import signature
+from ..toolchain.objects import takes_row_ranges
 from ..toolchain.program import build_program
 from . import accuracy, comparing, costs, harness
 from .harness import Failure
@@ -21,7 +20,7 @@ from .trials import Trial
 
 @dataclass(frozen=True)
 class Outcome:
-    output: Array
+    outputs: list[Array]
     error: float  # of the output that comes nearest to its allowance
     allowed: float
 
@@ -43,55 +42,78 @@ class Checker:
         self.timeout = timeout
         self.spec = spec
         self.plan = plan
-        self.signature = signature(plan.graph, plan.target)
+        self.signature = signature(plan.graph, plan.target.name)
         sources = sources or render(plan)
-        self.command = build_program(spec.name, sources, plan.target, sanitize, emulate)
+        self.command = build_program(self.signature, sources, plan.target, sanitize, emulate)
+        has_rows = takes_row_ranges(spec.name, sources)
+        self.conditions = [each for each in harness.CONDITIONS if has_rows or not each.rows]
 
-    def check(self, trial: Trial, expected: Array | None = None) -> Outcome:
+    def check(self, trial: Trial, expected: Sequence[Array] = ()) -> Outcome:
         """Raises Failure unless each run gives the same bits, close enough to the reference.
 
         `expected` stands in for the reference.
         """
-        graph, x = self.plan.graph, trial.x
+        graph, shapes = self.plan.graph, [list(x.shape) for x in trial.inputs]
         weights = struct_bytes(graph.weights, trial.arrays)
-        seconds = self.timeout or costs.time_limit(resolve(self.spec, x.shape))
-        subject = f"input {list(x.shape)}" + (f" with {trial.hardship}" if trial.hardship else "")
+        seconds = self.timeout or costs.time_limit(resolve(self.spec, shapes))
+        subject = f"input {' and '.join(map(str, shapes))}"
+        subject += f" with {trial.hardship}" if trial.hardship else ""
 
-        def run(conditions: harness.Conditions, shape: Shape) -> Array:
+        def run(conditions: harness.Conditions, like: Sequence[Array]) -> list[Array]:
+            shapes, axis = [y.shape for y in like], graph.outputs[0].layout.index("H")
             try:
-                return harness.run(
-                    self.command, self.signature, weights, x, shape, conditions, seconds
+                outputs = harness.run(
+                    self.command, self.signature, weights, trial.inputs, shapes, conditions, seconds
                 )
+                for actual, y in zip(outputs, like, strict=True):
+                    conditions.fill_other_rows(actual, y, axis, shapes[0][axis])
             except Failure as failure:
                 raise Failure(f"{subject}, {conditions}: {failure}") from None
+            return outputs
 
-        first, *others = harness.CONDITIONS
-        judge = "the reference" if expected is None else "the expected output"
-        expected, allowed = self._wanted(trial, expected)
-        output = run(first, expected.shape)
-        if text := comparing.first_difference(output, expected, allowed, graph.layout):
-            cause = accuracy.blame_on_data(self.spec, graph, x, trial.arrays, allowed)
-            raise Failure(f"{subject}, {first}, unlike {judge}: {text}{cause}")
-        outcome = Outcome(output, *comparing.closest_call(output, expected, allowed))
-        del expected, allowed  # each may be as large as the output
+        first, *others = self.conditions
+        kernels = list(self._each_output())
+        wanted = evaluate(self.spec, trial.inputs, trial.arrays)
+        allowed = [_allowance(s, g, trial, y) for (s, g, _), y in zip(kernels, wanted, strict=True)]
+        for number, given in enumerate(expected):
+            if given.shape != (shape := wanted[number].shape):
+                found = f"the output{kernels[number][2]} has shape {list(shape)}"
+                raise Failure(f"{found}, expected {list(given.shape)}")
+            wanted[number] = given
+        judge = "the expected output" if expected else "the reference"
+        outputs, layout = run(first, wanted), graph.outputs[0].layout
+        for n, (spec, own, whose) in enumerate(kernels):
+            if text := comparing.first_difference(outputs[n], wanted[n], allowed[n], layout):
+                cause = accuracy.blame_on_data(spec, own, trial.inputs, trial.arrays, allowed[n])
+                raise Failure(f"{subject}, {first}, unlike {judge}{whose}: {text}{cause}")
+        calls = list(map(comparing.closest_call, outputs, wanted, allowed))
+        wanted.clear()  # each of these may be as large as an output
+        allowed.clear()
         for conditions in others:
-            if text := comparing.first_difference(
-                run(conditions, output.shape), output, 0, graph.layout
-            ):
+            if text := _difference(run(conditions, outputs), outputs, layout):
                 raise Failure(f"{subject}, {conditions}, unlike the run {first}: {text}")
-        return outcome
+        return Outcome(outputs, *max(calls, key=lambda call: call[0] and call[0] / call[1]))
 
-    def _wanted(self, trial: Trial, expected: Array | None) -> tuple[Array, Array | float]:
-        """The output, and the error allowed in it."""
+    def _each_output(self) -> Iterator[tuple[Spec, Graph, str]]:
+        """As a kernel of its own, with words that name it."""
+        if not self.spec.outputs[1:]:
+            yield self.spec, self.plan.graph, ""
+            return
+        for name in self.spec.outputs:
+            spec = replace(self.spec, outputs=(name,))
+            yield spec, resolve(spec), f" for {name}"
 
-        def answer(x: Array) -> tuple[Array, Array | float]:
-            y = evaluate(self.spec, x, trial.arrays)
-            return y, accuracy.tolerance(self.spec, graph, x, trial.arrays, y, trial.unit_normal)
 
-        graph = self.plan.graph
-        y, allowed = answer(trial.x)
-        if trial.larger is not None and accuracy.sets_no_scale(graph, y):
-            allowed = np.maximum(allowed, answer(trial.larger)[1])
-        if expected is not None and expected.shape != y.shape:
-            raise Failure(f"the output has shape {list(y.shape)}, expected {list(expected.shape)}")
-        return y if expected is None else expected, allowed
+def _difference(actual: Sequence[Array], wanted: Sequence[Array], layout: str) -> str | None:
+    pairs = zip(actual, wanted, strict=True)
+    return next(filter(None, (comparing.first_difference(a, b, 0, layout) for a, b in pairs)), None)
+
+
+def _allowance(spec: Spec, graph: Graph, trial: Trial, y: Array) -> Array | float:
+    def on(inputs: Sequence[Array], y: Array) -> Array | float:
+        return accuracy.tolerance(spec, graph, inputs, trial.arrays, y, trial.unit_normal)
+
+    allowed = on(trial.inputs, y)
+    if trial.larger and accuracy.sets_no_scale(graph, y):
+        return np.maximum(allowed, on(trial.larger, *evaluate(spec, trial.larger, trial.arrays)))
+    return allowed

@@ -5,11 +5,10 @@ kernel could come near the reference.
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from ..graph.resolving import weights_of
 from ..plan import Plan
 from ..reference import trace
 from ..runtime.weights import Array, Weight
@@ -22,12 +21,16 @@ _MOST_DRIFT = 32
 
 
 def steadied(
-    spec: Spec, plan: Plan, x: Array, arrays: Mapping[str, Array], drawn: Collection[str]
+    spec: Spec,
+    plan: Plan,
+    inputs: Sequence[Array],
+    arrays: Mapping[str, Array],
+    drawn: Collection[str],
 ) -> Mapping[str, Array]:
-    """`arrays`, with those that were `drawn` at random made fit for the input `x`."""
+    """`arrays`, with those that were `drawn` at random made fit for these inputs."""
     layers = {}
     for node in plan.graph.nodes:
-        terms = [w for w in weights_of(node) if not w.name.endswith(".slope")]
+        terms = [w for w in node.weights if not w.name.endswith(".slope")]
         floats = np.dtype(node.output.dtype).kind == "f"
         if floats and terms and all(w.name in drawn for w in terms):
             layers[node.name] = terms
@@ -51,7 +54,7 @@ def steadied(
         scaled.update({w.name: blended[w.name] * gain for w in layers[name]})
         return values * gain
 
-    trace(*samples.affordable_corner(spec, plan, x), blended, level)
+    trace(*samples.affordable_corner(spec, plan, inputs), blended, level)
     return scaled
 
 

@@ -35,10 +35,27 @@ class Conditions:
     row_padding: int  # elements between rows
     poison: int  # the byte in everything that the kernel may not rely on
     offset: int  # bytes from an inaccessible page to each buffer; -1: each ends at one
+    rows: tuple[float, float] | None = None  # where NAME_run_rows starts and ends, from 0 to 1
 
     def __str__(self) -> str:
         threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
-        return f"on {threads}, with {'padded' if self.row_padding else 'dense'} rows"
+        text = f"on {threads}, with {'padded' if self.row_padding else 'dense'} rows"
+        return text + (", for a range of them" if self.rows else "")
+
+    def row_range(self, height: int) -> range:
+        first, end = self.rows or (0, 1)
+        return range(int(first * height), math.ceil(end * height))
+
+    def fill_other_rows(self, actual: Array, whole: Array, axis: int, first_height: int) -> None:
+        """Gives the rows that a run was to leave alone, if it did, those of a whole run."""
+        rows = self.row_range(first_height)
+        first, end = (row * whole.shape[axis] // first_height for row in (rows.start, rows.stop))
+        poison = np.full(actual.itemsize, self.poison, np.uint8).view(f"u{actual.itemsize}")
+        for outside in (slice(first), slice(end, None)):
+            index = (slice(None),) * axis + (outside,)
+            if (actual[index].view(poison.dtype) != poison).any():
+                raise Failure(f"the kernel wrote outside rows {first} to {end - 1}")
+            actual[index] = whole[index]
 
 
 # As floats, the first poison is NaN and the others are huge. An output that is never written
@@ -47,6 +64,7 @@ CONDITIONS = (
     Conditions(threads=1, row_padding=0, poison=0xFF, offset=-1),
     Conditions(threads=2, row_padding=0, poison=0x7E, offset=0),
     Conditions(threads=3, row_padding=5, poison=0xFB, offset=16),
+    Conditions(threads=2, row_padding=0, poison=0xFB, offset=-1, rows=(0.37, 0.71)),
 )
 
 
@@ -82,7 +100,7 @@ class _Rows:
 
     def read(self, file: BufferedRandom, poison: int) -> Array:
         rows = np.full((self.count, self.pitch), poison, np.uint8)
-        file.readinto(rows.reshape(-1).data)
+        file.readinto(rows.reshape(-1)[: self.total_bytes].data)
         if (rows[:, self.row_bytes :] != poison).any():
             raise Failure("the kernel wrote between the output's rows")
         return self._values(rows)
@@ -95,33 +113,42 @@ def run(
     command: Sequence[str],
     signature: Signature,
     weights: bytes,
-    x: Array,
-    output_shape: Shape,
+    inputs: Sequence[Array],
+    output_shapes: Sequence[Shape],
     conditions: Conditions,
     seconds: float,
-) -> Array:
-    width_axis, padding = signature.layout.index("W"), conditions.row_padding
-    source = _Rows(x.shape, x.dtype, width_axis, padding)
-    result = _Rows(output_shape, np.dtype(signature.output_dtype), width_axis, padding)
+) -> list[Array]:
+    input_shapes = [x.shape for x in inputs]
+    ports = [
+        _Rows(shape, np.dtype(port.dtype), port.layout.index("W"), conditions.row_padding)
+        for port, shape in zip(
+            (*signature.inputs, *signature.outputs), (*input_shapes, *output_shapes), strict=True
+        )
+    ]
+    sources, results = ports[: len(inputs)], ports[len(inputs) :]
+    sizes = [size for y in results for size in y.shape[y.width_axis - 1 : y.width_axis + 1]]
+    rows, extents = conditions.row_range(sizes[0]), signature.extents(input_shapes)
     arguments = (
-        *signature.extents(x.shape),
-        *output_shape[width_axis - 1 : width_axis + 1],
         conditions.threads,
-        *(rows.pitch if padding else 0 for rows in (source, result)),
-        len(weights),
-        source.total_bytes,
-        result.total_bytes,
         conditions.poison,
         conditions.offset,
+        len(weights),
+        *((rows.start, len(rows)) if conditions.rows else (0, -1)),
+        *(len(sources), len(results), len(extents), len(sizes)),
+        *extents,
+        *sizes,
+        *(port.total_bytes for port in ports),
+        *(port.pitch if port.padding else 0 for port in ports),
     )
-    # Files, where pipes would hold further copies of both tensors.
+    # Files, where pipes would hold further copies of all tensors.
     with tempfile.TemporaryFile() as sent, tempfile.TemporaryFile() as received:
         sent.write(weights)
-        source.write(sent, x, conditions.poison)
+        for source, x in zip(sources, inputs, strict=True):
+            source.write(sent, x, conditions.poison)
         sent.seek(0)
         _execute([*command, *map(str, arguments)], signature, sent, received, seconds)
         received.seek(0)
-        return result.read(received, conditions.poison)
+        return [result.read(received, conditions.poison) for result in results]
 
 
 def _execute(

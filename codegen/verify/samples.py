@@ -3,14 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
 from ..errors import SpecError
+from ..expression import evaluate, symbols_of
 from ..graph import Graph, resolve
-from ..graph.nodes import Activate, Conv, Filter, Node
+from ..graph.nodes import Node
+from ..graph.requirements import least_size
+from ..ops.activation import Activate
+from ..ops.convolution import Conv
+from ..ops.filter import Filter
 from ..plan import Plan, make_plan
-from ..plan.stage import ceil_div
 from ..runtime.signature import Shape
 from ..runtime.weights import Array, Weight
 from ..spec import Spec
@@ -25,7 +30,9 @@ _LARGE_ELEMENTS = 1 << 20
 # A size is made smaller where bands, or ops that enlarge, would take it past these.
 _MOST_OPERATIONS = 2e10
 _MOST_ELEMENTS = 1 << 23
-_SEARCHED_SIZES = 1024
+_SEARCHED_SIZES = 4096
+
+Shapes = tuple[Shape, ...]  # one for each input
 
 
 def random_input(dtype: str, shape: Shape, rng: np.random.Generator) -> Array:
@@ -44,6 +51,11 @@ def random_input(dtype: str, shape: Shape, rng: np.random.Generator) -> Array:
     return x
 
 
+def random_inputs(graph: Graph, shapes: Shapes, rng: np.random.Generator) -> tuple[Array, ...]:
+    pairs = zip(graph.inputs, shapes, strict=True)
+    return tuple(random_input(port.tensor.dtype, shape, rng) for port, shape in pairs)
+
+
 def random_weights(graph: Graph, rng: np.random.Generator) -> dict[str, Array]:
     """In the form that the C expects, and scaled so that a layer keeps the size of its input."""
     qbits = {node.weight.name: node.qbits for node in graph.nodes if isinstance(node, Filter)}
@@ -57,20 +69,24 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> dict[str, Array]:
     }
 
 
-def sample_shapes(spec: Spec, plan: Plan) -> list[Shape]:
-    """Inputs that the kernel takes. The last is large enough for threads and several bands."""
-    graph = plan.graph
-    tensors = (graph.input, *(node.output for node in graph.nodes))
-    pixels = min(
-        _LARGE_FLOPS / max(plan.flops_per_pixel, 1),
-        _LARGE_ELEMENTS / max(tensor.channels for tensor in tensors),
+def sample_shapes(spec: Spec, plan: Plan) -> list[Shapes]:
+    """Inputs that the kernel takes. The last are large enough for threads and several bands."""
+    middling = resolve(spec, _affordable_near(spec, plan, _SMALL_SIZES[-1]))
+    first = middling.inputs[0].tensor
+    pixels = (
+        middling.elements(first)
+        / first.channels
+        * min(
+            _LARGE_FLOPS / max(middling.flops, 1), _LARGE_ELEMENTS / costs.largest_tensor(middling)
+        )
     )
-    band_rows = plan.schedule.unit_rows and max(
-        plan.schedule.unit_rows, plan.schedule.band_pixels // _LARGE_WIDTH
+    band_rows = max(
+        each.unit_rows and max(each.unit_rows, each.band_pixels // _LARGE_WIDTH)
+        for each in plan.schedule.segments
     )
-    large = 1, max(int(pixels / _LARGE_WIDTH), 2 * band_rows + 3), _LARGE_WIDTH
+    large = 1, max(int(pixels / _LARGE_WIDTH), 2 * min(band_rows, 256) + 3), _LARGE_WIDTH
     # Where the kernel takes nothing so small, the size counts from the least that it takes.
-    least = 1, *_least_size(graph)
+    least = _least_sizes(plan)
     wanted = (
         [size if size >= low else size + low - 1 for size, low in zip(sizes, least, strict=True)]
         for sizes in (*_SMALL_SIZES, large)
@@ -78,83 +94,77 @@ def sample_shapes(spec: Spec, plan: Plan) -> list[Shape]:
     return list(dict.fromkeys(_affordable_near(spec, plan, sizes) for sizes in wanted))
 
 
-def affordable_corner(spec: Spec, plan: Plan, x: Array) -> tuple[Spec, Array]:
-    """`x`, or a corner of it where its tensors are large; and a spec that takes that."""
-    if costs.largest_tensor(resolve(spec, x.shape)) <= _MOST_ELEMENTS:
-        return spec, x
-    sizes = dict(zip(spec.input.layout, x.shape, strict=True))
-    shape = tuple(size if axis == "C" else None for axis, size in sizes.items())
-    free = replace(spec, input=spec.input.model_copy(update={"shape": shape}))
+def affordable_corner(
+    spec: Spec, plan: Plan, inputs: Sequence[Array]
+) -> tuple[Spec, Sequence[Array]]:
+    """The inputs, or corners of them where the tensors are large; and a spec that takes those."""
+    if costs.largest_tensor(resolve(spec, [x.shape for x in inputs])) <= _MOST_ELEMENTS:
+        return spec, inputs
+    free = {}
+    for name, given in spec.inputs.items():
+        sizes = zip(given.layout, given.shape, strict=True)
+        shape = tuple(size if axis == "C" else None for axis, size in sizes)
+        free[name] = given.model_copy(update={"shape": shape})
+    free_spec = replace(spec, inputs=free)
+    first = dict(zip(plan.graph.inputs[0].layout, inputs[0].shape, strict=True))
     try:
-        free_plan = make_plan(resolve(free), plan.target)
-        corner = _affordable_near(free, free_plan, [sizes.get(axis, 1) for axis in "NHW"])
+        free_plan = make_plan(resolve(free_spec), plan.target)
+        corners = _affordable_near(free_spec, free_plan, [first.get(axis, 1) for axis in "NHW"])
     except SpecError:  # its ops suit no small size
-        return spec, x
-    return free, x[tuple(map(slice, corner))]
+        return spec, inputs
+    return free_spec, [x[tuple(map(slice, c))] for x, c in zip(inputs, corners, strict=True)]
 
 
-def shape_near(spec: Spec, plan: Plan, wanted: Sequence[int]) -> Shape:
-    """The smallest input that the kernel takes from this batch, height and width up."""
+def shapes_near(plan: Plan, wanted: Sequence[int]) -> Shapes:
+    """The smallest inputs that the kernel takes from this batch, height and width up."""
     graph = plan.graph
-    sizes = {"C": graph.input.channels}
+    shapes = [graph.shape_of(port.tensor, port.layout) for port in graph.inputs]
+    free = symbols_of(*(size for shape in shapes for size in shape))
     chosen: dict[str, int] = {}
-    lowest = [max(pair) for pair in zip(wanted, (0, *_least_size(graph)), strict=True)]
-    for axis, extent, least in zip("NHW", graph.extents, lowest, strict=True):
-        if isinstance(extent, int):
-            sizes[axis] = extent
-            continue
-        name = extent or axis
-        if name not in chosen:
-            chosen[name] = _first_size_taken(spec, plan, chosen, name, least)
-        sizes[axis] = chosen[name]
-    return tuple(sizes[axis] for axis in graph.layout)
+    for argument in graph.arguments:
+        if argument.name in free:
+            least = wanted["NHW".index(argument.axis)]
+            chosen[argument.name] = _first_size_taken(plan, chosen, argument.name, least)
+    return tuple(tuple(evaluate(size, chosen) for size in shape) for shape in shapes)
 
 
-def _affordable_near(spec: Spec, plan: Plan, wanted: Sequence[int]) -> Shape:
+def _affordable_near(spec: Spec, plan: Plan, wanted: Sequence[int]) -> Shapes:
     """Halves what the batch, or else the longer side, has beyond its least, until that will do."""
-    least = np.array([1, *_least_size(plan.graph)])
+    least = np.array(_least_sizes(plan))
     beyond = np.maximum(wanted - least, 0)
-    smallest = resolve(spec, shape_near(spec, plan, least.tolist()))
+    smallest = resolve(spec, shapes_near(plan, least.tolist()))
     most_elements = max(_MOST_ELEMENTS, 2 * costs.largest_tensor(smallest))
     most_operations = max(_MOST_OPERATIONS, 2 * costs.operations(smallest))
     while True:
         try:
-            shape = shape_near(spec, plan, (least + beyond).tolist())
+            shapes = shapes_near(plan, (least + beyond).tolist())
+            graph = resolve(spec, shapes)
         except SpecError:
             pass  # the smallest is taken, so this ends
         else:
-            graph = resolve(spec, shape)
             fits = costs.largest_tensor(graph) <= most_elements
             if fits and costs.operations(graph) <= most_operations:
-                return shape
+                return shapes
         beyond[0 if beyond[0] else beyond.argmax()] //= 2
 
 
-def _least_size(graph: Graph) -> list[int]:
-    """The height and width below which some tensor would be empty."""
-    least = {graph.output.name: [1, 1]}
-    for node in reversed(graph.nodes):
-        for source in node.sources:
-            so_far = least.get(source.name, [1, 1])
-            least[source.name] = [
-                max(size, ceil_div(needed * resize.divisor - resize.offset, resize.scale))
-                for size, needed, resize in zip(so_far, least[node.name], node.resize, strict=True)
-            ]
-    return [max(pair) for pair in zip(least[graph.input.name], graph.multiple_of, strict=True)]
+def _least_sizes(plan: Plan) -> list[int]:
+    """Of the batch, the height and the width."""
+    return [least_size(plan.requirements, each.name) for each in plan.graph.arguments[:3]]
 
 
-def _first_size_taken(
-    spec: Spec, plan: Plan, chosen: Mapping[str, int], name: str, least: int
-) -> int:
-    for size in range(least, least + _SEARCHED_SIZES):
-        try:
-            make_plan(resolve(spec, {**chosen, name: size}), plan.target)
-        except SpecError as error:
-            reason = error
-        else:
+def _first_size_taken(plan: Plan, chosen: Mapping[str, int], name: str, wanted: int) -> int:
+    """Or else a smaller one, as when another input's size decides."""
+    rules = [r for r in plan.requirements if name in r.symbols <= {*chosen, name}]
+    least = max(wanted, least_size(rules, name))
+    reason = ""
+    for size in chain(range(least, least + _SEARCHED_SIZES), range(least, 0, -1)[:_SEARCHED_SIZES]):
+        if not (
+            reason := next((r.message for r in rules if not r.holds({**chosen, name: size})), "")
+        ):
             return size
-    message = f"no {name} from {least} to {size} suits the ops; give one with --shape"
-    raise spec.origin.error("input.shape", f"{message}. The last was refused so:\n{reason}")
+    message = f"no {name} near {least} suits the ops; give one with --shape"
+    raise plan.graph.origin.error("input", f"{message}. The last was refused so:\n{reason}")
 
 
 def _rectifies(node: Node) -> bool:

@@ -22,9 +22,9 @@ CG_INLINE cg_ahead cg_ahead_start(void *memory, int64_t capacity)
     return ahead;
 }
 
-/* Lists the part of a rectangle that is inside the tensor. */
+/* Lists the part of a rectangle that is inside the tensor. A view uses only the first bytes of each pixel. */
 static inline void cg_ahead_add(cg_ahead *ahead, const cg_tensor *tensor, int64_t image, cg_range rows,
-    int64_t row_step, cg_range columns, int64_t pixel_bytes, cg_range planes)
+    int64_t row_step, cg_range columns, int64_t pixel_bytes, int64_t used_bytes, int64_t planes)
 {
     typedef uintptr_t addresses __attribute__((vector_size(CG_VECTOR_BYTES), aligned(sizeof(uintptr_t))));
     addresses first_lines = {0};
@@ -35,12 +35,21 @@ static inline void cg_ahead_add(cg_ahead *ahead, const cg_tensor *tensor, int64_
     int64_t count = ahead->count;
     uintptr_t starts[CG_AHEAD_ROWS];
     int row_count = 0;
-    for (int64_t y = rows.begin; y < cg_min(rows.end, tensor->height) && row_count < CG_AHEAD_ROWS && bytes > 0; y += row_step) {
-        if (y >= 0)
-            starts[row_count++] = (uintptr_t)cg_row(tensor, image, y) + (uintptr_t)(left * pixel_bytes);
+    const int64_t top = rows.begin + cg_round_up(cg_max(-rows.begin, 0), row_step);
+    for (int64_t y = top; y < cg_min(rows.end, tensor->height) && row_count < CG_AHEAD_ROWS && bytes > 0; y += row_step)
+        starts[row_count++] = (uintptr_t)cg_row(tensor, image, y) + (uintptr_t)(left * pixel_bytes);
+    if (used_bytes + CG_LINE <= pixel_bytes) {
+        for (int row = 0; row < row_count; row++) {
+            for (int64_t pixel = 0; pixel < bytes; pixel += pixel_bytes) {
+                for (int64_t byte = 0; byte < used_bytes && count < ahead->capacity; byte += CG_LINE)
+                    list[count++] = starts[row] + (uintptr_t)(pixel + byte);
+            }
+        }
+        ahead->count = count;
+        return;
     }
     /* Plane by plane: planes are often a multiple of 4 KiB apart, and would queue for one channel. */
-    for (int64_t plane = planes.begin; plane < planes.end; plane++) {
+    for (int64_t plane = 0; plane < planes; plane++) {
         for (int row = 0; row < row_count; row++) {
             const uintptr_t start = starts[row] + (uintptr_t)(plane * tensor->plane_pitch);
             const int64_t lines = cg_min((int64_t)((start % CG_LINE + (uintptr_t)bytes + CG_LINE - 1) / CG_LINE), ahead->capacity - count);

@@ -147,21 +147,19 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
     }
 }
 
-/* This thread's share of the rows, of all planes and images laid end to end. */
 CG_INLINE void cg_sweep_job(const cg_sweep *sweep, const cg_job *job)
 {
-    const int64_t width = job->output->width, tiles = cg_ceil_div(job->y1 - job->y0, sweep->rows);
+    const cg_box *const box = &job->box;
+    const int64_t width = cg_length(box->columns);
     const int64_t pixels = cg_round_up(cg_ceil_div(width, cg_ceil_div(width, sweep->strip_pixels)), sweep->strip_grain);
-    const cg_range share = cg_share(job->images * sweep->planes * tiles, job->thread, job->threads);
     cg_strip strip;
-    for (int64_t tile = share.begin; tile < share.end;) {
-        const int64_t plane = tile / tiles, first = tile % tiles, last = cg_min(tiles, first + share.end - tile);
-        const cg_range ys = {job->y0 + first * sweep->rows, cg_min(job->y0 + last * sweep->rows, job->y1)};
-        for (int64_t x = 0; x < width; x += pixels) {
-            cg_place_strip(sweep, x, cg_min(x + pixels, width), width, &strip);
-            cg_sweep_strip(sweep, job, plane / sweep->planes, plane % sweep->planes, ys, &strip);
+    for (int64_t image = box->images.begin; image < box->images.end; image++) {
+        for (int64_t plane = box->units.begin; plane < box->units.end; plane++) {
+            for (int64_t x = box->columns.begin; x < box->columns.end; x += pixels) {
+                cg_place_strip(sweep, x, cg_min(x + pixels, box->columns.end), job->output->width, &strip);
+                cg_sweep_strip(sweep, job, image, plane, box->rows, &strip);
+            }
         }
-        tile += last - first;
     }
 }
 

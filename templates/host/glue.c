@@ -16,17 +16,17 @@ static _Thread_local int pool_was_ended;
 static int is_stranded(void) { return stranded_thread && stranded_thread == (uintptr_t)pthread_self(); }
 
 typedef struct {
-    const cg_call *call;
-    const void *input;
-    void *output, *workspace;
+    const cg_arguments *arguments;
+    void *const *ports;
+    void *workspace;
     int threads, status;
 } errand;
 
 static inline void *run_errand(void *argument)
 {
+    static const size_t dense[128]; /* the most inputs and outputs that a spec may have */
     errand *const e = argument;
-    e->status = cg_entry_run(e->call->packed, e->input, e->output, e->workspace,
-        e->call->batch, e->call->height, e->call->width, e->threads, 0, 0);
+    e->status = cg_entry_run(e->arguments->packed, e->ports, dense, e->workspace, e->arguments->extents, e->threads, NULL);
     return NULL;
 }
 
@@ -42,17 +42,20 @@ static int run_on_new_thread(errand e)
     return e.status;
 }
 
-int cg_call_run(const cg_call *call, const void *input, void *output, void *workspace)
+int cg_run_arrays(const cg_arguments *arguments, void *const *ports, void *workspace)
 {
-    const uintptr_t from = (uintptr_t)input, to = (uintptr_t)output;
-    if (from & (call->input_alignment - 1) || to & (call->output_alignment - 1)
-        || (from < to + call->output_bytes && to < from + call->input_bytes))
-        return CG_UNFIT;
-    errand e = {call, input, output, workspace, call->threads, 0};
-    if (call->threads > 1 && is_stranded())
+    errand e = {arguments, ports, workspace, arguments->threads, 0};
+    if (arguments->threads > 1 && is_stranded())
         return run_on_new_thread(e);
     run_errand(&e);
     return e.status;
+}
+
+int cg_run_pair(const cg_arguments *arguments, void *input, void *output, void *workspace, size_t workspace_bytes)
+{
+    void *const ports[] = {input, output};
+    const uintptr_t misaligned = ((uintptr_t)input & (arguments->input_alignment - 1)) | ((uintptr_t)output & (arguments->output_alignment - 1));
+    return misaligned || workspace_bytes < arguments->workspace_bytes ? -1 : cg_run_arrays(arguments, ports, workspace);
 }
 
 size_t cg_bytes_to_boundary(const void *pointer, size_t alignment)

@@ -1,17 +1,20 @@
 /* What Python calls besides entry.h. cffi reads both files, less their #include lines. */
 #include "entry.h"
 
-/* All of a call that follows from the input's shape, as cffi takes time for each argument. */
+/* All of a call that follows from the inputs' shapes, as cffi takes time for each argument. */
 typedef struct {
-    int64_t batch, height, width;
     int threads;
-    size_t input_bytes, output_bytes, input_alignment, output_alignment;
+    size_t workspace_bytes, input_alignment, output_alignment;
     void *packed;
-} cg_call;
+    int64_t extents[256]; /* enough for the most inputs that a spec may have */
+} cg_arguments;
 
-enum { CG_UNFIT = -1 }; /* a buffer is misaligned, or the two overlap */
+/* Python has checked the arrays. */
+int cg_run_arrays(const cg_arguments *arguments, void *const *ports, void *workspace);
 
-int cg_call_run(const cg_call *call, const void *input, void *output, void *workspace);
+/* For one input and one output, of which only the shapes and types are known to be right. */
+int cg_run_pair(const cg_arguments *arguments, void *input, void *output, void *workspace, size_t workspace_bytes);
+
 size_t cg_bytes_to_boundary(const void *pointer, size_t alignment);
 int cg_processors(void);
 void cg_strand(uintptr_t thread);

@@ -1,6 +1,7 @@
 /* Runs a kernel once for `convgen verify`, with each buffer between inaccessible pages.
- * Arguments: the numbers in `enum` below. Standard input: the weights, then the input.
- * Standard output: the output. */
+ * Arguments: the numbers in `enum` below; the extents; the outputs' heights and widths; the bytes of
+ * each input and output; their pitches. Standard input: the weights, then the inputs.
+ * Standard output: the outputs. */
 #define _DEFAULT_SOURCE
 #define _DARWIN_C_SOURCE
 #include "entry.h"
@@ -13,15 +14,17 @@
 #include <unistd.h>
 
 enum {
-    BATCH, HEIGHT, WIDTH, OUTPUT_HEIGHT, OUTPUT_WIDTH, THREADS, INPUT_PITCH, OUTPUT_PITCH,
-    WEIGHTS_BYTES, INPUT_BYTES, OUTPUT_BYTES,
+    THREADS,
     POISON, /* the byte that fills whatever the kernel may not rely on */
     OFFSET, /* of each buffer from the page before it; -1 puts its end against the page after it */
-    ARGUMENTS
+    WEIGHTS_BYTES,
+    FIRST_ROW, ROW_COUNT, /* -1 for a whole run */
+    INPUTS, OUTPUTS, EXTENTS, SIZES,
+    FIXED_ARGUMENTS
 };
 enum { FAILED = 1, WRONG_CPU = 77, FENCE_BYTES = 1 << 20 };
 
-static int64_t argument[ARGUMENTS];
+static int64_t *argument;
 
 typedef struct {
     const char *name;
@@ -85,33 +88,42 @@ static void check_status(int status) { require(status == 0, "the kernel refused:
 
 int main(int count, char **texts)
 {
-    require(count == ARGUMENTS + 1, "harness:", "wrong number of arguments");
-    for (int i = 0; i < ARGUMENTS; i++)
-        argument[i] = strtoll(texts[i + 1], NULL, 10);
+    require(count > FIXED_ARGUMENTS, "harness:", "too few arguments");
+    argument = calloc((size_t)count, sizeof *argument);
+    for (int i = 1; i < count; i++)
+        argument[i - 1] = strtoll(texts[i], NULL, 10);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     if (cg_entry_missing_instructions()) {
         fputs(cg_entry_missing_instructions(), stderr);
         return WRONG_CPU;
     }
-    const int64_t batch = argument[BATCH], height = argument[HEIGHT], width = argument[WIDTH];
-    const int threads = (int)argument[THREADS];
-    int64_t output_height, output_width;
-    check_status(cg_entry_output_size(batch, height, width, &output_height, &output_width));
-    require(output_height == argument[OUTPUT_HEIGHT] && output_width == argument[OUTPUT_WIDTH],
-        "the output", "has another height or width than the reference");
+    const int threads = (int)argument[THREADS], inputs = (int)argument[INPUTS], port_count = inputs + (int)argument[OUTPUTS];
+    const int64_t *const extents = argument + FIXED_ARGUMENTS, *const sizes = extents + argument[EXTENTS];
+    const int64_t *const bytes = sizes + argument[SIZES];
+    int64_t found[argument[SIZES]];
+    check_status(cg_entry_output_size(extents, found));
+    require(!memcmp(found, sizes, sizeof found), "the output", "has another height or width than the reference");
 
     const buffer weights = receive("the weights", argument[WEIGHTS_BYTES]);
-    const buffer input = receive("the input", argument[INPUT_BYTES]);
+    buffer ports[port_count];
+    void *pointers[port_count];
+    size_t pitches[port_count];
+    for (int i = 0; i < port_count; i++) {
+        ports[i] = i < inputs ? receive("the input", bytes[i]) : allocate("the output", (size_t)bytes[i]);
+        pointers[i] = ports[i].data;
+        pitches[i] = (size_t)bytes[port_count + i];
+    }
     const buffer packed = allocate("the packed weights", cg_entry_packed_bytes());
-    const buffer output = allocate("the output", (size_t)argument[OUTPUT_BYTES]);
-    const buffer workspace = allocate("the workspace", cg_entry_workspace_bytes(batch, height, width, threads));
+    const buffer workspace = allocate("the workspace", cg_entry_workspace_bytes(extents, threads));
     check_status(cg_entry_pack(weights.data, packed.data));
     check_guards(packed);
     freeze(packed);
-    check_status(cg_entry_run(packed.data, input.data, output.data, workspace.data, batch, height, width,
-        threads, (size_t)argument[INPUT_PITCH], (size_t)argument[OUTPUT_PITCH]));
-    check_guards(output);
+    check_status(cg_entry_run(packed.data, pointers, pitches, workspace.data, extents, threads,
+        argument[ROW_COUNT] < 0 ? NULL : &argument[FIRST_ROW]));
     check_guards(workspace);
-    require(fwrite(output.data, 1, output.bytes, stdout) == output.bytes && !fflush(stdout), "the output", "can't be sent");
+    for (const buffer *output = ports + inputs; output < ports + port_count; output++) {
+        check_guards(*output);
+        require(fwrite(output->data, 1, output->bytes, stdout) == output->bytes && !fflush(stdout), "the output", "can't be sent");
+    }
     _Exit(0); /* without the leak check, which the OpenMP runtime would fail */
 }

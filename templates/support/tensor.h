@@ -1,27 +1,6 @@
-/* What every stage sees: tensors as rows, and its job. */
+/* Tensors as rows. */
 #ifndef CONVGEN_TENSOR_H
 #define CONVGEN_TENSOR_H
-
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
-
-#define CG_INLINE static inline __attribute__((always_inline))
-#define CG_NOINLINE static __attribute__((noinline))
-#define CG_UNROLL _Pragma("GCC unroll 16")
-#define CG_ROLLED _Pragma("GCC unroll 1")
-#define CG_KEEP_LOOP __asm__("") /* or GCC calls memcpy or memset, which are slower for short runs */
-#define CG_LINE 64 /* bytes in a cache line */
-
-#ifdef __cplusplus
-#define restrict __restrict__
-#endif
-
-#ifdef _OPENMP
-#define CG_OMP(directive) _Pragma(#directive)
-#else
-#define CG_OMP(directive)
-#endif
 
 /* A row of an interleaved tensor holds all channels. A planar tensor has one such row for each
  * channel, plane_pitch apart. Pitches are in bytes. Find rows with cg_row alone: those of a tensor
@@ -30,51 +9,20 @@ typedef struct {
     char *base;
     int64_t height, width;
     int64_t row_pitch, plane_pitch, image_pitch;
-    /* A banded tensor gains band_rows rows with each band, `lag` rows behind the input. The last
+    int64_t image_mask; /* a tensor inside the kernel holds a power of two of the images at a time */
+    /* A banded tensor gains band_rows rows with each band, `lag` rows behind the first. The last
      * `carried` of them are needed by later bands and live in its own ring. The others live at
      * `base`, which it shares with other tensors. */
     int64_t band_rows, lag, carried, ring_rows;
     char *ring;
 } cg_tensor;
 
-/* Rows y0 to y1 of the output, in each image, to be shared among the threads. */
-typedef struct {
-    const cg_tensor *const *sources;
-    const cg_tensor *output;
-    int64_t images, y0, y1;
-    const void *packed; /* what the stage's pack function wrote */
-    void *scratch;      /* this thread's own, on a cache line; not kept between jobs */
-    int thread, threads;
-} cg_job;
-
-typedef struct {
-    int64_t begin, end;
-} cg_range;
-
 typedef enum { CG_CONSTANT, CG_REPLICATE, CG_REFLECT, CG_SYMMETRIC, CG_WRAP } cg_border;
-
-CG_INLINE int64_t cg_min(int64_t a, int64_t b) { return a < b ? a : b; }
-CG_INLINE int64_t cg_max(int64_t a, int64_t b) { return a > b ? a : b; }
-CG_INLINE int64_t cg_clamp(int64_t x, int64_t low, int64_t high) { return cg_min(cg_max(x, low), high); }
-CG_INLINE int64_t cg_ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-CG_INLINE int64_t cg_round_up(int64_t a, int64_t b) { return cg_ceil_div(a, b) * b; }
-
-/* Part `part` of `count` things cut evenly into `parts`. */
-CG_INLINE cg_range cg_share(int64_t count, int64_t part, int64_t parts)
-{
-    cg_range range = {0, count};
-    if (parts > 1) {
-        const int64_t each = count / parts, spare = count % parts;
-        range.begin = part * each + part * spare / parts;
-        range.end = (part + 1) * each + (part + 1) * spare / parts;
-    }
-    return range;
-}
 
 CG_INLINE char *cg_row(const cg_tensor *tensor, int64_t image, int64_t y)
 {
     if (tensor->band_rows == 0)
-        return tensor->base + image * tensor->image_pitch + y * tensor->row_pitch;
+        return tensor->base + (image & tensor->image_mask) * tensor->image_pitch + y * tensor->row_pitch;
     const int64_t band = (y + tensor->lag) / tensor->band_rows;
     const int64_t row = (y + tensor->lag) % tensor->band_rows;
     const int64_t passing = tensor->band_rows - tensor->carried;
@@ -88,10 +36,34 @@ CG_INLINE void *cg_plane_row(const cg_tensor *tensor, int64_t image, int64_t y, 
     return cg_row(tensor, image, y) + plane * tensor->plane_pitch;
 }
 
+/* The same memory, with every row starting `bytes` later. */
+CG_INLINE cg_tensor cg_shifted(const cg_tensor *tensor, int64_t bytes)
+{
+    cg_tensor shifted = *tensor;
+    shifted.base += bytes;
+    if (shifted.ring)
+        shifted.ring += bytes;
+    return shifted;
+}
+
+CG_INLINE cg_tensor cg_columns_of(const cg_tensor *tensor, cg_range columns, int64_t pixel_bytes)
+{
+    cg_tensor narrower = cg_shifted(tensor, columns.begin * pixel_bytes);
+    narrower.width = cg_length(columns);
+    return narrower;
+}
+
 /* Whether each row starts where the one before it ends. */
 CG_INLINE int cg_rows_adjoin(const cg_tensor *tensor, int64_t pixel_bytes)
 {
     return tensor->band_rows == 0 && tensor->row_pitch == tensor->width * pixel_bytes;
+}
+
+/* Whether, given that its rows adjoin, its planes and its images do too. */
+CG_INLINE int cg_images_adjoin(const cg_tensor *tensor, int64_t planes)
+{
+    const int64_t plane_bytes = tensor->height * tensor->row_pitch;
+    return (planes == 1 || tensor->plane_pitch == plane_bytes) && tensor->image_pitch == planes * plane_bytes;
 }
 
 /* The row or column that stands at `index` once an axis of `size` is padded; -1 for a constant. */

@@ -85,3 +85,20 @@ def test_a_dask_array_is_judged_by_what_it_computes(run):
     np.testing.assert_array_equal(run(da.from_array(X)), Y)
     with pytest.raises(ValueError, match="masked values"):
         run(da.from_array(MASKED))
+
+
+@pytest.mark.parametrize("weight", [np.ma.masked_less([2, -9999], 0), [2, np.ma.masked]])
+def test_masked_weights_are_refused(kernel, weight):
+    with pytest.raises(ValueError, match=r"a\.weight has masked values"):
+        kernel.bind(weight=weight)
+    with pytest.raises(ValueError, match=r"a\.weight has masked values"):
+        convgen.reference(SCALE, X, {"weight": weight})
+    with pytest.raises(convgen.SpecError, match=r"masked|number"):
+        convgen.explain(SCALE | {"ops": [{"op": "affine", "weight": weight}]})
+
+
+def test_a_models_parameters_are_copied_as_they_are(kernel):
+    torch = pytest.importorskip("torch")
+    weight = torch.nn.Parameter(torch.tensor([2.0, 3.0]))
+    for given in (weight, list(weight)):
+        np.testing.assert_array_equal(kernel.bind(weight=given)(X), Y)

@@ -72,7 +72,7 @@ def test_a_group_of_large_values_hides_no_spike_in_another(name):
 
 def test_without_its_check_of_outliers_winograd_fails():
     def trust_every_tile(sources):
-        check = "if (cg_s0_suits_envelope(guard, survey))"
+        check = "if (cg_0_op0_suits_envelope(guard, survey))"
         assert check in sources["k.c"]
         sources["k.c"] = sources["k.c"].replace(check, "if (1)")
 
@@ -153,7 +153,7 @@ def test_whole_numbers_give_exact_sums(name, middle, step):
 
 def test_dead_filters_and_channels_keep_a_layer_on_winograd():
     def poison_direct_sums(sources):
-        call = "cg_s0_direct_sums(sums, input"
+        call = "cg_0_op0_direct_sums(sums, input"
         assert call in sources["k.c"]
         sources["k.c"] = sources["k.c"].replace(call, "memset(sums, 255, sizeof sums); // ")
 

@@ -9,9 +9,9 @@ import yaml
 import convgen
 from convgen.errors import SpecError
 from convgen.graph import resolve
+from convgen.ops import load
 from convgen.runtime.fixed_point import narrowest
 from convgen.runtime.weights import WeightError, canonical, struct_bytes
-from convgen.spec import load
 from support.filters import INTEGERS, filter_spec, gaussian
 
 NOISE = np.random.default_rng(0).standard_normal((255, 255))

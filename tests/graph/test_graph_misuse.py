@@ -7,7 +7,8 @@ import pytest
 
 from convgen.errors import SpecError
 from convgen.graph import resolve
-from convgen.spec import load, models
+from convgen.ops import OPS, load
+from convgen.spec import models
 
 ODD_VALUES = [
     *(None, True, False, 0, -1, 3, 0.5, 2**31 - 1, 10**400, 1e308, math.nan, math.inf, 1j, b"x"),
@@ -22,6 +23,8 @@ REQUIRED = {
     "activation": "prelu",
     "dtype": "f64",
     "mode": "crd",
+    "channels": [0, 2],
+    "to_multiple": 2,
 }
 
 
@@ -38,11 +41,11 @@ def refusals(specs):
     return count
 
 
-@pytest.mark.parametrize("kind", models.OPS)
+@pytest.mark.parametrize("kind", OPS)
 def test_fields_of_ops(kind):
-    fields = models.OPS[kind].field_names()
+    fields = OPS[kind].field_names()
     op = {"op": kind} | {field: value for field, value in REQUIRED.items() if field in fields}
-    if models.OPS[kind] is models.Join:
+    if OPS[kind].joins:
         op["from"] = ["input", "input"]
     bases = [op, op | {"kernel": None, "weight": [1]}] if "kernel" in fields else [op]
     specs = [

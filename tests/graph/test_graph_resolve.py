@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from convgen.errors import SpecError
+from convgen.expression import evaluate
 from convgen.graph import resolve
+from convgen.ops import load
 from convgen.reference import reference
-from convgen.spec import load
 
 CONV = {"op": "conv2d", "filters": 4, "kernel": 3}
 
@@ -33,7 +34,9 @@ def test_sizes_and_padding_agree_with_the_reference(op, padding):
             expected[at, out] = taps[tap] if 0 <= tap < kernel and not between else 0
         responses = [reference(spec, row[None, None, None]) for row in np.eye(size, dtype="f")]
         np.testing.assert_array_equal(np.reshape(responses, (size, -1)), expected)
-        assert resolve(spec).nodes[0].resize[1](size) == node.output.width
+        assert (
+            evaluate(resolve(spec).nodes[0].output.extents[1], {"width": size}) == node.output.width
+        )
 
 
 def test_same_stays_a_word_only_where_the_call_decides():
@@ -43,9 +46,9 @@ def test_same_stays_a_word_only_where_the_call_decides():
 
 def test_shape_gives_values_to_extents():
     spec = spec_of(CONV, shape=[None, 4, "S", "S"])
-    assert resolve(spec, {"S": 9}).extents == (None, 9, 9)
-    assert resolve(spec, {"N": 0}).extents == (0, "S", "S")
-    assert resolve(spec, (2, 4, 5, 5)).output.height == 3
+    assert resolve(spec, {"S": 9}).inputs[0].shape == (None, 4, 9, 9)
+    assert resolve(spec, {"N": 0}).inputs[0].shape == (0, 4, "S", "S")
+    assert resolve(spec, (2, 4, 5, 5)).outputs[0].tensor.height == 3
     for shape in ((2, 4, 5, 6), (2, 3, 5, 5), (4, 5, 5), {"H": 5}, {"S": 0}):
         with pytest.raises(SpecError, match=r"input\.shape"):
             resolve(spec, shape)

@@ -8,8 +8,8 @@ import pytest
 
 from convgen.errors import SpecError
 from convgen.graph import load_weights, resolve
+from convgen.ops import load
 from convgen.runtime.weights import Weight, WeightError, accept, canonical, struct_bytes
-from convgen.spec import load
 
 
 def graph_of(channels=3, file=None, **fields):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from convgen.errors import SpecError
+from convgen.ops import load
 from convgen.reference import reference
-from convgen.spec import load
 
 onnx = pytest.importorskip("onnx")
 pytest.importorskip("onnxscript")
@@ -231,8 +231,8 @@ def test_layout_range_and_uint8(saved, imported):
     spec = load(imported(model, layout="hwc", value_range=(-1, 1), uint8=True))
     x = np.arange(256, dtype=np.uint8).reshape(8, 8, 4)
     np.testing.assert_array_equal(reference(spec, x), 255 - x, strict=True)
-    assert load(imported(model, value_range=(0, 1))).input.range == (0, 1)
-    assert load(imported(model)).input.range is None
+    assert load(imported(model, value_range=(0, 1))).inputs["input"].range == (0, 1)
+    assert load(imported(model)).inputs["input"].range is None
     with pytest.raises(SpecError, match="HW has no C axis"):
         imported(model, layout="HW")
 

@@ -7,7 +7,7 @@ import pytest
 
 import convgen
 from convgen.errors import Error, SpecError
-from convgen.spec import load
+from convgen.ops import load
 
 evaluator = pytest.importorskip("onnx.reference")
 
@@ -88,7 +88,7 @@ def test_sizes_at_which_the_model_differs_are_refused(name, written, imported):
     nodes, multiple, refused = MODELS[name]
     model = written(nodes, **CONSTANTS)
     path = imported(model)
-    assert load(path).input.multiple_of == (multiple, multiple)
+    assert load(path).inputs["input"].multiple_of == (multiple, multiple)
     taken = [(multiple, 2 * multiple), (3 * multiple, multiple)]
     assert accepted_sizes(model, path, [refused, *taken]) == taken
 

@@ -145,8 +145,9 @@ def test_bands_of_a_tall_image():
         shuffle([1, 2]),
     ]
     kernel = Checked(spec(ops, "NCHW", "uint8", 18))
-    assert kernel.plan.schedule.unit_rows
-    kernel.random([1, 18, 2 * kernel.plan.schedule.band_pixels // 200 * 2, 200])
+    (segment,) = kernel.plan.schedule.segments
+    assert segment.unit_rows
+    kernel.random([1, 18, 2 * segment.band_pixels // 200 * 2, 200])
 
 
 @pytest.mark.parametrize("op", [shuffle, unshuffle])

@@ -79,7 +79,7 @@ def test_a_cached_kernel_is_not_planned_or_compiled_again(
     log = tmp_path / "log"
     monkeypatch.setenv("CC", wrapped_compiler(f'echo "$*" >> "{log}"'))
     compiled()
-    assert "-c scale.c" in log.read_text()
+    assert "-c entry_of_scale.c" in log.read_text()
     log.write_text("")
     monkeypatch.delattr(extension, "make_plan")
     compiled()

@@ -37,10 +37,12 @@ def other():
 def check(target="native"):
     kernel, x = convgen.compile({BLUR}, target=target), np.ones((1500, 1500), "float32")
     elsewhere = time.process_time() - time.thread_time()
-    assert (kernel(x, threads=2) == 16).all()
-    time.sleep(0.02)  # a thread's time is counted when it sleeps
-    assert time.process_time() - time.thread_time() > elsewhere + 5e-5, "no other thread ran"
-    return True
+    for _ in range(300):  # on a busy machine, one thread may do all of a call
+        assert (kernel(x, threads=2) == 16).all()
+        time.sleep(0.02)  # a thread's time is counted when it sleeps
+        if time.process_time() - time.thread_time() > elsewhere + 5e-5:
+            return True
+    raise AssertionError("no other thread ran")
 def second(): return check("portable")
 """
 

@@ -166,3 +166,12 @@ def test_whether_the_stock_operator_would_do(options, verdict, objection):
     assert found["stock_operator_takes_it"] is verdict
     assert objection in "".join(found["stock_operator_objections"])
     assert len(found["stock_operator_objections"]) == bool(objection)
+
+
+@pytest.mark.parametrize(("batch", "verdict"), [(1, True), (2, False), ("N", None)])
+def test_the_stock_operator_takes_no_batch(batch, verdict):
+    spec = filter_spec("uint8", {"weight": np.eye(3, dtype=int), "qbits": 8}, backend="pva")
+    spec["input"] = {"shape": [batch, 8, 8, 1], "layout": "NHWC", "dtype": "uint8"}
+    (found,) = convgen.explain(spec)["stages"]
+    assert found["stock_operator_takes_it"] is verdict
+    assert ("one image" in "".join(found["stock_operator_objections"])) == (not verdict)

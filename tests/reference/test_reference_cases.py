@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from convgen.ops import load
 from convgen.reference import reference, window_scales
-from convgen.spec import load
 
 NAN, INF = np.nan, np.inf
 CONV = {"op": "conv2d", "filters": 1}
@@ -136,7 +136,7 @@ def test_a_bad_value_reaches_only_its_windows(op, value):
 )
 def test_the_scales_of_each_window(op, magnitudes, windows):
     x = np.float32([[1, -2, 0, 0, 5]])
-    [(_, *scales)] = window_scales(spec_of(x, op), x, {})
+    [(_, *scales)] = window_scales(spec_of(x, op), [x], {})
     assert [scale.ravel().tolist() for scale in scales] == [magnitudes, windows]
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 
+from convgen.ops import load
 from convgen.reference import reference
-from convgen.spec import load
 
 SCIPY_BORDERS = {
     "constant": "constant",

@@ -1,4 +1,4 @@
-"""The reference knows every op, and gives the same in pieces as it does whole."""
+"""The reference gives the same in pieces as it does whole."""
 
 import tracemalloc
 
@@ -6,15 +6,10 @@ import numpy as np
 import pytest
 
 from convgen.graph import resolve
-from convgen.reference import evaluation, pointwise, reference
-from convgen.spec import fields, load, models
+from convgen.ops import load
+from convgen.reference import evaluation, reference
 from convgen.verify import samples
 from support.convolutions import conv, spec_of, transposed
-
-
-def test_every_op_and_activation_has_a_reference():
-    assert evaluation.OPS.keys() == models.OPS.keys()
-    assert pointwise.ACTIVATIONS.keys() == set(fields.FUNCTIONS)
 
 
 def run(ops, shape):
@@ -23,7 +18,7 @@ def run(ops, shape):
     x, arrays = rng.standard_normal(shape), samples.random_weights(resolve(spec), rng)
     tracemalloc.start()
     try:
-        return evaluation.evaluate(spec, x, arrays), tracemalloc.get_traced_memory()[1]
+        return evaluation.evaluate(spec, [x], arrays)[0], tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
 

@@ -140,6 +140,20 @@ def test_the_example_program(builder, tmp_path):
         np.testing.assert_allclose(np.asarray(large, int), expected, atol=1)
 
 
+def test_the_example_with_its_own_threads(tmp_path):
+    spec = ROOT / "specs/espcn.yaml"
+    source = generated(spec, tmp_path)
+    inputs = f"-I{source.parent}", ROOT / "examples/c/pool.c", source
+    flags = "-O2", "-ffp-contract=off", "-pthread"
+    execute("cc", *STRICT, *flags, *inputs, "-o", tmp_path / "pool")
+    with Image.open(ROOT / "specs/photo.jpg") as photo:
+        photo.save(tmp_path / "in.ppm")
+        expected = convgen.compile(spec)(np.asarray(photo))
+    execute("./pool", source.with_suffix(".weights"), "in.ppm", "out.ppm", 5, cwd=tmp_path)
+    with Image.open(tmp_path / "out.ppm") as large:
+        np.testing.assert_array_equal(np.asarray(large), expected)
+
+
 @pytest.mark.parametrize(
     ("name", "target"), [("lines", "avx2"), ("shuffle_pytorch", "neon"), ("caffe_224", "avx512")]
 )

@@ -7,7 +7,7 @@ import pytest
 
 from convgen.errors import SpecError
 from convgen.graph import resolve
-from convgen.spec import load
+from convgen.ops import load
 from convgen.spec.names import identifier
 
 CLEAN = """\
@@ -94,7 +94,7 @@ def test_shared_parts_may_be_parked_at_the_top(read, errors):
 
 @pytest.mark.parametrize("free", ["null", "None", "-1", "~"])
 def test_free_sizes(read, free):
-    assert read(CLEAN.replace("H, W", f"{free}, {free}")).extents == (1, None, None)
+    assert read(CLEAN.replace("H, W", f"{free}, {free}")).inputs[0].shape == (1, None, None, 8)
 
 
 def test_names_stay_text(read):

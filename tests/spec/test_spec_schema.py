@@ -7,10 +7,11 @@ import jsonschema
 import pytest
 
 from convgen.errors import SpecError
-from convgen.spec import json_schema, load
+from convgen.ops import OPS, load
+from convgen.spec import json_schema
 from convgen.spec.reading import read_file
 
-SCHEMA = json.loads(json.dumps(json_schema(), allow_nan=False))
+SCHEMA = json.loads(json.dumps(json_schema(OPS), allow_nan=False))
 VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 CONV = {"op": "conv2d", "filters": 4, "kernel": 3}
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import shlex
 import subprocess
 
@@ -30,3 +31,17 @@ def run_filtered(kernel, x, y):
     workspace = np.empty(kernel.filtered_workspace_bytes(*sizes, 1), np.uint8)
     assert kernel.filtered_pack(None, pointer(packed)) == 0
     assert kernel.filtered_run(*map(pointer, (packed, x, y, workspace)), *sizes, 1, *pitches) == 0
+
+
+def plant_in_run(source, before="", after=""):
+    """Adds statements to NAME_run, in the file of a kernel's C."""
+    text, count = re.subn(
+        r"const (cg_port ports.*)\n    return (cg_run_ports.*NULL\));",
+        lambda found: (
+            f"{found[1]}\n    {before}\n    const int status = {found[2]};\n"
+            f"    {{{after}}}\n    return status;"
+        ),
+        source.read_text(),
+    )
+    assert count == 1
+    source.write_text(text)

@@ -10,17 +10,21 @@ import convgen
 from convgen.toolchain import host
 from convgen.verify.comparing import first_difference
 from support import Checked, cli
+from support.from_c import plant_in_run
 from support.specs import BLUR, SCALE, saved
 
-RUN = "    cg_start("
+ARGUMENTS = "packed, input, output, workspace, batch, height, width, threads, 0, output_pitch"
 BEFORE_RUN = {
-    "a wrong offset": ("if (width > 9) memory.tensors[0].base += 4;", "first difference|crashed"),
-    "a dropped tail": ("if (width > 9) memory.tensors[last].width -= 1;", "first difference is at"),
+    "a wrong offset": ("if (width > 9) ports[0].data = input + 1;", "first difference|crashed"),
+    "a dropped tail": (
+        f"if (height > 9) return blur_run_rows({ARGUMENTS}, 0, height - 3);",
+        "first difference is at",
+    ),
     "an over-read": ("(void)((volatile const float *)input)[height * width];", "outside its"),
     "an under-read": ("(void)((volatile const float *)input)[-1];", "outside its buffers"),
     "an overrun": ("((char *)workspace)[-1] = 0;", "before the start of the workspace"),
     "a written input": ("*(volatile float *)input = 0;", "outside its buffers"),
-    "an ignored pitch": ("memory.tensors[0].row_pitch = 4 * width;", "padded rows, unlike the run"),
+    "an ignored pitch": ("ports[0].pitch = 0;", "padded rows, unlike the run"),
     "filled padding": ("if (output_pitch && height > 3) output[width] = 0;", "between the output"),
 }
 
@@ -33,9 +37,14 @@ def spec(tmp_path, monkeypatch):
 
 def plant(spec, statement):
     cli("generate", spec, "--target", "portable")
+    plant_in_run(spec.parent / "build/blur/blur.c", before=statement)
+
+
+def test_a_row_range_that_writes_a_row_too_many(spec):
+    cli("generate", spec, "--target", "portable")
     source = spec.parent / "build/blur/blur.c"
-    assert source.read_text().count(RUN) == 1
-    source.write_text(source.read_text().replace(RUN, f"    {statement}\n{RUN}"))
+    source.write_text(source.read_text().replace("{first_row, ", "{cg_max(first_row - 1, 0), "))
+    assert "for a range of them" in cli("verify", spec, "--sources", "build", status=1).out
 
 
 @pytest.mark.parametrize("fault", BEFORE_RUN)

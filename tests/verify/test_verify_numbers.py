@@ -7,13 +7,14 @@ import pytest
 
 import convgen
 from convgen.graph import resolve
+from convgen.ops import load
 from convgen.plan import make_plan
 from convgen.reference import evaluate
-from convgen.spec import load
 from convgen.toolchain.host import find_target
 from convgen.verify import Failure, trials
 from support import Checked, cli
 from support.convolutions import conv, spec_of, transposed
+from support.from_c import plant_in_run
 from support.specs import saved
 
 WEIGHTS = {
@@ -51,10 +52,7 @@ def plant_after_run(folder, spec, statements):
     """The arguments that verify such a kernel."""
     path = saved(folder, spec)
     cli("generate", path, "-o", folder, "--target", "portable")
-    source = folder / "k/k.c"
-    text, count = re.subn(r"\n    cg_start\(.*;", rf"\g<0>\n{{{statements}}}", source.read_text())
-    assert count == 1
-    source.write_text(text)
+    plant_in_run(folder / "k/k.c", after=statements)
     return "verify", path, "--sources", folder
 
 
@@ -156,7 +154,7 @@ def test_random_weights_keep_a_residual_network_finite():
         ]
     spec = load(spec_of(ops, 2, 5, 5, layout="HWC"))
     [trial] = trials.trials(spec, make_plan(resolve(spec), find_target("portable")), {}, seed=0)
-    assert 1 < np.abs(evaluate(spec, trial.x, trial.arrays)).max() < 1e4
+    assert 1 < np.abs(evaluate(spec, trial.inputs, trial.arrays)).max() < 1e4
 
 
 def test_a_fault_in_the_first_of_200_layers_is_found():

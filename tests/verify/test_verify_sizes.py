@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 from convgen.graph import resolve
+from convgen.ops import load
 from convgen.plan import make_plan
-from convgen.spec import load
 from convgen.toolchain.host import find_target
 from convgen.verify import Trial, costs, samples
 from support import Checked, cli
 from support.convolutions import conv, spec_of, transposed
+from support.from_c import plant_in_run
 from support.specs import BLUR, saved
 
 
@@ -46,7 +47,7 @@ def test_a_large_input_takes_few_copies():
     x = np.random.default_rng(0).random((2500, 2500), np.float32)
     tracemalloc.start()
     try:
-        kernel.checker.check(Trial(x, {}))
+        kernel.checker.check(Trial([x], {}))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -56,9 +57,7 @@ def test_a_large_input_takes_few_copies():
 def test_a_kernel_that_hangs_fails(tmp_path):
     spec = saved(tmp_path, BLUR)
     cli("generate", spec, "-o", tmp_path, "--target", "portable")
-    source = tmp_path / "blur/blur.c"
-    hang = "    for (volatile int always = 1; always;) {}\n    cg_start("
-    source.write_text(source.read_text().replace("    cg_start(", hang))
+    plant_in_run(tmp_path / "blur/blur.c", before="for (volatile int always = 1; always;) {}")
     report = cli("verify", spec, "--sources", tmp_path, "--timeout", 0.2, status=1).out
     assert "did not finish in 0.2 s" in report and "--timeout 0.2" in report
     for bad in (0, math.nan, math.inf):

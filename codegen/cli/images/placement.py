@@ -5,8 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...expression import evaluate
 from ...graph import Graph
-from ...graph.nodes import Conv, Filter, Node
+from ...graph.nodes import Node
+from ...ops.convolution import Conv
+from ...ops.filter import Filter
+from ...plan.move.copy import Copy
 from ...runtime.weights import Array
 
 
@@ -25,18 +29,19 @@ class Placement:
 
 def placement(graph: Graph, arrays: Mapping[str, Array], axis: int) -> Placement:
     """`graph` has all its sizes. An op of several sources lies where its first does."""
-    placements = {graph.input.name: Placement()}
+    placements = {port.name: Placement() for port in graph.inputs}
     for node in graph.nodes:
         placements[node.name] = placements[node.sources[0].name].then(_own(node, arrays, axis))
-    return placements[graph.output.name]
+    return placements[graph.outputs[0].name]
 
 
 def _own(node: Node, arrays: Mapping[str, Array], axis: int) -> Placement:
     """All that this package knows of the ops."""
-    if not isinstance(node, Conv | Filter):
-        resize = node.resize[axis]
-        assert resize.offset == 0, f"{node.op} crops or pads, so it needs a case of its own"
-        step = resize.divisor / resize.scale
+    if isinstance(node, Copy):
+        return Placement(evaluate(node.axes[axis].start, {}), node.axes[axis].step)
+    if not isinstance(node, Conv | Filter):  # the others cover the same ground as their source
+        before, after = (evaluate(t.extents[axis], {}) for t in (node.sources[0], node.output))
+        step = before / after
         return Placement((step - 1) / 2, step)
 
     # Taps of zero don't count, so that a kernel that only shifts or crops moves the mask too.

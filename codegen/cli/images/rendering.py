@@ -36,7 +36,7 @@ class _Tones:
 
 def fitting_format(graph: Graph, path: Path, form: Format) -> Format:
     """Checks that `form` can hold the output of `graph`, which has all its sizes."""
-    output, batch = graph.output, graph.extents[0]
+    output, batch = graph.outputs[0].tensor, graph.batch
     assert output.height and output.width
     if output.channels > 4:
         raise Error(f"the output has {output.channels} channels, too many to show; write a .npy")
@@ -61,10 +61,10 @@ def render(
     is_range_given: bool,
 ) -> Raster:
     """`graph` has all its sizes."""
-    values = as_pixels(y, graph.layout)
+    values = as_pixels(y, graph.inputs[0].layout)
     height, width, channels = values.shape
     colour, alpha = values, None
-    if channels == 4 or channels == 2 == graph.input.channels:
+    if channels == 4 or channels == 2 == graph.inputs[0].tensor.channels:
         colour, alpha = values[..., :-1], values[..., -1:]
     elif channels == 2:
         note("the output's two channels are written as red and green")
@@ -86,10 +86,12 @@ def render(
         dtype = _brightness_dtype(y.dtype, graph, source, form)
         tones = _Tones(dtype, shades, shades if alpha is None else usual())
         is_measured = source and not (holds_brightness(source.dtype) or holds_brightness(y.dtype))
-        if source and is_measured and graph.input.channels % 2 == 0:
+        if source and is_measured and graph.inputs[0].tensor.channels % 2 == 0:
             tones = replace(tones, alpha=(0, source.opaque))
 
-    is_same_colour = colour.shape[2] == colours and (colours < 3) == (graph.input.channels < 3)
+    is_same_colour = colour.shape[2] == colours and (colours < 3) == (
+        graph.inputs[0].tensor.channels < 3
+    )
     profile = _profile(source, colours, form) if is_same_colour else None
     gamma = source.gamma if source and form.name == "PNG" else None
     drawn = _drawn(colour, alpha, mask, tones, colours, has_alpha)
@@ -152,7 +154,7 @@ def _measurement_dtype(dtype: Dtype, source: Source | None, form: Format) -> Dty
 
 
 def _brightness_dtype(dtype: Dtype, graph: Graph, source: Source | None, form: Format) -> Dtype:
-    given = source.dtype if source else np.dtype(graph.input.dtype)
+    given = source.dtype if source else np.dtype(graph.inputs[0].tensor.dtype)
     if not holds_brightness(dtype):
         is_deep = given.kind in "iu" and given.itemsize > 1 if source else given == np.uint16
         dtype = np.dtype(np.uint16 if is_deep else np.uint8)
@@ -166,7 +168,7 @@ def _brightness_dtype(dtype: Dtype, graph: Graph, source: Source | None, form: F
 def _output_levels(
     dtype: Dtype, graph: Graph, source: Source | None, is_range_given: bool
 ) -> Levels:
-    value_range, input_dtype = graph.value_range, np.dtype(graph.input.dtype)
+    value_range, input_dtype = graph.inputs[0].value_range, np.dtype(graph.inputs[0].tensor.dtype)
     if source and not holds_brightness(dtype) and not is_range_given:
         if source.is_fractional:  # under the default range it would be black
             value_range = None

@@ -30,7 +30,7 @@ class Source:
 
 def to_tensor(picture: Picture, path: Path, graph: Graph, is_shown: bool) -> tuple[Array, Source]:
     """If the result `is_shown` as an image, the picture's hidden colour is replaced."""
-    channels, dtype = graph.input.channels, np.dtype(graph.input.dtype)
+    channels, dtype = graph.inputs[0].tensor.channels, np.dtype(graph.inputs[0].tensor.dtype)
     stored = picture.colour.dtype
     picture = _in_colours(picture, path, channels)
     colour, alpha = picture.colour, picture.alpha
@@ -40,10 +40,10 @@ def to_tensor(picture: Picture, path: Path, graph: Graph, is_shown: bool) -> tup
 
     old = new = (0.0, float(white(stored)))
     if holds_brightness(stored):
-        new = levels(dtype, graph.value_range)
+        new = levels(dtype, graph.inputs[0].value_range)
     sizes = {"N": 1, "H": colour.shape[0], "W": colour.shape[1], "C": channels}
-    x = np.empty([sizes[axis] for axis in graph.layout], dtype)
-    pixels = as_pixels(x, graph.layout)
+    x = np.empty([sizes[axis] for axis in graph.inputs[0].layout], dtype)
+    pixels = as_pixels(x, graph.inputs[0].layout)
     parts = [(colour, pixels[..., :colours])]
     opaque: float = new[1]
     if colours < channels and alpha is not None:

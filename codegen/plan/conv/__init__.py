@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from ...graph.nodes import Conv, Graph, Node, Shuffle
-from ...targets import Target
+from ..lowering import Lowering
+from ..move.shuffle import Shuffle
+from ..pointwise import operand_source
 from ..stage import Reach, Source, Stage
 from .core import ConvCore
 from .correlation import Correlation, correlations, joined
@@ -17,50 +19,43 @@ from .layer import Layer
 from .planewise import over_planes
 from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
 
+if TYPE_CHECKING:
+    from ...ops.convolution import Conv
 
-def lower_conv(
-    node: Conv, followers: list[Node], graph: Graph, planar: dict[str, bool], target: Target
-) -> list[Stage]:
+
+def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
     pieces = correlations(node)
-    apart = _stages(node, pieces, followers, graph, planar, target)
+    apart = _stages(node, pieces, lowering)
     whole = joined(node, pieces)
-    together = _stages(node, [whole], followers, graph, planar, target) if whole else []
-    return min(together or apart, apart, key=lambda s: sum(t.core.cycles_per_pixel for t in s))
+    together = _stages(node, [whole], lowering) if whole else []
+    return min(together or apart, apart, key=lambda stages: sum(s.core.step_cycles for s in stages))
 
 
-def _stages(
-    node: Conv,
-    pieces: list[Correlation],
-    followers: list[Node],
-    graph: Graph,
-    planar: dict[str, bool],
-    target: Target,
-) -> list[Stage]:
+def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list[Stage]:
     """Empty if no core can take the pieces."""
-    source = node.sources[0]
-    fusion = fuse(node, pieces, followers, planar[node.name])
+    source, batch = node.sources[0], lowering.graph.batch
+    fusion = fuse(node, pieces, lowering.followers(node), lowering.view(node.output).planar)
     output, front, back = fusion.chain[-1].output, fusion.front, fusion.back
-    outer = source == graph.input and output == graph.output
+    operands = tuple(lowering.access(operand, output) for operand in back.operands)
+    outer = all(lowering.view(tensor).buffer.port is not None for tensor in (source, output))
     layers = []
     for piece in pieces:
         conv = _shuffled(piece, fusion.shuffle) if fusion.shuffle else piece
         layers.append(
             Layer(
-                target=target,
+                target=lowering.target,
                 conv=conv,
                 steps=(conv.rows.steps, conv.columns.steps),
                 front=front.steps,
                 back=back.steps,
-                digits=filter_digits(node, piece, fusion.shuffle, planar[node.name]),
-                planar_source=planar[source.name],
-                planar_output=planar[node.name],
+                digits=filter_digits(node, piece, fusion.shuffle, lowering.view(output).planar),
+                source=lowering.access(source),
+                operands=operands,
+                output=lowering.access(output),
                 output_channels=output.channels,
-                output_dtype=output.dtype,
-                images=max(graph.extents[0], 1)
-                if outer and isinstance(graph.extents[0], int)
-                else 1,
-                joins_rows=outer and conv.is_pointwise,
-                most_error_gain=most_error_gain(graph, source.dtype),
+                images=max(batch, 1) if outer and isinstance(batch, int) else 1,
+                joins_rows=outer and conv.is_pointwise and all(a.pixel_step for a in operands),
+                most_error_gain=most_error_gain(lowering, source.dtype),
             )
         )
     if pieces[0].has_short_phases and not _winograd(layers[0], node.algorithm):
@@ -76,12 +71,12 @@ def _stages(
             core=_choose(layer, node.algorithm),
             sources=(
                 Source(source, layer.conv.rows.reach(node.border)),
-                *(Source(operand, beside) for operand in back.operands),
+                *(operand_source(operand, output, beside) for operand in back.operands),
             ),
             output=output,
             weights=(node.weight, *front.parameters, *back.parameters),
-            rows_per_step=rows.scale,
-            crop=rows.crop,
+            rows=layer.conv.rows.stepping,
+            columns=layer.conv.columns.stepping,
         )
         for layer in layers
     ]

@@ -3,8 +3,9 @@
 from abc import abstractmethod
 from dataclasses import dataclass, field
 
+from ...expression import round_up
 from ...targets import CACHE_LINE
-from ..stage import Core, round_up
+from ..stage import Core
 from .correlation import Correlation
 from .lookahead import Lookahead
 from .microkernel import Packing
@@ -60,8 +61,8 @@ class ConvCore(Core):
         return max(self.finish_end * self.conv.real.bytes, CACHE_LINE)
 
     @property
-    def cycles_per_pixel(self) -> float:
-        return self.cycles / (self.conv.rows.scale * self.conv.columns.scale)
+    def step_cycles(self) -> float:
+        return self.cycles
 
     def describe(self) -> dict[str, object]:
         staging = self.store.staging
@@ -73,7 +74,7 @@ class ConvCore(Core):
             "phases": [axis.phases for axis in self.conv.axes],
             **self.tiling(),
             "store": "staged" if staging else "from registers",
-            "steps": [step.function for step in steps],
+            "steps": [step.name for step in steps],
             "scratch_bytes": self.scratch_bytes,
             "estimates": [
                 {"method": method, "cycles_per_pixel": round(cycles, 1)}

@@ -7,10 +7,14 @@ phases that have the same window become more filters of one correlation, and its
 
 from dataclasses import dataclass, field, replace
 from itertools import groupby, product
+from typing import TYPE_CHECKING
 
-from ...graph.nodes import Conv, Resize, Window
-from ..reals import REALS, Real
-from ..stage import Reach, ceil_div
+from ...expression import ceil_div
+from ..arithmetic import REALS, Real
+from ..stage import Reach, Stepping
+
+if TYPE_CHECKING:
+    from ...ops.convolution import Conv, Window
 
 _MOST_PHASES = 256
 
@@ -53,6 +57,10 @@ class Axis:
     @property
     def windows_touch_image(self) -> bool:
         return max(self.pad_range[1], self.most_pad_after) < self.extent
+
+    @property
+    def stepping(self) -> Stepping:
+        return Stepping(self.scale, self.crop, self.first_phase, self.phases)
 
     def uses(self, steps: int) -> dict[int, list[tuple[int, int]]]:
         """For each input of this many steps, in order, the (step, tap) pairs that it serves."""
@@ -113,13 +121,13 @@ class Correlation:
         return all(a.is_point and a.stride == 1 and a.scale == 1 for a in self.axes)
 
 
-def correlations(node: Conv) -> list[Correlation]:
+def correlations(node: "Conv") -> list[Correlation]:
     source, output = node.sources[0], node.output
     sizes = (output.height, output.width)
     if node.transposed:
         if max(window.stride for window in node.windows) > _MOST_PHASES:
             raise node.origin.error("stride", f"must be at most {_MOST_PHASES} when transposed")
-        rows, columns = map(_phase_axes, node.windows, node.resize, sizes)
+        rows, columns = map(_phase_axes, node.windows, sizes)
         if len(rows) * len(columns) > _MOST_PHASES:
             raise node.origin.error(
                 "dilation",
@@ -146,7 +154,7 @@ def correlations(node: Conv) -> list[Correlation]:
     ]
 
 
-def joined(node: Conv, pieces: list[Correlation]) -> Correlation | None:
+def joined(node: "Conv", pieces: list[Correlation]) -> Correlation | None:
     """The pieces of a transposed convolution as one, if their windows differ by just a first tap.
 
     Only Winograd takes it, which sums directly, without those taps, wherever they could matter.
@@ -166,13 +174,13 @@ def joined(node: Conv, pieces: list[Correlation]) -> Correlation | None:
     return replace(pieces[0], rows=rows, columns=columns, group_filters=filters)
 
 
-def _axis(window: Window, size: int | None) -> Axis:
+def _axis(window: "Window", size: int | None) -> Axis:
     padding = window.padding
     before, after = (padding, window.extent // 2) if isinstance(padding, str) else padding
     return Axis(window.kernel, window.stride, window.dilation, before, after, steps=size)
 
 
-def _phase_axes(window: Window, resize: Resize, size: int | None) -> list[Axis]:
+def _phase_axes(window: "Window", size: int | None) -> list[Axis]:
     assert not isinstance(window.padding, str)
     scale, crop = window.stride, window.padding[0]
     # Input i and tap k meet at uncropped output i * scale + k * dilation.
@@ -189,7 +197,7 @@ def _phase_axes(window: Window, resize: Resize, size: int | None) -> list[Axis]:
         phases = list(alike)
         taps = taps_of[phases[0]]
         back = [tap * window.dilation // scale for tap in taps] or [0]
-        steps_past_input = ceil_div(resize.offset + crop - phases[0], scale)
+        steps_past_input = ceil_div(window.surplus + crop - phases[0], scale)
         # Without phases the crop is only less padding, and steps are pixels of the output.
         shift = crop if scale == 1 else 0
         axes.append(

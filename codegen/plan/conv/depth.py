@@ -5,9 +5,10 @@ constants are fitted to the worst of many random networks, from 8 to 64 channels
 """
 
 import math
+from functools import lru_cache
 from statistics import fmean
 
-from ...graph.nodes import Activate, Arithmetic, Conv, Graph
+from ..lowering import Lowering
 
 # The bound over a layer's error for each unit of error gain, both as shares of the largest output.
 _BUDGETS = {"float32": 1e-4 / 1e-7, "float64": 1e-12 / 2e-16}
@@ -19,20 +20,21 @@ _TANH_VARIANCE, _TANH_GROWTH = 11, 0.075
 _MOST_VARIANCE = 1e12
 
 
-def most_error_gain(graph: Graph, dtype: str) -> float:
+@lru_cache(maxsize=2)  # every layer asks
+def most_error_gain(lowering: Lowering, dtype: str) -> float:
     """That every convolution's tiles may have."""
     variances: dict[str, float] = {}  # of each tensor's error, in units of one layer's
     widths: dict[str, int] = {}  # of the layer that it comes from
-    for node in graph.nodes:
+    for node in lowering.graph.nodes:
         sources = [variances.get(source.name, 0) for source in node.sources]
         # A skip connection dilutes the errors of its branch.
-        is_sum = isinstance(node, Arithmetic) and node.kind != "multiply"
+        is_sum = node.op in ("add", "subtract")
         variance = fmean(sources) if is_sum else max(sources)
         width = max(widths.get(node.sources[0].name, 0), node.output.channels)
-        if isinstance(node, Conv):
+        if node.op.startswith("conv"):
             variance, width = variance + 1, max(node.sources[0].channels, node.output.channels)
-        if isinstance(node, Conv | Activate) and node.activation:
-            if node.activation.kind == "tanh":
+        if activation := getattr(node, "activation", None):
+            if activation.kind == "tanh":
                 variance = (variance + _TANH_VARIANCE) * math.exp(_TANH_GROWTH)
             else:
                 variance *= math.exp(_NARROW_GROWTH / width)

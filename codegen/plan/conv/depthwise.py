@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ..stage import ceil_div
+from ...expression import ceil_div
+from ..stage import Grain
 from .core import ConvCore
 from .layer import Layer
 from .microkernel import LONGEST_SUM, plan_packing
@@ -19,6 +20,7 @@ class Depthwise(ConvCore):
 
     tile_columns: int
     block: tuple[int, int]
+    source_pixel_step: int
 
     @property
     def algorithm(self) -> str:
@@ -31,6 +33,10 @@ class Depthwise(ConvCore):
     @property
     def own_scratch_bytes(self) -> int:
         return 0
+
+    @property
+    def grain(self) -> Grain:
+        return Grain(columns=self.tile_columns, extra_rows=1, extra_columns=3)
 
     @property
     def uses(self) -> dict[int, list[tuple[int, int]]]:
@@ -48,7 +54,7 @@ def over_channels(layer: Layer) -> Depthwise | None:
         _MOST_UNROLLED_PRODUCTS // max(taps, 1),
         max(8, 3 * taps - 1),
     )
-    if not depthwise or layer.planar_source or not 0 < conv.taps <= LONGEST_SUM or most < 4:
+    if not depthwise or layer.source.planar or not 0 < conv.taps <= LONGEST_SUM or most < 4:
         return None
     if conv.columns.scale > 1 or conv.rows.scale > 1:
         return None
@@ -58,9 +64,7 @@ def over_channels(layer: Layer) -> Depthwise | None:
         loads = len(conv.columns.uses(pixels)) + taps
         row = max(taps * pixels / 2, loads * 1.2)
         tile = vectors * (conv.rows.taps * row + 1.5 * pixels) + 20
-        tile *= (
-            2 if crowds_l1(conv.rows.taps * (loads - taps), conv.channels * conv.real.bytes) else 1
-        )
+        tile *= 2 if crowds_l1(conv.rows.taps * (loads - taps), layer.source.pixel_bytes) else 1
         return tile / pixels * layer.padded_share(1, pixels)
 
     pixels = min(range(most, 1, -1), key=cycles)
@@ -77,4 +81,5 @@ def over_channels(layer: Layer) -> Depthwise | None:
         cycles=cycles(pixels) + store.staging_cycles(conv.filters, across * pixels),
         tile_columns=pixels,
         block=(64, across * pixels),
+        source_pixel_step=layer.source.pixel_step,
     )

@@ -7,8 +7,9 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
+from ...expression import ceil_div, round_up
 from ...targets import CACHE_LINE
-from ..stage import ceil_div, round_up
+from ..stage import Grain
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
@@ -19,6 +20,8 @@ from .tiles import Tile, direct_cycles, fetch_cycles, filter_tiles, overlapped, 
 
 _BLOCK_CYCLES = 150
 _MOST_BLOCK_PIXELS = 2048
+_GATHER_PRODUCTS = 8  # that take as long as gathering a value, which another core may hold
+_FETCH_PIXELS = 8  # whose products take as long as fetching the weights from L3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +61,8 @@ class Direct(ConvCore):
     def joined_pixel_bytes(self) -> tuple[int, ...]:
         """Of the sources and the output, if their rows are to be joined."""
         source = self.patch.source_step * self.conv.real.bytes
-        return (source, *self.store.pixel_bytes) if self.joins_rows else ()
+        others = (access.pixel_bytes for access in (*self.store.beside, self.store.output))
+        return (source, *others) if self.joins_rows else ()
 
     @property
     def col_buffer_bytes(self) -> int:
@@ -71,8 +75,19 @@ class Direct(ConvCore):
         return self.patch.bytes + self.col_buffer_bytes
 
     @property
-    def row_multiple(self) -> int:
-        return self.tile.rows * self.conv.rows.scale
+    def grain(self) -> Grain:
+        conv = self.conv
+        gathering = min(_GATHER_PRODUCTS / max(conv.taps * conv.group_filters, 1), 1)
+        return Grain(
+            rows=self.tile.rows,
+            columns=self.tile.columns,
+            units=self.units,
+            in_order=self.joins_rows,
+            box_cost=_FETCH_PIXELS,
+            repeated=gathering if self.patch.takes_all_channels else 0,
+            extra_rows=0 if self.joins_rows else Grain.extra_rows,
+            extra_columns=self.block[1] if self.joins_rows else Grain.extra_columns,
+        )
 
     def tiling(self) -> dict[str, object]:
         tile = self.tile
@@ -103,16 +118,17 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         units = ceil_div(group_blocks, unit_blocks)
 
     # Planes of different groups have nothing in common, so they are taken a few at a time.
-    by_groups = conv.groups > 1 and planar and layer.planar_source
+    by_groups = conv.groups > 1 and planar and layer.source.planar
     unit_channels = conv.channels // units if by_groups else conv.channels
     block = _block(layer, tile, unit_channels, conv.terms if im2col else 0)
     rows = smallest(block[0], dense(conv.rows), by_tap(conv.rows))
     point = conv.rows.is_point and conv.columns.is_point
     compact = dense(conv.columns).size(block[1]) <= 4 * by_tap(conv.columns).size(block[1])
-    in_place = point and compact and not planar and not im2col and not layer.planar_source
+    in_place = point and compact and not planar and not im2col and not layer.source.planar
+    in_place &= layer.source.pixel_step <= 4 * conv.channels  # or the patch is mostly gaps
     if planar:
         columns = smallest(block[1], by_phase(conv.columns), by_tap(conv.columns))
-    elif in_place or (compact and layer.planar_source and conv.columns.stride > 1):  # vector moves
+    elif in_place or (compact and layer.source.planar and conv.columns.stride > 1):  # vector moves
         columns = dense(conv.columns)
     else:
         columns = smallest(block[1], dense(conv.columns), by_tap(conv.columns))
@@ -124,6 +140,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
     part_filters = conv.filters // units * part_units if by_groups else conv.filters
 
     patch = plan_patch(layer, (rows, columns), block, part_channels, planar)
+    patch = patch.spaced_as_source() if in_place else patch
     store = plan_store(layer, planar, block, part_filters)
     packing = plan_packing(conv, tile, store.parameters)
 

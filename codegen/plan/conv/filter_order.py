@@ -7,9 +7,13 @@ ordered as the output is, so that the store moves whole runs.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from ...graph.nodes import Conv, Shuffle
+from ..move.shuffle import Shuffle
 from .correlation import Correlation
+
+if TYPE_CHECKING:
+    from ...ops.convolution import Conv
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ def index_of(digits: tuple[Digit, ...], step_of: Callable[[Digit], int]) -> Inde
 
 
 def filter_digits(
-    node: Conv, piece: Correlation, shuffle: Shuffle | None, planar_output: bool
+    node: "Conv", piece: Correlation, shuffle: Shuffle | None, planar_output: bool
 ) -> tuple[Digit, ...]:
     """Most significant first."""
     outputs = node.output.channels // node.groups
@@ -80,15 +84,15 @@ def filter_digits(
     return tuple(digit for digit in order if digit.count > 1)
 
 
-def split_run(digits: tuple[Digit, ...], pixel_elements: int) -> tuple[tuple[Digit, ...], int]:
-    """The digits that pick a line of the output, and how many filters lie side by side in it.
-
-    `pixel_elements` is 1 for a planar output, else its channels.
-    """
+def split_run(
+    digits: tuple[Digit, ...], planar: bool, channels: int, spans_pixels: bool = True
+) -> tuple[tuple[Digit, ...], int]:
+    """The digits that pick a line of the output, and how many filters lie side by side in it."""
     run = 1
     while digits:
         last = digits[-1]
-        if last.column * pixel_elements + (last.channel if pixel_elements > 1 else 0) != run:
+        step = last.column if planar else last.column * channels + last.channel
+        if step != run or (last.column and not spans_pixels):
             break
         digits, run = digits[:-1], run * last.count
     return digits, run

@@ -1,11 +1,18 @@
 """Which of the ops after a convolution happen in its store."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from ...graph.nodes import Arithmetic, Conv, Node, Shuffle
-from ..epilogue import Steps, can_follow
+from ...graph.nodes import Node
+from ..formula import ARGUMENT, VALUE
+from ..move.shuffle import Shuffle
+from ..pointwise import Pointwise
+from ..steps import Steps
 from .correlation import Correlation
 from .filter_order import filter_digits, split_run
+
+if TYPE_CHECKING:
+    from ...ops.convolution import Conv
 
 
 @dataclass(frozen=True)
@@ -16,33 +23,34 @@ class Fusion:
     back: Steps  # these come after the shuffle, or after another tensor is read
 
 
-def fuse(node: Conv, pieces: list[Correlation], followers: list[Node], planar: bool) -> Fusion:
+def fuse(node: "Conv", pieces: list[Correlation], followers: list[Node], planar: bool) -> Fusion:
     real = pieces[0].real
     chain: list[Node] = [node]
-    front = Steps().with_parameter("add", node.bias).with_activation(node.activation)
+    front = Steps().with_parameter("add", VALUE + ARGUMENT, node.bias)
+    front = node.activation.add_step(front) if node.activation else front
     back, shuffle = Steps(), None
     whole_rows = all(_writes_whole_rows(node, piece, planar) for piece in pieces)
     for follower in followers:
         value = chain[-1].output
-        if isinstance(follower, Shuffle):
+        if isinstance(follower, Shuffle) and follower.mode != "repeat":
             if follower.inverse or shuffle or back.steps or node.transposed or node.groups > 1:
                 break
             shuffle = follower
-        elif not can_follow(follower, value, real):
+        elif not isinstance(follower, Pointwise) or not follower.follows(value, real):
             break
-        elif shuffle or back.steps or isinstance(follower, Arithmetic):
+        elif shuffle or back.steps or follower.sources[1:]:
             if not whole_rows:
                 break
-            back = back.with_node(follower, value)
+            back = follower.add_steps(back, value)
         elif whole_rows or follower.output.dtype == real.dtype:
-            front = front.with_node(follower, value)
+            front = follower.add_steps(front, value)
         else:
             break
         chain.append(follower)
     return Fusion(tuple(chain), front, shuffle, back)
 
 
-def _writes_whole_rows(node: Conv, piece: Correlation, planar: bool) -> bool:
+def _writes_whole_rows(node: "Conv", piece: Correlation, planar: bool) -> bool:
     pixel_elements = 1 if planar else node.output.channels
-    _, run = split_run(filter_digits(node, piece, None, planar), pixel_elements)
+    _, run = split_run(filter_digits(node, piece, None, planar), planar, node.output.channels)
     return run == piece.columns.scale * pixel_elements

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ...targets import Target
-from ..epilogue import Step
+from ..steps import Step
+from ..views import Access
 from .correlation import Correlation
 from .filter_order import Digit
 
@@ -18,10 +19,10 @@ class Layer:
     front: tuple[Step, ...]  # as in Fusion
     back: tuple[Step, ...]
     digits: tuple[Digit, ...]
-    planar_source: bool
-    planar_output: bool
+    source: Access
+    operands: tuple[Access, ...]  # of the steps in `back`
+    output: Access
     output_channels: int
-    output_dtype: str
     images: int
     joins_rows: bool  # a pointwise layer between the caller's tensors runs as one long row
     most_error_gain: float  # of Winograd's tiles, for the network to keep its bound
@@ -32,7 +33,7 @@ class Layer:
 
     @property
     def joins_images(self) -> bool:
-        return self.joins_rows and not self.planar_source and not self.planar_output
+        return self.joins_rows and not self.source.planar and not self.output.planar
 
     @property
     def size(self) -> tuple[int | None, int | None]:

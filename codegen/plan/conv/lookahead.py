@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ...expression import ceil_div, round_up
 from ...targets import CACHE_LINE
-from ..stage import ceil_div, round_up
 from .layer import Layer
 
 _MOST_EACH_TERM = 4
@@ -39,9 +39,9 @@ def touched_lines(layer: Layer, rows: int, columns: int) -> int:
         rows * conv.rows.taps,
     )
     width = (columns - 1) * conv.columns.stride + conv.columns.extent
-    source_planes = conv.channels if layer.planar_source else 1
-    output_planes = layer.output_channels if layer.planar_output else 1
-    tensors = 1 + sum(step.operand is not None for step in layer.back)
+    source_planes = conv.channels if layer.source.planar else 1
+    output_planes = layer.output_channels if layer.output.planar else 1
+    tensors = 1 + len(layer.operands)
     read = width * conv.channels * conv.real.bytes // CACHE_LINE + source_planes
     written = columns * conv.filters * conv.real.bytes // CACHE_LINE + output_planes
     return height * read + rows * written * tensors

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import TypeVar
 
+from ...expression import ceil_div, round_up
 from ...targets import CACHE_LINE
-from ..stage import ceil_div, round_up
 from .correlation import Correlation
 from .tiles import Tile
 

@@ -1,9 +1,9 @@
 """A patch: the input of one block, padded, in the layout that its core reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ...expression import round_up
 from ...targets import CACHE_LINE
-from ..stage import round_up
 from .correlation import Axis
 from .layer import Layer
 from .moves import Transposer, transposer, transposer_cycles
@@ -61,6 +61,7 @@ class Patch:
     planar: bool
     planar_source: bool
     source_channels: int
+    source_pixel_step: int
     lanes: int
     element_bytes: int
     spare_channels: int = 0  # after each pixel, if it is interleaved
@@ -100,7 +101,7 @@ class Patch:
     @property
     def source_step(self) -> int:
         """Elements of the source from one column of a strand to the next."""
-        return self.columns.step * (1 if self.planar_source else self.source_channels)
+        return self.columns.step * self.source_pixel_step
 
     @property
     def takes_all_channels(self) -> bool:
@@ -115,7 +116,7 @@ class Patch:
             return "transposed" if self.source_step == 1 else "elements"
         if self.planar:
             return "transposed"
-        return "run" if self.source_step == self.channels else "pixels"
+        return "run" if self.source_step == self.channels == self.column_step else "pixels"
 
     @property
     def transposer(self) -> Transposer:
@@ -123,6 +124,10 @@ class Patch:
             return transposer(self.lanes, from_stride=self.source_step)
         dense = self.takes_all_channels and not self.spare_channels
         return transposer(self.lanes, dense_rows=self.channels if dense else 0)
+
+    def spaced_as_source(self) -> "Patch":
+        """So that one register tile reads it, and the source in place."""
+        return replace(self, spare_channels=self.source_pixel_step - self.channels)
 
     def cycles(self, rows: int, columns: int) -> float:
         """To gather all channels for a block of this many outputs."""
@@ -154,7 +159,8 @@ def plan_patch(
         width=strands[1].length(block[1]),
         channels=channels,
         planar=planar or conv.channels == 1,
-        planar_source=layer.planar_source or conv.channels == 1,
+        planar_source=layer.source.planar,
+        source_pixel_step=layer.source.pixel_step,
         source_channels=conv.channels,
         lanes=layer.lanes,
         element_bytes=conv.real.bytes,

@@ -5,8 +5,9 @@ Masked loads supply the zeros beside the image, and each loaded vector serves a 
 
 from dataclasses import dataclass
 
+from ...expression import ceil_div, round_up
 from ...targets import CACHE_LINE
-from ..stage import ceil_div, round_up
+from ..stage import Grain
 from .core import ConvCore
 from .correlation import Axis
 from .layer import Layer
@@ -38,11 +39,11 @@ class Planewise(ConvCore):
 
     @property
     def own_scratch_bytes(self) -> int:
-        return round_up(self.block_rows * _PLACE_BYTES * (1 + self.store.operands), CACHE_LINE)
+        return round_up(self.block_rows * _PLACE_BYTES * (1 + len(self.store.beside)), CACHE_LINE)
 
     @property
-    def row_multiple(self) -> int:
-        return self.tile_rows
+    def grain(self) -> Grain:
+        return Grain(self.tile_rows, self.lanes, self.conv.channels, extra_rows=2, extra_columns=16)
 
     @property
     def uses(self) -> dict[int, list[tuple[int, int]]]:
@@ -66,7 +67,7 @@ def over_planes(layer: Layer) -> Planewise | None:
     conv, (rows, columns) = layer.conv, layer.conv.axes
     fits = (
         conv.group_channels == conv.group_filters == 1
-        and (layer.planar_source or conv.channels == 1)
+        and layer.source.planar
         and is_direct(layer, planar=True)
         and conv.border == "constant"
         and 1 < conv.taps <= _MOST_TAPS

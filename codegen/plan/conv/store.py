@@ -6,12 +6,12 @@ is staged in scratch memory, rearranged into the lines that the output holds, an
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
+from ...expression import round_up
 from ...targets import CACHE_LINE
-from ..epilogue import Finish, Step, step_cycles
-from ..stage import round_up
-from .filter_order import Index, index_of, split_run
+from ..finish import Finish
+from ..steps import Step, step_cycles
+from ..views import Access
+from .filter_order import Digit, Index, index_of, split_run
 from .layer import Layer
 from .moves import Transposer, transposer, transposer_cycles
 
@@ -26,7 +26,7 @@ class Staging:
     planar: bool
     shuffles: bool
     run: int  # filters that lie side by side in a line of the output
-    pixel_elements: int  # of the output
+    pixel_elements: int  # in a row of the output, not counting gaps
     step_elements: int  # of the output, from one column of the block to the next
     line_row: Index
     line_column: Index
@@ -43,7 +43,7 @@ class Staging:
 
     @property
     def whole_rows(self) -> bool:
-        return self.run == self.step_elements
+        return self.run == self.step_elements and self.finish.spans_pixels
 
     @property
     def routine(self) -> str:
@@ -55,11 +55,16 @@ class Staging:
         return "pixels_to_planes" if self.run == 1 else "pixels_to_runs"
 
     @property
+    def is_plain(self) -> bool:
+        """Whether lines are copied as they are."""
+        finish, output = self.finish, self.finish.output
+        same = output.dtype == finish.real.dtype and output.is_dense(finish.channels)
+        return same and not finish.steps
+
+    @property
     def goes_straight(self) -> bool:
         """Whether the transpose can write the output's planes itself."""
-        finish = self.finish
-        plain = not finish.steps and finish.output_dtype == finish.real.dtype
-        return plain and self.routine == "pixels_to_planes" and not self.shuffles
+        return self.is_plain and self.routine == "pixels_to_planes" and not self.shuffles
 
     @property
     def transposer(self) -> Transposer:
@@ -102,12 +107,10 @@ class Store:
     filter_weight: Index
     filter_parameter: Index
     filter_phases: tuple[Index, Index]
-    pixel_elements: int  # where the core stores, from one pixel to the next
     row_spacing: int  # steps from one row of a block to the next
-    planes: int  # of the output
-    pixel_bytes: tuple[
-        int, ...
-    ]  # in a row of each tensor that is read beside the output, then its own
+    beside: tuple[Access, ...]  # the tensors that the steps read, in registers or later
+    output: Access
+    output_channels: int
     staging: Staging | None = None
 
     @property
@@ -115,8 +118,12 @@ class Store:
         return sum(step.parameter is not None for step in self.steps)
 
     @property
-    def operands(self) -> int:
-        return sum(step.operand is not None for step in self.steps)
+    def places(self) -> dict[str, Access]:
+        """What a core's vectors touch, by its name in the C."""
+        if staging := self.staging:
+            steps = (1, None) if self.planar else (staging.filters, 1)
+            return {"output": Access(staging.finish.real.dtype, *steps)}
+        return {"output": self.output} | {f"operand{n}": a for n, a in enumerate(self.beside)}
 
     @property
     def scratch_bytes(self) -> int:
@@ -131,20 +138,28 @@ class Store:
         return self.staging.cycles(filters, columns) / columns if self.staging else 0
 
 
-def _pixel_elements(layer: Layer) -> int:
-    return 1 if layer.planar_output else layer.output_channels
+def _finish(layer: Layer) -> Finish:
+    real, channels = layer.conv.real, layer.output_channels
+    return Finish(
+        real, layer.lanes, channels, layer.back, layer.operands, layer.output, staged=True
+    )
+
+
+def _lines(layer: Layer) -> tuple[tuple[Digit, ...], int]:
+    finish = _finish(layer)
+    return split_run(layer.digits, finish.planar, finish.channels, finish.spans_pixels)
 
 
 def is_direct(layer: Layer, planar: bool) -> bool:
     conv = layer.conv
-    same_layout = planar == layer.planar_output or layer.output_channels == 1
+    same_layout = planar == layer.output.planar or (layer.output_channels == 1 and not planar)
     unshuffled = conv.rows.scale == conv.columns.scale == 1
-    return same_layout and unshuffled and layer.output_dtype == conv.real.dtype
+    return same_layout and unshuffled and layer.output.dtype == conv.real.dtype
 
 
 def filters_kept_together(layer: Layer, planar: bool) -> int:
     """Filters can be shared out only in multiples of this."""
-    return 1 if is_direct(layer, planar) else split_run(layer.digits, _pixel_elements(layer))[1]
+    return 1 if is_direct(layer, planar) else _lines(layer)[1]
 
 
 def plan_store(
@@ -152,8 +167,6 @@ def plan_store(
 ) -> Store:
     """For blocks of at most this many rows, columns and filters."""
     front, back = layer.front, layer.back
-    real = layer.conv.real
-    operand_dtypes = tuple(real.dtype for step in back if step.operand is not None)
     store = Store(
         planar=planar,
         steps=front,
@@ -163,13 +176,10 @@ def plan_store(
             index_of(layer.digits, lambda digit: digit.row),
             index_of(layer.digits, lambda digit: digit.column),
         ),
-        pixel_elements=_pixel_elements(layer),
         row_spacing=row_spacing,
-        planes=layer.output_channels // _pixel_elements(layer),
-        pixel_bytes=tuple(
-            _pixel_elements(layer) * np.dtype(dtype).itemsize
-            for dtype in (*operand_dtypes, layer.output_dtype)
-        ),
+        beside=layer.operands,
+        output=layer.output,
+        output_channels=layer.output_channels,
     )
     if is_direct(layer, planar):
         later = (
@@ -180,7 +190,8 @@ def plan_store(
         )
         return replace(store, steps=(*front, *later))
 
-    lines, run = split_run(layer.digits, _pixel_elements(layer))
+    lines, run = _lines(layer)
+    pixel_elements = 1 if layer.output.planar else layer.output_channels
     staging = Staging(
         rows=block[0],
         columns=block[1],
@@ -188,21 +199,11 @@ def plan_store(
         planar=planar,
         shuffles=any(axis.scale > 1 for axis in layer.conv.axes),
         run=run,
-        pixel_elements=_pixel_elements(layer),
-        step_elements=_pixel_elements(layer) * layer.conv.columns.scale,
+        pixel_elements=pixel_elements,
+        step_elements=pixel_elements * layer.conv.columns.scale,
         line_row=index_of(lines, lambda digit: digit.row),
         line_column=index_of(lines, lambda digit: digit.column),
         line_channel=index_of(lines, lambda digit: digit.channel),
-        finish=Finish(
-            real=real,
-            source_dtype=real.dtype,
-            output_dtype=layer.output_dtype,
-            steps=back,
-            operand_dtypes=operand_dtypes,
-            first_operand=1,
-            channels=layer.output_channels,
-            planar=layer.planar_output,
-            lanes=layer.lanes,
-        ),
+        finish=_finish(layer),
     )
-    return replace(store, pixel_elements=1 if planar else filters, staging=staging)
+    return replace(store, staging=staging)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...expression import ceil_div
 from ...targets import CACHE_LINE, Target
-from ..stage import ceil_div
 from .layer import Layer
 
 _FMA_LATENCY = 4.5  # 4 on paper, but a tile with just enough sums to cover that still stalls

@@ -8,9 +8,11 @@ import math
 from dataclasses import dataclass, replace
 from itertools import product
 
+from ...expression import ceil_div, round_up
 from ...targets import CACHE_LINE
-from ..epilogue import Step
-from ..stage import ceil_div, round_up
+from ..formula import ARGUMENT, VALUE
+from ..stage import Grain
+from ..steps import Step
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
@@ -23,6 +25,8 @@ from .winograd_guard import Guard, plan_guard
 
 LEAST_AUTO_CHANNELS = 8
 _MOST_DILATION = 64
+_FETCH_TILES = 5  # whose products take as long as fetching the weights from L3
+_TRANSFORM_FILTERS = 10  # whose products take as long as transforming the input
 _TRANSPOSED_COLUMNS = 64  # at once: whole vectors, and runs of several cache lines in each plane
 # The output transform magnifies the products' rounding errors, so their sums are kept short.
 _LONGEST_SUM = 88
@@ -107,7 +111,7 @@ class Winograd(ConvCore):
 
     @property
     def has_bias(self) -> bool:
-        return self.store.steps[:1] == (Step("add", parameter=0),)
+        return self.store.steps[:1] == (Step("add", VALUE + ARGUMENT, parameter=0),)
 
     @property
     def units(self) -> int:
@@ -117,11 +121,6 @@ class Winograd(ConvCore):
     def cell_multiple(self) -> int:
         """Blocks of a multiple of this many cells fill the register tiles."""
         return math.gcd(len(self.products[0].scalars), self.block_cells)
-
-    @property
-    def few_cells(self) -> int:
-        """With fewer, fetching all the weights costs a thread more than transforming all tiles."""
-        return self.conv.group_filters // 2 // self.conv.columns.dilation + 2
 
     @property
     def probes_avoid_padding(self) -> bool:
@@ -140,8 +139,17 @@ class Winograd(ConvCore):
         return ceil_div(self.term_bytes, passes * CACHE_LINE)
 
     @property
-    def row_multiple(self) -> int:
-        return self.down.outputs * self.conv.rows.dilation * self.conv.rows.scale
+    def grain(self) -> Grain:
+        rows, tile_pixels = self.down.outputs, self.down.outputs * self.across.outputs
+        return Grain(
+            rows=rows * self.conv.rows.dilation,
+            columns=self.cell_columns,
+            units=self.units,
+            anchored=True,
+            in_order=True,
+            box_cost=_FETCH_TILES * tile_pixels,
+            repeated=min(_TRANSFORM_FILTERS / self.conv.group_filters, 1),
+        )
 
     def is_accurate_for(self, layer: Layer) -> bool:
         """Or at least no less accurate than a direct sum."""
@@ -194,14 +202,16 @@ def winograd(layer: Layer) -> Winograd:
     cell_columns = across.outputs * columns.dilation
     block_cells = ceil_div(choice.block_tiles, columns.dilation)
     chunk_cells = 1
-    if layer.planar_source or not is_direct(layer, planar=False):
+    if layer.source.planar or not is_direct(layer, planar=False):
         chunk_cells = max((_TRANSPOSED_COLUMNS - (columns.extent - 1)) // cell_columns, 1)
     chunk = (down.outputs, chunk_cells * cell_columns)
 
     tile_rows = Strands(1, 0, rows.dilation, 1, rows.taps, tuple((0, t) for t in range(rows.taps)))
     patch = plan_patch(layer, (tile_rows, dense(columns)), chunk, conv.channels, planar=False)
-    if layer.planar_source and conv.channels > lanes:  # so that the transposes' stores are aligned
+    if layer.source.planar and conv.channels > lanes:  # so that the transposes' stores are aligned
         patch = replace(patch, spare_channels=-conv.channels % lanes)
+    if not layer.source.planar:
+        patch = patch.spaced_as_source()
     store = plan_store(layer, False, chunk, conv.filters, row_spacing=rows.dilation)
     packing = plan_packing(conv, tile, store.parameters)
 
@@ -218,7 +228,7 @@ def winograd(layer: Layer) -> Winograd:
     width = min(layer.steps[1] or chunk[1], chunk[1])
     cycles = choice.cycles + store.vector_cycles * ceil_div(packing.slots, lanes)
     cycles += store.staging_cycles(conv.filters, width)
-    if layer.planar_source:
+    if layer.source.planar:
         cycles += patch.cycles(down.outputs, width) / (down.outputs * width)
     lines = touched_lines(layer, down.outputs, block_cells * cell_columns)
     sums = down.inputs * across.inputs * packing.blocks * (choice.block_tiles // tile.columns)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from ..stage import ceil_div
+from ...expression import ceil_div
 from .layer import Layer
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
 from .toom_cook import LARGEST_TILE, MOST_OUTPUTS, Transform, error_gain, operations, transform

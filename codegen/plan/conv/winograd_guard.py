@@ -16,7 +16,7 @@ from itertools import product
 
 import numpy as np
 
-from ..stage import ceil_div, round_up
+from ...expression import ceil_div, round_up
 from .correlation import Axis, Correlation
 from .toom_cook import Transform, error_gain
 

@@ -1,18 +1,22 @@
 """filter2d on the host's own vector instructions."""
 
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from ...graph.nodes import Border, Filter
+from ...graph.nodes import Border
+from ...graph.requirements import Requirement
 from ...runtime.fixed_point import MOST_BITS
 from ...targets import Target
-from ..stage import Core, Reach, SizeRule, Source, Stage
+from ..stage import Core, Grain, Reach, Source, Stage, streaming_grain
 from .choose import for_data, for_listed
 from .methods import Geometry, Method
 from .multipliers import Span, size_of
 from .taps import FACTOR_TOLERANCE, Taps, factors
+
+if TYPE_CHECKING:
+    from ...ops.filter import Filter
 
 _PACKED_HEAD_BYTES = 16  # cg_packed_filter
 _LONGEST_SHOWN_SIDE = 9  # a longer kernel is shown as its factors, if it has any
@@ -57,11 +61,13 @@ class FilterCore(Core):
         return max(method.scratch_bytes for method in self.methods)
 
     @property
-    def row_multiple(self) -> int:
-        return max(method.rows for method in self.methods)
+    def grain(self) -> Grain:
+        geometry, rows = self.geometry, max(method.rows for method in self.methods)
+        grain = streaming_grain(geometry.step * size_of(geometry.input), geometry.planes, rows)
+        return replace(grain, extra_rows=geometry.height / 2)
 
     @property
-    def cycles_per_pixel(self) -> float:
+    def step_cycles(self) -> float:
         fastest_dense = next((m for m in self.methods if not m.separable), self.methods[0])
         return fastest_dense.cycles * self.geometry.planes * self.geometry.step
 
@@ -77,7 +83,7 @@ def integer_headers(target: Target) -> tuple[str, ...]:
     return ("filter/vectors.h", f"filter/{own}")
 
 
-def filter_stage(node: Filter, core: Core, rules: tuple[SizeRule, ...] = ()) -> Stage:
+def filter_stage(node: "Filter", core: Core, rules: tuple[Requirement, ...] = ()) -> Stage:
     height = node.weight.shape[0]
     reach = Reach(first=-(height // 2), last=(height - 1) // 2, border=node.border)
     return Stage(
@@ -86,11 +92,11 @@ def filter_stage(node: Filter, core: Core, rules: tuple[SizeRule, ...] = ()) -> 
         sources=(Source(node.sources[0], reach),),
         output=node.output,
         weights=(node.weight,),
-        rules=rules,
+        requirements=rules,
     )
 
 
-def lower_filter(node: Filter, planar: bool, target: Target) -> Stage:
+def lower_filter(node: "Filter", planar: bool, target: Target) -> Stage:
     source, weight = node.sources[0], node.weight
     geometry = Geometry(
         height=weight.shape[0],

@@ -5,8 +5,8 @@ from functools import cached_property
 from math import gcd
 from typing import Literal
 
+from ...expression import round_up
 from ...targets import CACHE_LINE, Target
-from ..stage import round_up
 from .lanes import Store, stores
 from .multipliers import WHOLE_DOUBLES, Multiplier, Span, size_of
 from .passes import Pass, Work

@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from ..stage import ceil_div
+from ...expression import ceil_div
 from .multipliers import Multiplier, Span
 
 Taps = NDArray[np.float64]  # holds every type of weight exactly

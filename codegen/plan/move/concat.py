@@ -1,42 +1,68 @@
-"""Joining tensors along their channels."""
+"""Joining tensors along their channels, where they were not written in their place."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
-from ...graph.nodes import Concat
-from ...targets import Target
-from ..stage import Source, Stage
+from ...graph.nodes import Node
+from ..lowering import Lowering
+from ..runs import Runs
+from ..stage import Grain, Source, Stage
+from .copy import copying
 from .core import Move
 from .weave import Pattern, Weave, copies_well, fits, plan_weaves
+
+_MOST_JOINED = 32  # sources, each with a pointer of its own in the loop
 
 
 @dataclass(frozen=True, kw_only=True)
 class Joining(Move):
+    """Writes each interleaved pixel whole."""
+
     template = "move/concat.c.j2"
 
-    channels: tuple[int, ...]  # of each source
+    runs: Runs
+    first_bytes: tuple[int, ...]  # where each source starts in a pixel of the output
 
     @property
-    def first_channels(self) -> list[int]:
-        """Where each source starts in the output."""
-        return list(accumulate(self.channels[:-1], initial=0))
-
-    @property
-    def pixel_bytes(self) -> list[int]:
-        """Of each source and then of the output, interleaved."""
-        return [count * self.element_bytes for count in (*self.channels, self.output_channels)]
+    def grain(self) -> Grain:
+        return self.runs.grain
 
 
-def lower_concat(node: Concat, planar: bool, target: Target) -> Stage:
-    size, total = node.output.element_bytes, node.output.channels
-    channels = tuple(source.channels for source in node.sources)
+def lower_concat(node: Node, first_channels: Sequence[int], lowering: Lowering) -> list[Stage]:
+    output, target = node.output, lowering.target
+    parts = [
+        (source, part)
+        for source, first in zip(node.sources, first_channels, strict=True)
+        for part in [lowering.part_of(output, range(first, first + source.channels))]
+        if lowering.view(source) != lowering.view(part)
+    ]
+    is_dense = all(lowering.access(t).is_dense(t.channels) for t in (*node.sources, output))
+    at_once = len(parts) == len(node.sources) <= _MOST_JOINED and is_dense
+    if lowering.view(output).planar or not at_once:
+        return [
+            Stage(
+                ops=(node.name,),
+                core=copying(
+                    lowering.access(source), lowering.access(part), range(part.channels), target
+                ),
+                sources=(Source(source),),
+                output=part,
+            )
+            for source, part in parts
+        ]
+    size, channels = output.element_bytes, [source.channels for source in node.sources]
     weaves: tuple[Weave, ...] = ()
     short_runs = not all(copies_well(count * size, target) for count in channels)
-    if not planar and short_runs and fits(total * size, target):
-        pattern = Pattern.of(size, channels, [total], range(total))
+    if short_runs and fits(output.channels * size, target):
+        pattern = Pattern.of(size, channels, [output.channels], range(output.channels))
         weaves = plan_weaves(pattern, None, target)  # rows that adjoin run as one
     core = Joining(
-        planar=planar, element_bytes=size, output_channels=total, weaves=weaves, channels=channels
+        planar=False,
+        element_bytes=size,
+        output_channels=output.channels,
+        weaves=weaves,
+        runs=Runs(tuple(map(lowering.access, node.sources)), lowering.access(output), planes=1),
+        first_bytes=tuple(first * size for first in first_channels),
     )
     sources = tuple(Source(source) for source in node.sources)
-    return Stage(ops=(node.name,), core=core, sources=sources, output=node.output)
+    return [Stage(ops=(node.name,), core=core, sources=sources, output=output)]

@@ -20,7 +20,7 @@ class Move(Core):
         return ("move/vectors.h.j2",)
 
     @property
-    def cycles_per_pixel(self) -> float:
+    def step_cycles(self) -> float:
         return self.output_channels * self.element_bytes / _BYTES_PER_CYCLE
 
     def describe(self) -> dict[str, object]:

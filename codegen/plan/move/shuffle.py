@@ -6,17 +6,30 @@ An upsample is a shuffle that takes the whole block from the same deep channel.
 """
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from ...graph.nodes import Shuffle, Upsample
+from ...graph.nodes import Node, Pair
 from ...targets import Target
-from ..stage import Reach, SizeRule, Source, Stage
+from ..lowering import Lowering
+from ..stage import Grain, Reach, Source, Stage, Stepping, streaming_grain
 from .core import Move
 from .weave import MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
 
 _MOST_STREAMS = 4  # each holds one of the few write-combining buffers
 _OVERFLOW = 1.25  # input and output of this many times the last cache gain nothing from it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shuffle(Node):
+    scale: Pair
+    mode: Literal["crd", "dcr", "repeat"]
+    inverse: bool
+
+    def lower(self, lowering: Lowering) -> list[Stage]:
+        planar = all(lowering.view(tensor).planar for tensor in (*self.sources, self.output))
+        return [_stage(self, planar, lowering.target)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,11 +70,20 @@ class Shuffling(Move):
         """Wide pixels in a row that are one run in the deep tensor too, with channels last."""
         return 1 if self.repeats else self.columns
 
+    @property
+    def step_cycles(self) -> float:
+        return super().step_cycles * (1 if self.inverse else self.rows * self.columns)
 
-def lower_shuffle(node: Shuffle | Upsample, planar: bool, target: Target) -> Stage:
+    @property
+    def grain(self) -> Grain:
+        if self.planar:
+            return streaming_grain(self.element_bytes, self.channels)
+        return streaming_grain(self.depth * self.channels * self.element_bytes)
+
+
+def _stage(node: Shuffle, planar: bool, target: Target) -> Stage:
     source, (rows, columns) = node.sources[0], node.scale
-    inverse = isinstance(node, Shuffle) and node.inverse
-    crd = isinstance(node, Shuffle) and node.mode == "crd"
+    inverse, crd = node.inverse, node.mode == "crd"
     deep, wide = (node.output, source) if inverse else (source, node.output)
     core = Shuffling(
         planar=planar,
@@ -69,7 +91,7 @@ def lower_shuffle(node: Shuffle | Upsample, planar: bool, target: Target) -> Sta
         output_channels=node.output.channels,
         weaves=(),
         inverse=inverse,
-        repeats=isinstance(node, Upsample),
+        repeats=node.mode == "repeat",
         rows=rows,
         columns=columns,
         channels=wide.channels,
@@ -81,22 +103,16 @@ def lower_shuffle(node: Shuffle | Upsample, planar: bool, target: Target) -> Sta
     if _can_stream(core, target):
         output_share = rows * columns / (rows * columns + core.depth)
         core = replace(core, streams_from=int(_OVERFLOW * target.l3_bytes * output_share))
-    if not inverse:
-        sources = (Source(source),)
-        return Stage(
-            ops=(node.name,), core=core, sources=sources, output=node.output, rows_per_step=rows
-        )
-    fault = f"{node.name}: the %s of {source.name} must be a multiple of the scale, %d"
-    rules = (
-        SizeRule("height", rows, range(1, rows), fault % ("height", rows)),
-        SizeRule("width", columns, range(1, columns), fault % ("width", columns)),
-    )
+    if inverse:
+        sources = (Source(source, Reach(stride=rows, last=rows - 1)),)
+        return Stage(ops=(node.name,), core=core, sources=sources, output=node.output)
     return Stage(
         ops=(node.name,),
         core=core,
-        sources=(Source(source, Reach(stride=rows, last=rows - 1)),),
+        sources=(Source(source),),
         output=node.output,
-        rules=tuple(rule for rule in rules if rule.remainders),
+        rows=Stepping(rows, phases=rows),
+        columns=Stepping(columns, phases=columns),
     )
 
 

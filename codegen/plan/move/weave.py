@@ -12,8 +12,8 @@ from typing import Self
 
 import numpy as np
 
+from ...expression import ceil_div
 from ...targets import Target
-from ..stage import ceil_div
 from ..widening import widened
 from .network import Element, Mix, Network
 

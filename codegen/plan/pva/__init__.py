@@ -1,16 +1,20 @@
 """filter2d on a model of NVIDIA's PVA and its published Conv2d primitive."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from ...graph.nodes import Border, Filter, PvaOptions
+from ...expression import ceil_div, known, symbol
+from ...graph.nodes import Border, Graph
 from ...targets import Target
 from ..filter import filter_stage, integer_headers
-from ..stage import Core, Stage, ceil_div
+from ..stage import Core, Grain, Stage
 from .layout import SUPERBANK_BYTES, SUPERBANKS, Layout
-from .rules import check_graph, last_tiles_rule, layout_of, size_rules
+from .rules import check_filter, check_graph, last_tiles_rule, layout_of, size_rules
+
+if TYPE_CHECKING:
+    from ...ops.filter import Filter
 
 __all__ = ["check_graph", "lower_pva"]
 
@@ -33,6 +37,7 @@ class PvaCore(Core):
     border_value: int
     channels: int
     planar: bool
+    batch: int | None
     height: int | None
     width: int | None
 
@@ -49,11 +54,14 @@ class PvaCore(Core):
         return self.layout.regions["kernel"].address + self.layout.kernel_bytes
 
     @property
-    def row_multiple(self) -> int:
-        return self.layout.block.rows
+    def grain(self) -> Grain:
+        units = self.channels if self.planar else 1
+        return Grain(
+            self.layout.block.rows, self.layout.tile[1], units, extra_rows=self.layout.size
+        )
 
     @property
-    def cycles_per_pixel(self) -> float:
+    def step_cycles(self) -> float:
         block = self.layout.block
         instructions = self.layout.instructions_per_block / (block.rows * block.columns)
         return (
@@ -75,6 +83,7 @@ class PvaCore(Core):
             "algorithm": "pva",
             "device": self.device,
             "instruction": "vfilt4x2x2_bbh" if layout.element_bytes == 1 else "vfilt4x2_hhw",
+            "qbits": self.qbits,
             "reformatted_weights": reformatted,
             "superbanks": list(SUPERBANKS[self.device]),
             "superbank_bytes": SUPERBANK_BYTES,
@@ -124,6 +133,7 @@ class PvaCore(Core):
         objections = {
             f"it reads its weights as uint{bits}": signed,
             f"it fixes qbits at {bits}": self.qbits != bits,
+            "it takes one image": None if self.batch is None else self.batch > 1,
             "it takes one channel": self.channels > 1,
             "it needs an even width": self._has_odd_width,
             f"its tiles of {_STOCK_TILE_ROWS} rows must not leave a last tile of two": (
@@ -136,14 +146,16 @@ class PvaCore(Core):
         return None if possible else True, possible
 
     def _stock_tiles_fail(self) -> bool | None:
-        rule = last_tiles_rule(self.layout.size, self.border, _STOCK_TILE_ROWS)
+        rules = last_tiles_rule(symbol("height"), self.layout.size, self.border, _STOCK_TILE_ROWS)
         # A kernel whose own tiles divide the operator's refuses those heights itself.
-        if not rule or _STOCK_TILE_ROWS % self.layout.tile[0] == 0:
+        if not rules or _STOCK_TILE_ROWS % self.layout.tile[0] == 0:
             return False
-        return None if self.height is None else rule.refuses(self.height)
+        return None if self.height is None else not rules[0].holds({"height": self.height})
 
 
-def lower_pva(node: Filter, planar: bool, options: PvaOptions, target: Target) -> Stage:
+def lower_pva(node: "Filter", planar: bool, graph: Graph, target: Target) -> Stage:
+    options = graph.pva
+    check_filter(node, graph)
     source, layout = node.sources[0], layout_of(node, options.tile)
     core = PvaCore(
         layout=layout,
@@ -157,6 +169,7 @@ def lower_pva(node: Filter, planar: bool, options: PvaOptions, target: Target) -
         border_value=int(node.border_value),
         channels=source.channels,
         planar=planar,
+        batch=known(graph.batch),
         height=source.height,
         width=source.width,
     )

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ...expression import ceil_div, round_up
 from ...graph.nodes import Pair
 from ...targets import KIB
-from ..stage import ceil_div, round_up
 
 SUPERBANK_BYTES = 128 * KIB
 SUPERBANKS = {"orin": "ABC", "thor": "ABCD"}

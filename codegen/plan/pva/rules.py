@@ -1,59 +1,68 @@
 """What the PVA's Conv2d can't do. Each error names the rule and a way out."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from ...graph.nodes import Border, Filter, Graph, Pair
+from ...expression import Integer, greatest, round_up
+from ...graph.nodes import Border, Graph, Pair
+from ...graph.requirements import Requirement
 from ..filter.multipliers import size_of
-from ..stage import SizeRule, round_up
 from .layout import KERNEL_SIZES, SUPERBANK_BYTES, Layout
+
+if TYPE_CHECKING:
+    from ...ops.filter import Filter
 
 _OR_HOST = "or use `backend: openmp`"
 
 
-def layout_of(node: Filter, tile: Pair) -> Layout:
+def layout_of(node: "Filter", tile: Pair) -> Layout:
     return Layout(node.weight.shape[0], node.sources[0].element_bytes, tile)
 
 
 def check_graph(graph: Graph) -> None:
     for node in graph.nodes:
-        if not isinstance(node, Filter):
+        if node.op != "filter2d":
             raise node.origin.error(
                 "op", f"the PVA back end runs only filter2d; take {node.op} out, {_OR_HOST}"
             )
-        _check_types(node)
-        _check_window(node)
-        if problem := _tile_problem(layout_of(node, graph.pva.tile), graph.pva.device):
-            raise graph.origin.at("pva").error("tile", problem)
 
 
-def size_rules(node: Filter, layout: Layout) -> tuple[SizeRule, ...]:
-    even = SizeRule(
-        "height",
-        modulus=2,
-        remainders=range(1, 2),
-        message="the PVA needs an even height, not an odd one, since even and odd rows travel as "
-        f"two images of one size; add or drop a row, {_OR_HOST}",
+def check_filter(node: "Filter", graph: Graph) -> None:
+    _check_types(node)
+    _check_window(node)
+    if problem := _tile_problem(layout_of(node, graph.pva.tile), graph.pva.device):
+        raise graph.origin.at("pva").error("tile", problem)
+
+
+def size_rules(node: "Filter", layout: Layout) -> tuple[Requirement, ...]:
+    height = node.output.extents[0]
+    even = Requirement(
+        height % 2,
+        "==",
+        0,
+        "the PVA needs an even height, not an odd one, since even and odd rows travel as two "
+        f"images of one size; add or drop a row, {_OR_HOST}",
     )
-    last_tiles = last_tiles_rule(layout.size, node.border, layout.tile[0])
-    return (even, last_tiles) if last_tiles else (even,)
+    rules = [even, *last_tiles_rule(height, layout.size, node.border, layout.tile[0])]
+    for rule in rules:
+        if isinstance(height, int) and not rule.holds({}):
+            raise node.origin.error("", f"the height is {height}: {rule.message}")
+    return tuple(replace(rule, message=f"{node.name}: {rule.message}") for rule in rules)
 
 
-def last_tiles_rule(size: int, border: Border, rows: int) -> SizeRule | None:
-    """The heights that tiles of this many rows get wrong, if there are any."""
+def last_tiles_rule(height: Integer, size: int, border: Border, rows: int) -> list[Requirement]:
+    """Against the heights that tiles of this many rows get wrong, if there are any."""
     if size < 7 or border != "replicate":
-        return None
-    return SizeRule(
-        "height",
-        modulus=rows,
-        remainders=range(2 % rows, 2 % rows + 1),
-        above=2,
-        message="on the PVA, 7x7 with `border: replicate` can't take a height whose last row of "
-        f"tiles has two rows (height mod {rows} = 2), since the tiles above would miss the padding "
-        f"copy; change `pva.tile`, the height or the border, {_OR_HOST}",
+        return []
+    message = (
+        "on the PVA, 7x7 with `border: replicate` can't take a height whose last row of tiles has "
+        f"two rows (height mod {rows} = 2), since the tiles above would miss the padding copy; "
+        f"change `pva.tile`, the height or the border, {_OR_HOST}"
     )
+    return [Requirement(greatest((height - 2) % rows, 3 - height), ">=", 1, message)]
 
 
-def _check_types(node: Filter) -> None:
+def _check_types(node: "Filter") -> None:
     image, weights = node.sources[0].dtype, node.weight.dtype
     if image == "float32":
         raise node.origin.error(
@@ -72,7 +81,7 @@ def _check_types(node: Filter) -> None:
         )
 
 
-def _check_window(node: Filter) -> None:
+def _check_window(node: "Filter") -> None:
     height, width = node.weight.shape
     if height != width or height not in KERNEL_SIZES:
         fitting = next((size for size in KERNEL_SIZES if size >= max(height, width)), None)

@@ -1,49 +1,100 @@
-"""The node of filter2d, with the fixed point that stands for fractions on an integer image."""
+"""filter2d, with the fixed point that stands for fractions on an integer image."""
 
-from dataclasses import replace
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
 
+from ..graph.nodes import Border, Node, Tensor
+from ..graph.resolving import Site
+from ..graph.weights import declare, listed_array
+from ..plan.filter import lower_filter
+from ..plan.lowering import Lowering
+from ..plan.pva import lower_pva
+from ..plan.stage import Stage
 from ..runtime.fixed_point import Reals, with_right_sum
 from ..runtime.weights import Weight, WeightError, fixed_point
-from ..spec import models
+from ..spec import fields as f
+from ..spec.models import FLOATS, Op
 from ..spec.origin import Origin
-from .convolution import plane_size
-from .elementwise import FLOATS, require_dtype
-from .nodes import Filter, Tensor
-from .weights import declare, listed_array
+from .convolution import kernel_conflicts, plane_size
+from .pad import check_border_value
 
 FIXED_POINT = ("uint8", "int8", "uint16", "int16")
 _MOST_QBITS = 31  # that a spec can ask for
 _MOST_SHOWN_TAPS = 49
 
 
-def image_filter(op: models.Filter2d, source: Tensor, backend: str, origin: Origin) -> Filter:
-    require_dtype(op, source, (*FIXED_POINT, "float32"), origin)
-    listed = None if op.weight is True else listed_array(op.weight, origin)
-    kernel = op.kernel or plane_size(np.shape(op.weight), origin)
-    _check_dtypes(op, source.dtype, origin)
-    _check_constants(op, source.dtype, origin)
-    weight = Weight(f"{op.name}.weight", kernel, "float32", axes="HW")
-    output_dtype = op.output_dtype or source.dtype
-    node = Filter(
-        op=op.op,
-        sources=(source,),
-        output=Tensor(op.name, output_dtype, source.channels, source.height, source.width),
-        origin=origin,
-        weight=weight,
-        qbits=op.qbits,
-        border=op.border,
-        border_value=op.border_value if source.dtype == "float32" else int(op.border_value),
-    )
-    if source.dtype == "float32":
-        return replace(node, weight=declare(weight, op.weight, origin))
-    if listed is None:
-        return replace(node, weight=_data_weight(op, node, backend))
-    return _with_listed_weights(op, node, backend)
+class FilterOp(Op):
+    """Filters every channel alike, in fixed point or float32, keeping the size."""
+
+    kinds = ("filter2d",)
+    kernel: f.KernelSize | None = None
+    weight: f.WeightSource = True
+    weight_dtype: f.Dtype | None = None
+    qbits: Annotated[int, f.integer(0, _MOST_QBITS)] = 0
+    border: f.Border = "constant"
+    border_value: f.Number = 0.0
+    output_dtype: f.Dtype | None = None
+
+    @classmethod
+    def conflicts(cls, entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        return kernel_conflicts(entry)
+
+    def resolve(self, site: Site) -> Node:
+        site.require_dtype((*FIXED_POINT, "float32"))
+        source, origin = site.source, site.origin
+        listed = None if self.weight is True else listed_array(self.weight, origin)
+        kernel = self.kernel or plane_size(np.shape(self.weight), origin)
+        _check_dtypes(self, source.dtype, origin)
+        check_border_value(self.border, self.border_value, site)
+        weight = Weight(f"{self.name}.weight", kernel, "float32", axes="HW")
+        node = site.node(
+            Filter,
+            self.likely_output(source),
+            weight=weight,
+            qbits=self.qbits,
+            border=self.border,
+            border_value=self.border_value if source.dtype == "float32" else int(self.border_value),
+        )
+        if source.dtype == "float32":
+            return replace(node, weight=declare(weight, self.weight, origin))
+        if listed is None:
+            return replace(node, weight=_data_weight(self, node, site.backend))
+        return _with_listed_weights(self, node, site.backend)
+
+    def likely_output(self, source: Tensor) -> Tensor:
+        return replace(source, name=self.name, dtype=self.output_dtype or source.dtype)
 
 
-def _data_weight(op: models.Filter2d, node: Filter, backend: str) -> Weight:
+@dataclass(frozen=True, kw_only=True)
+class Filter(Node):
+    """On an integer image the weights are integers, unless they are data with `weight.pixels`."""
+
+    weight: Weight  # its shape is the kernel's
+    qbits: int
+    border: Border
+    border_value: float
+    error_steps: float | None = None  # the most that a result is off, if the spec lists fractions
+
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        return (self.weight,)
+
+    @property
+    def products(self) -> tuple[int, Tensor]:
+        return self.output.channels * math.prod(self.weight.shape), self.output
+
+    def lower(self, lowering: Lowering) -> list[Stage]:
+        planar, graph = lowering.view(self.output).planar, lowering.graph
+        if graph.backend == "pva":
+            return [lower_pva(self, planar, graph, lowering.target)]
+        return [lower_filter(self, planar, lowering.target)]
+
+
+def _data_weight(op: FilterOp, node: Filter, backend: str) -> Weight:
     pixels = node.sources[0].dtype
     if op.weight_dtype not in FLOATS:
         return replace(node.weight, dtype=op.weight_dtype or pixels.removeprefix("u"))
@@ -56,7 +107,7 @@ def _data_weight(op: models.Filter2d, node: Filter, backend: str) -> Weight:
     return replace(node.weight, dtype="float64", pixels=pixels)
 
 
-def _with_listed_weights(op: models.Filter2d, node: Filter, backend: str) -> Filter:
+def _with_listed_weights(op: FilterOp, node: Filter, backend: str) -> Filter:
     pixels, origin = node.sources[0].dtype, node.origin
     exact = declare(replace(node.weight, dtype="float64"), op.weight, origin)
     kernel = np.array(exact.values, np.float64).reshape(exact.shape)
@@ -113,7 +164,7 @@ def _too_fine_for_pva(weights: Reals, weight: Weight, pixels: str, dtypes: tuple
     )
 
 
-def _check_dtypes(op: models.Filter2d, pixels: str, origin: Origin) -> None:
+def _check_dtypes(op: FilterOp, pixels: str, origin: Origin) -> None:
     outputs = FIXED_POINT if pixels in FIXED_POINT else ("float32",)
     weights = (*FIXED_POINT, *FLOATS) if pixels in FIXED_POINT else outputs
     for field, dtype, family in (
@@ -124,26 +175,11 @@ def _check_dtypes(op: models.Filter2d, pixels: str, origin: Origin) -> None:
             raise origin.error(
                 field, f"a {pixels} image takes {', '.join(family)} here; add a cast op"
             )
-    if op.qbits and pixels in FIXED_POINT and op.weight_dtype in FLOATS:
+    if op.qbits and pixels not in FIXED_POINT:
+        raise origin.error("qbits", "is for integer images; divide float weights instead")
+    if op.qbits and op.weight_dtype in FLOATS:
         raise origin.error(
             "qbits",
             f"is for integer weights, not {op.weight_dtype}; leave it out, and give each weight "
             "its true value",
-        )
-
-
-def _check_constants(op: models.Filter2d, dtype: str, origin: Origin) -> None:
-    if op.border_value and op.border != "constant":
-        raise origin.error("border_value", f"has no use with `border: {op.border}`; leave it out")
-    if dtype == "float32":
-        if op.qbits:
-            raise origin.error("qbits", "is for integer images; divide float weights instead")
-        if abs(op.border_value) > float(np.finfo(dtype).max):
-            raise origin.error("border_value", "is outside float32's range")
-        return
-    pixel = np.iinfo(dtype)
-    if not (op.border_value.is_integer() and pixel.min <= op.border_value <= pixel.max):
-        raise origin.error(
-            "border_value",
-            f"must be a {dtype} pixel: a whole number from {pixel.min} to {pixel.max}",
         )

@@ -1,0 +1,36 @@
+"""concat: tensors joined along their channels."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+from ..graph.nodes import Node
+from ..graph.resolving import Site
+from ..plan.lowering import Lowering
+from ..plan.move.concat import lower_concat
+from ..plan.stage import Stage
+from ..spec.models import Op
+
+
+class ConcatOp(Op):
+    """Joins the tensors named in `from` along their channels."""
+
+    kinds = ("concat",)
+    joins = True
+
+    def resolve(self, site: Site) -> Node:
+        site.require_one_dtype()
+        channels = sum(source.channels for source in site.sources)
+        output = replace(site.source, name=self.name, channels=channels)
+        return site.node(Concat, output, requirements=site.require_alike(site.sources))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Concat(Node):
+    takes_views = True
+
+    @property
+    def first_channels(self) -> tuple[int, ...]:
+        return tuple(accumulate((source.channels for source in self.sources[:-1]), initial=0))
+
+    def lower(self, lowering: Lowering) -> list[Stage]:
+        return lower_concat(self, self.first_channels, lowering)

@@ -1,0 +1,242 @@
+"""conv2d and conv_transpose2d."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
+
+from ..expression import Integer
+from ..graph.nodes import Border, Node, Pair, Tensor
+from ..graph.resolving import Site
+from ..graph.weights import declare, listed_array
+from ..plan.caffe import caffe_quantities
+from ..plan.conv import lower_conv
+from ..plan.lowering import Lowering
+from ..plan.stage import Stage
+from ..runtime.weights import USUAL_LAYOUTS, Weight, ambiguous_layout
+from ..spec import fields as f
+from ..spec import limits
+from ..spec.models import FLOATS
+from ..spec.origin import Origin
+from .activation import Activated, Activation, as_floats
+
+
+@dataclass(frozen=True)
+class Window:
+    """One axis of a convolution. For a transposed one the padding is what is cropped."""
+
+    kernel: int
+    stride: int = 1
+    dilation: int = 1
+    # A word only where the amounts depend on the call: a named extent and a stride above 1.
+    padding: Pair | Literal["same", "same_lower"] = (0, 0)
+    surplus: int = 0  # of a transposed one's output, over input x stride
+
+    @property
+    def extent(self) -> int:
+        return self.dilation * (self.kernel - 1) + 1
+
+    def slid(self, size: Integer, padding: Pair | str) -> tuple["Window", Integer]:
+        """With its padding, and how many places it takes along an axis of this size."""
+        if not isinstance(padding, str):
+            count = (size + sum(padding) - self.extent) // self.stride + 1
+            return replace(self, padding=padding), count
+        count = (size + self.stride - 1) // self.stride
+        total = (count - 1) * self.stride + self.extent - size
+        if isinstance(total, int):
+            return replace(self, padding=_split(total, padding)), count
+        return replace(self, padding="same" if padding == "same" else "same_lower"), count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conv(Node):
+    takes_views = True
+
+    transposed: bool
+    windows: tuple[Window, ...]
+    groups: int
+    border: Border
+    algorithm: f.Algorithm
+    weight: Weight
+    bias: Weight | None
+    activation: Activation | None
+
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        slopes = self.activation.weights if self.activation else ()
+        return (self.weight, *filter(None, [self.bias]), *slopes)
+
+    @property
+    def same_layout(self) -> tuple[Tensor, ...]:
+        return ()
+
+    @property
+    def products(self) -> tuple[int, Tensor]:
+        return math.prod(self.weight.shape), self.sources[0] if self.transposed else self.output
+
+    def describe(self, batch: int | None) -> dict[str, object]:
+        amounts = (window.padding for window in self.windows)
+        return {
+            "padding": [[None, None] if isinstance(p, str) else list(p) for p in amounts],
+            "caffe": caffe_quantities(self, batch),
+        }
+
+    def lower(self, lowering: Lowering) -> list[Stage]:
+        return lower_conv(self, lowering)
+
+
+def kernel_conflicts(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    is_sized = any(key.lower().startswith("kernel") and entry[key] is not None for key in entry)
+    if not is_sized and type(entry.get("weight")) not in (list, int, float):
+        yield "kernel", "is required unless `weight` lists the weights; add `kernel: 3`"
+
+
+class ConvolutionOp(Activated):
+    transposed: ClassVar[bool]
+
+    filters: f.Count
+    kernel: f.KernelSize | None = None
+    stride: f.Steps = (1, 1)
+    dilation: f.Steps = (1, 1)
+    groups: f.Count = 1
+    padding: f.Padding = ((0, 0), (0, 0))
+    weight: f.WeightSource = True
+    bias: f.WeightSource = False
+    weight_layout: f.WeightLayout | None = None
+    algorithm: f.Algorithm = "auto"
+
+    @classmethod
+    def conflicts(cls, entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
+        return kernel_conflicts(entry)
+
+    def resolve(self, site: Site) -> Node:
+        site.require_dtype(FLOATS)
+        source, origin = site.source, site.origin
+        if source.channels % self.groups or self.filters % self.groups:
+            raise origin.error(
+                "groups",
+                f"{self.groups} must divide both the {source.channels} input channels and the "
+                f"{self.filters} filters",
+            )
+        axes: Literal["IOHW", "OIHW"] = "IOHW" if self.transposed else "OIHW"
+        counts = {"O": self.filters, "I": source.channels}
+        channels = counts[axes[0]], counts[axes[1]] // self.groups
+        kernel = self.kernel or _listed_kernel(self, axes, channels, origin)
+        weight = Weight(
+            f"{self.name}.weight",
+            (*channels, *kernel),
+            source.dtype,
+            axes=axes,
+            layout=self.weight_layout,
+            groups=self.groups,
+        )
+        bias = Weight(f"{self.name}.bias", (self.filters,), source.dtype, axes="O")
+        bare = map(Window, kernel, self.stride, self.dilation)
+        windows, extents = zip(*(self._axis(w, n, site) for n, w in enumerate(bare)), strict=True)
+        output = Tensor(self.name, source.dtype, self.filters, extents)
+        if any(isinstance(size, int) and size < 1 for size in extents):
+            if self.transposed:
+                raise origin.error("padding", f"crops the output to {output.size_text}; crop less")
+            raise origin.error(
+                "kernel",
+                f"the kernel spans {'x'.join(str(window.extent) for window in windows)}, more than "
+                f"the {source.size_text} input and its padding; use `padding: same`, or a smaller "
+                "kernel",
+            )
+        return site.node(
+            Conv,
+            output,
+            transposed=self.transposed,
+            windows=windows,
+            groups=self.groups,
+            border=self.border if isinstance(self, Conv2dOp) else "constant",
+            algorithm=self.algorithm,
+            weight=declare(weight, self.weight, origin),
+            bias=None if self.bias is False else declare(bias, self.bias, origin),
+            activation=self.activation_of(output, site),
+        )
+
+    @abstractmethod
+    def _axis(self, window: Window, axis: int, site: Site) -> tuple[Window, Integer]:
+        """The window with its padding, and the output's extent."""
+
+    def likely_output(self, source: Tensor) -> Tensor:
+        return replace(as_floats(source, self.name), channels=self.filters).of_unknown_size()
+
+
+class Conv2dOp(ConvolutionOp):
+    """A convolution as in neural networks: the kernel is not flipped."""
+
+    kinds = ("conv2d",)
+    transposed = False
+    border: f.Border = "constant"
+
+    def _axis(self, window: Window, axis: int, site: Site) -> tuple[Window, Integer]:
+        padding = self.padding if isinstance(self.padding, str) else self.padding[axis]
+        return window.slid(site.source.extents[axis], padding)
+
+
+class ConvTranspose2dOp(ConvolutionOp):
+    """The gradient of conv2d. Its padding crops the output."""
+
+    kinds = ("conv_transpose2d",)
+    transposed = True
+    output_padding: f.Amounts = (0, 0)
+
+    def _axis(self, window: Window, axis: int, site: Site) -> tuple[Window, Integer]:
+        overhang = window.extent - window.stride
+        if not isinstance(self.padding, str):
+            crop = self.padding[axis]
+            surplus = overhang - sum(crop) + self.output_padding[axis]
+        elif any(self.output_padding):
+            raise site.origin.error(
+                "output_padding",
+                f"`padding: {self.padding}` fixes the output at input x stride; leave "
+                "output_padding out, or give the padding in numbers",
+            )
+        else:
+            crop, surplus = _split(overhang, self.padding), 0
+        extent = site.source.extents[axis] * window.stride + surplus
+        return replace(window, padding=crop, surplus=surplus), extent
+
+
+def _split(total: int, word: str) -> Pair:
+    total = max(total, 0)
+    less, more = total // 2, total - total // 2
+    return (less, more) if word == "same" else (more, less)
+
+
+def _listed_kernel(op: ConvolutionOp, axes: str, channels: Pair, origin: Origin) -> Pair:
+    shape = listed_array(op.weight, origin).shape
+    if len(shape) != 4:
+        if channels == (1, 1):
+            return plane_size(shape, origin)
+        raise origin.error(
+            "weight",
+            f"has shape {list(shape)}; expected [{channels[0]}, {channels[1]}, height, width] "
+            f"({axes}). To filter every channel alike, use filter2d",
+        )
+    layouts = (op.weight_layout,) if op.weight_layout else USUAL_LAYOUTS[axes]
+    kernels = []
+    for layout in layouts:
+        whole, grouped, height, width = (shape[layout.index(axis)] for axis in axes)
+        depthwise = layout == "HWIO" and grouped == op.groups and (whole * grouped, 1) == channels
+        if (whole, grouped) == channels or depthwise:
+            kernels.append((height, width))
+    if len(set(kernels)) > 1:
+        raise origin.error("weight", str(ambiguous_layout("the list", shape, layouts)))
+    # Where no layout fits, the conversion of the weights will say what was expected.
+    fallback = tuple(shape[layouts[0].index(axis)] for axis in "HW")
+    return plane_size(kernels[0] if kernels else fallback, origin)
+
+
+def plane_size(shape: tuple[int, ...], origin: Origin) -> Pair:
+    if len(shape) > 2 or not all(1 <= side <= limits.KERNEL_SIDE for side in shape):
+        raise origin.error(
+            "weight",
+            f"a kernel is a list of rows, 1 to {limits.KERNEL_SIDE} on each side, not of shape "
+            f"{list(shape)}",
+        )
+    height, width = (1, 1, *shape)[-2:]
+    return height, width

@@ -1,0 +1,104 @@
+"""slice: some of the channels, rows and columns."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import model_validator
+
+from ..expression import Integer, greatest, least, symbol
+from ..graph.nodes import AXES, Node, Tensor
+from ..graph.requirements import Requirement
+from ..graph.resolving import Site
+from ..plan.move.copy import SIZE, Copy, Picking
+from ..spec import fields as f
+from ..spec import limits
+from ..spec.models import Op
+
+# Exporters write the largest integer for "to the end".
+_BOUND = f.integer(-(2**63), 2**63 - 1)
+_STEP = f.integer(-limits.FIELD_VALUE)
+
+
+def _parse(value: Any) -> slice:
+    if not isinstance(value, list) or len(value) not in (2, 3):
+        raise ValueError(f"expected [start, stop] or [start, stop, step], not {f.shown(value)}")
+    start, stop, step = (
+        None if part is None else kind.parse(part)
+        for part, kind in zip([*value, None], (_BOUND, _BOUND, _STEP), strict=False)
+    )
+    if step == 0:
+        raise ValueError("the step can't be 0")
+    return slice(start, stop, step or 1)
+
+
+_SCHEMA = f.array_of(f.any_of(_BOUND.schema, {"type": "null"})) | {"minItems": 2, "maxItems": 3}
+_Range = Annotated[Any, f.Kind(_parse, _SCHEMA)]
+_ALL = slice(None, None, 1)
+
+
+class SliceOp(Op):
+    """Takes [start, stop, step] of each axis that is named, as Python does; or crops to a size."""
+
+    kinds = ("slice",)
+    channels: _Range = None
+    height: _Range = None
+    width: _Range = None
+    like: f.OpName | None = None
+
+    @model_validator(mode="after")
+    def _says_what_to_take(self) -> Self:
+        if self.like and (self.height or self.width):
+            raise ValueError("`like` gives the height and the width; leave those out")
+        if not (self.like or self.channels or self.height or self.width):
+            raise ValueError("slice needs `channels`, `height`, `width` or `like`")
+        return self
+
+    def resolve(self, site: Site) -> Node:
+        source = site.source
+        channels = range(source.channels)[self.channels or _ALL]
+        if not channels:
+            message = f"takes none of the {source.channels} channels of {source.name}"
+            raise site.origin.error("channels", message)
+        requirements = []
+        if self.like:
+            extents, pickings = site.like(self.like).extents, (Picking(),) * len(AXES)
+            for axis, size, wanted in zip(AXES, source.extents, extents, strict=True):
+                message = f"{self.name} can't crop {source.name} to {self.like}'s larger {axis}"
+                if isinstance(size, int) and isinstance(wanted, int) and size < wanted:
+                    raise site.origin.error("like", message)
+                requirements.append(Requirement(size, ">=", wanted, message))
+        else:
+            ranges = (self.height or _ALL, self.width or _ALL)
+            pickings, extents = zip(*map(_taken, ranges, source.extents), strict=True)
+            for axis, size, count in zip(AXES, source.extents, extents, strict=True):
+                if isinstance(count, int) and count < 1:
+                    raise site.origin.error(axis, f"takes nothing of a {axis} of {size}")
+        output = Tensor(self.name, source.dtype, len(channels), extents)
+        return site.node(
+            Copy, output, requirements=tuple(requirements), axes=pickings, channels=channels
+        )
+
+
+def _taken(part: slice, size: Integer) -> tuple[Picking, Integer]:
+    """Where it starts, and how many it takes."""
+    if isinstance(size, int):
+        taken = range(size)[part]
+        return Picking(taken.start, part.step), len(taken)
+    return Picking(_span(part, symbol(SIZE))[0], part.step), _span(part, size)[1]
+
+
+def _span(part: slice, size: Integer) -> tuple[Integer, Integer]:
+    # Going backwards is going forwards in the mirrored axis, where index i is -1 - i.
+    backwards, step = part.step < 0, abs(part.step)
+    start, stop = (i if i is None or not backwards else -1 - i for i in (part.start, part.stop))
+    first, end = _place(start, 0, size), _place(stop, size, size)
+    if start is not None and 0 <= start < limits.TENSOR_ELEMENTS:
+        first = start  # a start past the end leaves nothing, which is refused anyway
+    return size - 1 - first if backwards else first, (end - first + step - 1) // step
+
+
+def _place(index: int | None, default: Integer, size: Integer) -> Integer:
+    if index is None:
+        return default
+    if abs(index) >= limits.TENSOR_ELEMENTS:
+        return size if index > 0 else 0
+    return least(size, index) if index >= 0 else greatest(size + index, 0)

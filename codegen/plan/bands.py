@@ -1,0 +1,132 @@
+"""How bands of rows pass through the stages of one segment: their rates and lags.
+
+After band b, a stage has done (b + 1) * band steps - lag steps. Every stage runs as late as it
+can, so that few rows wait. The C picks the band's height from the width; all else is fixed here.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from ..expression import ceil_div
+from .segments import Link, find_links
+from .stage import Stage
+from .views import Buffer, View
+
+_MOST_PREFERRED_UNIT = 24  # rows; past this, tiles of the cheaper stages may be partly empty
+_MOST_HELD_ROWS = 4096  # past this, a band or its kept rows are most images whole
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Of a stage, in steps, or of a buffer, in rows."""
+
+    each_unit: int = 0
+    lag: int = 0
+    kept: int = 0  # a buffer's rows that later bands still need
+
+
+@dataclass(frozen=True)
+class Bands:
+    """Its rows are those of the first stage's output."""
+
+    unit_rows: int  # a band is a multiple of this
+    stages: tuple[Pace, ...]
+    buffers: Mapping[Buffer, Pace]  # those written at one rate
+
+
+def plan_bands(stages: Sequence[Stage], views: Mapping[str, View]) -> Bands | None:
+    """None where all tensors are to be whole."""
+    links = find_links(stages, views)
+    if not links or not (rates := _rates(stages, links)):
+        return None
+    whole_steps = math.lcm(*(rate.denominator for rate in rates))
+    if whole_steps > _MOST_HELD_ROWS:
+        return None
+    unit = _unit_rows(stages, rates, whole_steps)
+    unit_steps = [int(unit * rate) for rate in rates]
+    # Where a unit is no whole number of anchored tiles, a stage runs on to the end of a tile.
+    overruns = [
+        grain.rows - math.gcd(grain.rows, steps) if grain.anchored else 0
+        for stage, steps in zip(stages, unit_steps, strict=True)
+        for grain in [stage.core.grain]
+    ]
+    leads = _leads(stages, links, overruns)
+    ahead = zip(leads, overruns, rates, strict=True)
+    delay = whole_steps * max(math.ceil((a + b) / rate / whole_steps) for a, b, rate in ahead)
+
+    newest: dict[Buffer, list[int]] = defaultdict(list)  # rows ahead of the band's end
+    oldest: dict[Buffer, list[int]] = defaultdict(list)  # the next band's first row, likewise
+    row_rates: dict[Buffer, set[Fraction]] = defaultdict(set)
+    for stage, rate, lead, overrun in zip(stages, rates, leads, overruns, strict=True):
+        buffer, rows = views[stage.output.name].buffer, stage.rows
+        row_rates[buffer].add(rate * rows.scale)
+        newest[buffer].append((lead + overrun) * rows.scale - rows.crop)
+        oldest[buffer].append(lead * rows.scale - rows.crop)
+    for link in links:
+        first_read = leads[link.reader] * link.reach.stride + link.reach.span[0]
+        oldest[views[stages[link.writer].output.name].buffer].append(first_read)
+    buffers = {}
+    for buffer, (rate, *others) in row_rates.items():
+        front = max(newest[buffer])
+        if front - min(oldest[buffer]) > _MOST_HELD_ROWS * rate:
+            return None
+        if not others:
+            lag = int(delay * rate) - front
+            buffers[buffer] = Pace(int(unit * rate), lag, front - min(oldest[buffer]))
+    paces = zip(unit_steps, rates, leads, strict=True)
+    return Bands(unit, tuple(Pace(n, int(delay * rate) - lead) for n, rate, lead in paces), buffers)
+
+
+def _rates(stages: Sequence[Stage], links: Sequence[Link]) -> list[Fraction]:
+    """Each stage's steps for one row. Empty if sizes agree only by chance of the numbers."""
+    neighbours: dict[int, list[tuple[int, Fraction]]] = defaultdict(list)
+    for link in links:
+        ratio = Fraction(stages[link.writer].rows.scale, link.reach.stride)
+        neighbours[link.writer].append((link.reader, ratio))
+        neighbours[link.reader].append((link.writer, 1 / ratio))
+    rates = {0: Fraction(1, stages[0].rows.scale)}
+    pending = [0]
+    while pending:
+        index = pending.pop()
+        for other, ratio in neighbours[index]:
+            if other not in rates:
+                pending.append(other)
+            if rates.setdefault(other, rates[index] * ratio) != rates[index] * ratio:
+                return []
+    return [rates[index] for index in range(len(stages))]
+
+
+def _unit_rows(stages: Sequence[Stage], rates: Sequence[Fraction], unit: int) -> int:
+    by_cost = sorted(
+        zip(stages, rates, strict=True), key=lambda s: -s[0].core.step_cycles * s[1] ** 2
+    )
+    for place, (stage, rate) in enumerate(by_cost):
+        wider = math.lcm(unit, (rate / stage.core.grain.rows).denominator)
+        if not place or wider <= _MOST_PREFERRED_UNIT:
+            unit = wider
+    return unit
+
+
+def _leads(stages: Sequence[Stage], links: Sequence[Link], overruns: Sequence[int]) -> list[int]:
+    """How many steps each stage is ahead of the band."""
+    needs: dict[int, int] = {}
+
+    def rows_read(link: Link, lead: int) -> int:
+        return (lead + overruns[link.reader] - 1) * link.reach.stride + link.reach.span[1] + 1
+
+    for link in reversed(links):
+        rows = stages[link.writer].rows
+        steps = ceil_div(rows_read(link, needs.get(link.reader, 0)) + rows.crop, rows.scale)
+        needs[link.writer] = max(needs.get(link.writer, steps), steps)
+    # What no stage here reads runs as early as it can instead, so that its sources keep less.
+    early: dict[int, int] = {}
+    for link in links:
+        if link.reader not in needs:
+            rows = stages[link.writer].rows
+            spare = needs[link.writer] * rows.scale - rows.crop - rows_read(link, 0)
+            lead = spare // link.reach.stride
+            early[link.reader] = min(early.get(link.reader, lead), lead)
+    return [lead for _, lead in sorted((needs | early).items())]

@@ -1,0 +1,62 @@
+"""From nodes to stages. Each node lowers itself, and may take the ops after it into its store."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from ..graph.nodes import Graph, Node, Tensor
+from ..targets import Target
+from .stage import Stage
+from .views import Access, Placement, View
+
+_MOST_FUSED = 8  # a store is unrolled many times over, so its length is compile time
+
+
+class Lowering:
+    """What a node may ask about its surroundings."""
+
+    def __init__(self, graph: Graph, placement: Placement, target: Target) -> None:
+        self.graph = graph
+        self.placement = placement
+        self.target = target
+        self._readers: dict[str, list[Node]] = defaultdict(list)
+        self._done: set[str] = set()
+        for node in placement.nodes:
+            for source in node.sources:
+                self._readers[source.name].append(node)
+
+    def view(self, tensor: Tensor) -> View:
+        return self.placement.views[tensor.name]
+
+    def access(self, tensor: Tensor, output: Tensor | None = None) -> Access:
+        """With an `output`, as an operand that is broadcast to it."""
+        return self.view(tensor).access(tensor, output or tensor)
+
+    def part_of(self, tensor: Tensor, channels: range) -> Tensor:
+        """Some of its channels, as a tensor that lives in the same place."""
+        whole = self.view(tensor)
+        name = f"{tensor.name} ({channels.start} to {channels.stop})"
+        self.placement.views[name] = View(
+            whole.buffer, whole.channels[channels.start : channels.stop]
+        )
+        return replace(tensor, name=name, channels=len(channels))
+
+    def followers(self, node: Node) -> list[Node]:
+        """The ops after `node` that could be fused with it: each the one reader of the last."""
+        chain: list[Node] = []
+        while len(chain) < _MOST_FUSED and len(after := self._readers[node.name]) == 1:
+            node = after[0]
+            if node.name in self._done:
+                break
+            chain.append(node)
+        return chain
+
+    def stages(self) -> tuple[Stage, ...]:
+        stages: list[Stage] = []
+        for node in self.placement.nodes:
+            if node.name not in self._done:
+                own = node.lower(self)
+                stages += own
+                self._done.update(name for stage in own for name in stage.ops)
+        # A stage runs where its last op stood, when all that it reads is there.
+        position = {node.name: index for index, node in enumerate(self.placement.nodes)}
+        return tuple(sorted(stages, key=lambda stage: position[stage.ops[-1]]))

@@ -1,0 +1,187 @@
+"""Copies: of some channels, rows and columns, with a border, or into the other layout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...expression import Integer
+from ...graph.nodes import Border, Node
+from ...targets import Target
+from ..lowering import Lowering
+from ..runs import Runs
+from ..stage import WHOLE, Grain, Reach, Source, Stage, streaming_grain
+from ..views import Access
+from .core import Move
+from .weave import Pattern, Weave, copies_well, fits, plan_weaves
+
+SIZE = "size"  # the symbol for the source's extent, in a picking's start
+_MOST_WOVEN_PLANES = 8  # of elements that vectors can be transposed for
+
+
+@dataclass(frozen=True)
+class Picking:
+    """Along one axis, output i is input start + i * step, or the border where there is none."""
+
+    start: Integer = 0
+    step: int = 1
+    most_after: int = 0  # outputs past the input's end
+
+    def reach(self, border: Border) -> Reach:
+        if not isinstance(self.start, int) or self.step < 0:
+            return WHOLE
+        mirrored = 2 * self.most_after if border != "constant" else 0
+        return Reach(self.step, self.start - mirrored, self.start, border)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copy(Node):
+    takes_views = True
+
+    axes: tuple[Picking, ...] = (Picking(), Picking())
+    channels: Sequence[int] | None = None  # of the source; None for all of them
+    border: Border = "constant"
+    fill: float = 0
+
+    @property
+    def _keeps_pixels(self) -> bool:
+        unmoved = all((axis.start, axis.step) == (0, 1) for axis in self.axes)
+        return unmoved and self.output.extents == self.sources[0].extents
+
+    @property
+    def first_channels(self) -> tuple[int, ...] | None:
+        channels = self.channels or (0,)
+        return (-channels[0],) if self._keeps_pixels and _is_run(channels) else None
+
+    def lower(self, lowering: Lowering) -> list[Stage]:
+        (source,), output = self.sources, self.output
+        read, written = lowering.view(source), lowering.view(output)
+        place = (read.channels.start - written.channels.start,)
+        if read.buffer == written.buffer and self.first_channels == place:
+            return []
+        accesses = lowering.access(source), lowering.access(output)
+        if read.planar != written.planar and output.channels > 1:
+            core: Move = _transposing(*accesses, output.channels, lowering.target)
+        else:
+            core = copying(
+                *accesses,
+                self.channels or range(source.channels),
+                lowering.target,
+                axes=None if self._keeps_pixels else self.axes,
+                border=self.border,
+                fill=np.array(self.fill, output.dtype).tobytes(),
+            )
+        sources = (Source(source, self.axes[0].reach(self.border)),)
+        return [Stage(ops=(self.name,), core=core, sources=sources, output=output)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copying(Move):
+    template = "move/copy.c.j2"
+
+    source: Access
+    output: Access
+    channels: Sequence[int]  # of the source
+    axes: tuple[Picking, ...] | None  # None where each pixel stays in its place
+    border: Border
+    fill: bytes  # one element
+
+    @property
+    def is_run(self) -> bool:
+        return _is_run(self.channels)
+
+    @property
+    def pixel_elements(self) -> int:
+        """That are copied, in one plane."""
+        return 1 if self.planar else self.output_channels
+
+    @property
+    def source_step(self) -> int:
+        """Bytes of the source from one pixel of the output to the next."""
+        return self.source.pixel_bytes * (self.axes[-1].step if self.axes else 1)
+
+    @property
+    def is_contiguous(self) -> bool:
+        run_bytes = self.pixel_elements * self.element_bytes
+        in_order = self.planar or self.is_run
+        return in_order and self.source_step == self.output.pixel_bytes == run_bytes
+
+    @property
+    def runs(self) -> Runs:
+        planes = self.output_channels if self.planar else 1
+        is_all = planes == 1 or self.channels == range(planes)
+        return Runs((self.source,), self.output, planes, planes_alike=is_all)
+
+    @property
+    def grain(self) -> Grain:
+        return self.runs.grain
+
+
+def copying(
+    source: Access,
+    output: Access,
+    channels: Sequence[int],
+    target: Target,
+    axes: tuple[Picking, ...] | None = None,
+    border: Border = "constant",
+    fill: bytes = b"",
+) -> Copying:
+    size, planar = np.dtype(source.dtype).itemsize, source.planar and output.planar
+    picked = [0] if source.planar else list(channels)
+    unit = source.pixel_step * (axes[-1].step if axes else 1)
+    weaves: tuple[Weave, ...] = ()
+    is_quick = _is_run(picked) and (unit == len(picked) or copies_well(len(picked) * size, target))
+    if not is_quick and unit > 0 and output.pixel_step == len(picked) and fits(unit * size, target):
+        weaves = plan_weaves(Pattern.of(size, [unit], [len(picked)], picked), None, target)
+    return Copying(
+        planar=planar,
+        element_bytes=size,
+        output_channels=len(channels),
+        weaves=weaves,
+        source=source,
+        output=output,
+        channels=channels,
+        axes=axes,
+        border=border,
+        fill=fill,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transposing(Move):
+    """From one layout to the other. `planar` is the output's."""
+
+    template = "move/transpose.c.j2"
+
+    runs: Runs
+
+    @property
+    def pixel_step(self) -> int:
+        return max(self.runs.sources[0].pixel_step, self.runs.output.pixel_step)
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return (*super().headers, "simd/math.h.j2", "conv/moves.h.j2")
+
+    @property
+    def grain(self) -> Grain:
+        return streaming_grain(self.element_bytes)
+
+
+def _transposing(source: Access, output: Access, channels: int, target: Target) -> Transposing:
+    size, weaves = np.dtype(source.dtype).itemsize, tuple[Weave, ...]()
+    is_dense = source.is_dense(channels) and output.is_dense(channels)
+    if is_dense and channels <= (_MOST_WOVEN_PLANES if size == 4 else target.registers):
+        pattern = Pattern.of(size, [1] * channels, [channels], range(channels))
+        weaves = plan_weaves(pattern.inverse() if output.planar else pattern, None, target)
+    return Transposing(
+        planar=output.planar,
+        element_bytes=size,
+        output_channels=channels,
+        weaves=weaves,
+        runs=Runs((source,), output, planes=1, planes_alike=False),
+    )
+
+
+def _is_run(channels: Sequence[int]) -> bool:
+    return all(channel == channels[0] + place for place, channel in enumerate(channels))

@@ -1,0 +1,125 @@
+"""Ops that work on each element alone: as steps in another op's store, or as their own stage."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..expression import ceil_div
+from ..graph.nodes import Node, Tensor
+from .arithmetic import REALS, Real
+from .finish import Finish
+from .formula import ARGUMENT
+from .lowering import Lowering
+from .runs import Runs
+from .stage import WHOLE, Core, Grain, Reach, Source, Stage
+from .steps import Steps, step_cycles
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pointwise(Node):
+    takes_views = True
+
+    @abstractmethod
+    def add_steps(self, steps: Steps, value: Tensor) -> Steps:
+        """`value` is the source that the vector holds."""
+
+    @property
+    def real(self) -> Real:
+        """float32 where that is exact for integers, and rounds no more than the result does."""
+        kinds = (np.dtype(tensor.dtype) for tensor in (self.sources[0], self.output))
+        narrow = all(kind == np.float32 or kind.itemsize <= 2 for kind in kinds)
+        return REALS["float32" if narrow else "float64"]
+
+    @property
+    def same_layout(self) -> tuple[Tensor, ...]:
+        return tuple(source for source in self.sources if source not in self.interleaved)
+
+    @property
+    def interleaved(self) -> tuple[Tensor, ...]:
+        return tuple(source for source in self.sources if is_spread_pixel(source, self.output))
+
+    def lower(self, lowering: Lowering) -> list[Stage]:
+        real, source = self.real, self.sources[0]
+        steps, chain = (
+            self.add_steps(Steps().with_operand("load", ARGUMENT, source), source),
+            [self],
+        )
+        for follower in lowering.followers(self):
+            if not isinstance(follower, Pointwise) or not follower.follows(chain[-1].output, real):
+                break
+            steps = follower.add_steps(steps, chain[-1].output)
+            chain.append(follower)
+        output = chain[-1].output
+        finish = Finish(
+            real=real,
+            lanes=lowering.target.lanes(real.bytes),
+            channels=output.channels,
+            steps=steps.steps,
+            operands=tuple(lowering.access(operand, output) for operand in steps.operands),
+            output=lowering.access(output),
+            staged=False,
+        )
+        stage = Stage(
+            ops=tuple(link.name for link in chain),
+            core=PointwiseCore(finish),
+            sources=tuple(operand_source(operand, output) for operand in steps.operands),
+            output=output,
+            weights=steps.parameters,
+        )
+        return [stage]
+
+    def follows(self, value: Tensor, real: Real) -> bool:
+        """Whether it can be steps on a vector of `real` that holds `value`."""
+        in_order = self.sources[0] == value or len(self.sources) == 2
+        is_full = value.channels == self.output.channels and value not in self.interleaved
+        return in_order and is_full and value.dtype == real.dtype and self.real == real
+
+
+def is_spread_pixel(operand: Tensor, output: Tensor) -> bool:
+    return operand.is_one_pixel and not output.is_one_pixel
+
+
+def operand_source(operand: Tensor, output: Tensor, beside: Reach = Reach()) -> Source:  # noqa: B008
+    """`beside` are the rows of the output that a step writes."""
+    return Source(operand, WHOLE if is_spread_pixel(operand, output) else beside)
+
+
+@dataclass(frozen=True)
+class PointwiseCore(Core):
+    template = "pointwise.c.j2"
+
+    finish: Finish
+
+    @property
+    def runs(self) -> Runs:
+        finish = self.finish
+        planes = finish.channels if finish.planar else 1
+        return Runs(finish.operands, finish.output, planes, planes == 1 or not finish.parameters)
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return ("simd/math.h.j2", *["conv/moves.h.j2"] * self.finish.spreads)
+
+    @property
+    def packed_bytes(self) -> int:
+        return self.finish.packed_bytes
+
+    @property
+    def grain(self) -> Grain:
+        return self.runs.grain
+
+    @property
+    def step_cycles(self) -> float:
+        finish = self.finish
+        vectors = finish.channels / finish.lanes
+        if not finish.planar and not finish.spans_pixels:
+            vectors = ceil_div(finish.channels, finish.lanes)
+        return (1.5 + step_cycles(finish.steps)) * vectors
+
+    def describe(self) -> dict[str, object]:
+        return {
+            "core": "elementwise",
+            "computes_in": self.finish.real.dtype,
+            "steps": [step.name for step in self.finish.steps[1:]],
+        }

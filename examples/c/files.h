@@ -1,0 +1,69 @@
+/* What both examples need: checks, the weights, and binary PPM files of 8 bits without comments. */
+#ifndef FILES_H
+#define FILES_H
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "espcn.h"
+
+static void require(int condition, const char *subject, const char *complaint)
+{
+    if (!condition) {
+        fprintf(stderr, "%s %s\n", subject, complaint);
+        exit(EXIT_FAILURE);
+    }
+}
+
+static void check(int status) { require(status == 0, "the kernel refused:", espcn_status_text(status)); }
+
+static void *allocate(size_t bytes)
+{
+    void *memory = malloc(bytes);
+    require(memory != NULL, "memory", "ran out");
+    return memory;
+}
+
+static FILE *open_file(const char *path, const char *mode)
+{
+    FILE *file = fopen(path, mode);
+    require(file != NULL, path, "can't be opened");
+    return file;
+}
+
+static void *load_and_pack_weights(const char *path)
+{
+    espcn_weights *weights = (espcn_weights *)allocate(sizeof *weights);
+    FILE *file = open_file(path, "rb");
+    require(fread(weights, sizeof *weights, 1, file) == 1 && fgetc(file) == EOF, path, "is not this kernel's weights");
+    fclose(file);
+
+    void *packed = allocate(espcn_packed_bytes());
+    check(espcn_pack(weights, packed));
+    free(weights);
+    return packed;
+}
+
+static uint8_t *read_ppm(const char *path, int *height, int *width)
+{
+    FILE *file = open_file(path, "rb");
+    int white;
+    require(fscanf(file, "P6 %6d %6d %6d", width, height, &white) == 3 && fgetc(file) != EOF
+            && *width > 0 && *height > 0 && white == 255,
+        path, "is not a binary PPM file of 8 bits, without comments");
+    const size_t bytes = (size_t)*height * (size_t)*width * 3;
+    uint8_t *pixels = (uint8_t *)allocate(bytes);
+    require(fread(pixels, 1, bytes, file) == bytes, path, "is cut short");
+    fclose(file);
+    return pixels;
+}
+
+static void write_ppm(const char *path, const uint8_t *pixels, int64_t height, int64_t width)
+{
+    FILE *file = open_file(path, "wb");
+    const size_t bytes = (size_t)(height * width * 3);
+    fprintf(file, "P6\n%lld %lld\n255\n", (long long)width, (long long)height);
+    require(fwrite(pixels, 1, bytes, file) == bytes && fclose(file) == 0, path, "can't be written");
+}
+
+#endif

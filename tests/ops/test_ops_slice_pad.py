@@ -1,0 +1,105 @@
+"""slice and pad, against NumPy's own indexing and padding."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import convgen
+from convgen.expression import evaluate
+from convgen.graph import resolve
+from convgen.ops import load
+from support import TARGETS, Checked
+from support.convolutions import conv, shape_of, spec_of
+
+
+def test_named_extents_are_sliced_as_python_does():
+    bounds = [None, 0, 1, 3, 7, -1, -2, -7, 2**63 - 1, -(2**63)]
+    for start, stop, step in itertools.product(bounds, bounds, [1, 2, -1, -3]):
+        spec = spec_of([{"op": "slice", "width": [start, stop, step]}], 1, layout="HW")
+        try:
+            (node,) = resolve(load(spec)).nodes
+        except convgen.SpecError:
+            node = None
+        for size in range(1, 10):
+            taken = range(size)[start:stop:step]
+            count = evaluate(node.output.extents[1], {"width": size}) if node else 0
+            assert max(count, 0) == len(taken)
+            assert not taken or evaluate(node.axes[1].start, {"size": size}) == taken[0]
+
+
+@pytest.mark.parametrize(
+    ("layout", "dtype", "channels", "fields"),
+    [
+        ("NHWC", "uint8", 4, {"channels": [2, None, -1]}),
+        ("NHWC", "float32", 40, {"channels": [3, 36], "width": [-9, -1]}),
+        ("NHWC", "int16", 3, {"height": [1, None, 2], "width": [0, None, 2]}),
+        ("NHWC", "float32", 3, {"channels": [1, 2]}),
+        ("NCHW", "float16", 5, {"channels": [0, 5, 2], "width": [1, None, 3]}),
+        ("NCHW", "complex64", 2, {"height": [4, 0, -1], "width": [None, None, -1]}),
+    ],
+)
+def test_slices(layout, dtype, channels, fields):
+    kernel = Checked(spec_of([{"op": "slice", **fields}], channels, layout=layout, dtype=dtype))
+    names = {"C": "channels", "H": "height", "W": "width"}
+    index = tuple(slice(*fields.get(names.get(axis), [None])) for axis in layout)
+    for height, width in [(2, 2), (9, 150)]:
+        shape = shape_of(layout, channels, height, width, 2)
+        x = (np.arange(np.prod(shape)) % 251).reshape(shape).astype(dtype)
+        np.testing.assert_array_equal(kernel(x), x[index])
+
+
+@pytest.mark.parametrize(
+    ("border", "layout", "dtype"),
+    [
+        ("constant", "HWC", "uint8"),
+        ("constant", "CHW", "float64"),
+        ("replicate", "CHW", "int16"),
+        ("reflect", "HWC", "float32"),
+        ("symmetric", "CHW", "uint8"),
+        ("wrap", "HWC", "int32"),
+    ],
+)
+def test_pads(border, layout, dtype):
+    value = 255 * (border == "constant")
+    ops = [{"op": "pad", "padding": [[1, 7], [5, 0]]}, {"op": "pad", "to_multiple": [4, 16]}]
+    ops = [op | {"border": border, "border_value": value} for op in ops]
+    kernel = Checked(spec_of(ops, 3, layout=layout, dtype=dtype), TARGETS[0], thin_bands=True)
+    options = {"constant_values": value} if value else {}
+    for height, width in [(1, 1), (3, 2), (24, 75)]:
+        x = y = (np.arange(3 * height * width) % 251).reshape(3, height, width).astype(dtype)
+        for amounts in [(1, 7), (5, 0)], [(0, -(height + 8) % 4), (0, -(width + 5) % 16)]:
+            y = np.pad(y, [(0, 0), *amounts], border.replace("replicate", "edge"), **options)
+        order = ["CHW".index(axis) for axis in layout]
+        np.testing.assert_array_equal(kernel(x.transpose(order)), y.transpose(order))
+
+
+def test_a_network_that_pads_to_a_multiple_and_crops_back_takes_any_size():
+    ops = [
+        {"op": "pad", "to_multiple": 4, "border": "reflect", "name": "padded"},
+        conv(8, stride=4),
+        {"op": "upsample", "scale": 4, "name": "up"},
+        {"op": "concat", "from": ["up", "padded"]},
+        {"op": "slice", "like": "input"},
+    ]
+    kernel = Checked(spec_of(ops, 2), thin_bands=True)
+    for height, width in [(1, 1), (33, 47), (60, 60)]:
+        assert kernel.random((1, height, width, 2)).shape == (1, height, width, 10)
+
+
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [
+        ({"op": "slice"}, "needs `channels`"),
+        ({"op": "slice", "channels": [2, 2]}, "takes none of the 4 channels"),
+        ({"op": "slice", "height": [9, 12]}, "takes nothing of a height of 6"),
+        ({"op": "slice", "width": [0, 4, 0]}, "step can't be 0"),
+        ({"op": "slice", "like": "inptu"}, "did you mean 'input'"),
+        ({"op": "pad"}, "either `padding` or `to_multiple`"),
+        ({"op": "pad", "padding": "same"}, "expected numbers"),
+        ({"op": "pad", "padding": 1, "border_value": 256}, "must be a uint8 pixel"),
+    ],
+)
+def test_errors(op, message):
+    with pytest.raises(convgen.SpecError, match=message):
+        convgen.explain(spec_of([op], 4, 6, 6, dtype="uint8"))

@@ -1,0 +1,88 @@
+"""Specs of graphs drawn at random: several inputs and outputs, views and broadcasts."""
+
+from dataclasses import dataclass
+
+from .convolutions import ACTIVATIONS, BORDERS, conv, shape_of, transposed
+
+COMBINERS = ["add", "add", "subtract", "multiply", "minimum", "maximum"]
+
+
+@dataclass(frozen=True)
+class Drawn:
+    name: str
+    channels: int
+    zoom: float  # of its height and width over the first input's; 0 for one pixel
+
+
+def random_graph(rng, layout, ports=True):
+    """Takes any height and width that are multiples of 4."""
+    first = Drawn("image", rng.choice([1, 3, 8, 16]), 1)
+    inputs = {"image": {"shape": shape_of(layout, first.channels, "H", "W", "N"), "layout": layout}}
+    tensors = [first]
+    for name in ("guide", "gains")[: rng.randrange(3) * ports]:
+        own = rng.choice([layout, layout, "NCHW", "NHWC", "HWC"])
+        tensor = Drawn(name, rng.choice([1, first.channels]), int(name == "guide"))
+        sizes = ("H", "W") if tensor.zoom else (1, 1)
+        inputs[name] = {"shape": shape_of(own, tensor.channels, *sizes, "N"), "layout": own}
+        tensors.append(tensor)
+    ops, last = [], first
+    for _ in range(rng.randint(3, 7)):
+        last = last if rng.random() < 0.8 else rng.choice([t for t in tensors if t.zoom])
+        for op, channels, zoom in _random_ops(rng, last, tensors):
+            op = {"from": last.name, **op, "name": f"n{len(ops)}"}
+            last = Drawn(op["name"], channels, zoom)
+            ops.append(op)
+            tensors.append(last)
+    if rng.random() < 0.3:
+        ops.append({"op": "cast", "name": "end", "dtype": rng.choice(["u8", "s16"]), "scale": 20})
+    others = rng.sample([op["name"] for op in ops[:-1]], rng.randrange(3) * ports)
+    outputs = rng.sample([*others, ops[-1]["name"]], len(others) + 1)
+    return {"name": "k", "inputs": inputs, "ops": ops, "outputs": outputs}
+
+
+def _random_ops(rng, last, tensors):
+    """One or two ops, each with the channels that it gives and its zoom."""
+    channels, zoom = last.channels, last.zoom
+    filters = rng.choice([1, 3, 4, 8, 12, 16, 20])
+    activation = rng.choice(ACTIVATIONS)
+    border = rng.choice(BORDERS[:-1] * 3 + BORDERS)
+    window = {"dilation": rng.choice([1, 1, 2]), "border": border}
+    dense = {"activation": activation, "algorithm": rng.choice(["auto", "direct", "winograd"])}
+    shuffle = {"scale": 2, "mode": rng.choice(["crd", "dcr"])}
+    picked = slice(*sorted(rng.sample(range(channels + 1), 2)), rng.choice([1, 1, 1, 1, 2]))
+    taken = {"op": "slice", "channels": [picked.start, picked.stop, picked.step]}
+    single = [
+        (conv(filters, rng.choice([2, 3, 5]), **dense, **window), filters, zoom),
+        (conv(channels, 3, **dense), channels, zoom),
+        (conv(channels, 3, groups=channels, **window), channels, zoom),
+        (conv(filters, 1), filters, zoom),
+        ({"op": "activation", "activation": activation or "relu"}, channels, zoom),
+        ({"op": "affine"}, channels, zoom),
+        ({"op": "filter2d", "kernel": 3, "border": border}, channels, zoom),
+        *[(taken, len(range(channels)[picked]), zoom)] * 2,
+        ({"op": "slice", rng.choice(["channels", "height"]): [None, None, -1]}, channels, zoom),
+    ]
+    if zoom > 0.25:
+        single.append((conv(filters, 3, stride=2, **window), filters, zoom / 2))
+        single.append(({"op": "pixel_unshuffle", **shuffle}, channels * 4, zoom / 2))
+        single.append(
+            ({"op": "slice", "height": [1, None, 2], "width": [0, None, 2]}, channels, zoom / 2)
+        )
+    if zoom < 2:
+        single.append((transposed(filters, rng.choice([2, 3, 4]), stride=2), filters, zoom * 2))
+        single.append(({"op": "upsample", "scale": 2}, channels, zoom * 2))
+    if zoom < 2 and channels % 4 == 0:
+        single += [({"op": "pixel_shuffle", **shuffle}, channels // 4, zoom * 2)] * 3
+
+    partners = [t for t in tensors if t.zoom == zoom]
+    twins = [t for t in tensors if t.zoom in (zoom, 0) and t.channels in (1, channels)]
+    pair = rng.sample([last.name, rng.choice(twins).name], 2)
+    single += [({"op": rng.choice(COMBINERS), "from": pair}, channels, zoom)] * 6
+    parts = [*rng.sample(partners, min(len(partners), rng.randint(1, 2))), last]
+    joined = {"op": "concat", "from": [part.name for part in parts]}
+    single += [(joined, sum(part.channels for part in parts), zoom)] * 4
+    amount = rng.choice([{"padding": [[2, 1], [0, 3]]}, {"to_multiple": [5, 3]}])
+    padded = {"op": "pad", "border": border, **amount}
+    cropped = {"op": "slice", "like": last.name}
+    choices = [[each] for each in single]
+    return rng.choice([*choices, *[[(padded, channels, zoom), (cropped, channels, zoom)]] * 2])
