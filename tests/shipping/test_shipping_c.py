@@ -75,11 +75,12 @@ def test_gcc_compiles_under_the_users_cpu_flags(target, flags, tmp_path):
     execute(gcc, *STRICT, "-Og", *flags.split(), "-c", source, cwd=tmp_path)
 
 
-@each_spec
-def test_specs_verify_under_the_sanitizers(spec):
-    assert cli("verify", spec, "--sanitize").out.startswith("ok")
+def test_a_spec_verifies_under_the_sanitizers():
+    """.ci/run does so for all of them."""
+    assert cli("verify", ROOT / "specs/lines.yaml", "--sanitize").out.startswith("ok")
 
 
+@pytest.mark.thorough
 def test_the_other_architecture(tmp_path):
     machine, target = FOREIGN
     tool(f"qemu-{machine}"), tool(f"{machine}-linux-gnu-gcc")

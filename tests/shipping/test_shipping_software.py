@@ -105,6 +105,7 @@ def test_each_instruction_gives_the_hardwares_bits():
 
 @pytest.mark.parametrize(("spec", "shape"), SHAPES, ids=["floats", "bytes"])
 @pytest.mark.parametrize(("machine", "cpu"), [("aarch64", "cortex-a53"), ("x86_64", "Nehalem")])
+@pytest.mark.thorough
 def test_kernels_give_the_same_bits_on_other_cpus(spec, shape, machine, cpu, monkeypatch):
     """They are compared with the hardware's where this CPU has it."""
     qemu, gcc = tool(f"qemu-{machine}"), tool(f"{machine}-linux-gnu-gcc")

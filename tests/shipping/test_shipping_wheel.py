@@ -1,9 +1,12 @@
 import shutil
 import sys
 
+import pytest
+
 from support import ROOT, execute, python
 
 
+@pytest.mark.thorough
 def test_a_wheel_holds_every_file_and_works_outside_the_checkout(tmp_path):
     # From a copy, as setuptools ships whatever an earlier build left behind.
     tree, site = tmp_path / "tree", tmp_path / "site"
