@@ -11,9 +11,9 @@ from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare
 from ..plan import formula as v
+from ..plan.chain import Chain
 from ..plan.formula import ARGUMENT, VALUE, Formula, Term
 from ..plan.pointwise import Pointwise
-from ..plan.steps import Steps
 from ..runtime.weights import Weight
 from ..spec import fields as f
 from ..spec.models import FLOATS, Op
@@ -91,11 +91,11 @@ class Activation:
     constants: tuple[float, ...] = ()
     slope: Weight | None = None
 
-    def add_step(self, steps: Steps) -> Steps:
+    def extend_chain(self, chain: Chain) -> Chain:
         formula = FUNCTIONS[self.kind].formula
         if self.slope:
-            return steps.with_parameter(self.kind, formula(VALUE, ARGUMENT), self.slope)
-        return steps.then(self.kind, formula(VALUE, *self.constants))
+            return chain.with_parameter(self.kind, formula(VALUE, ARGUMENT), self.slope)
+        return chain.then(self.kind, formula(VALUE, *self.constants))
 
     @property
     def weights(self) -> tuple[Weight, ...]:
@@ -155,8 +155,8 @@ class Activate(Pointwise):
     def weights(self) -> tuple[Weight, ...]:
         return self.activation.weights
 
-    def add_steps(self, steps: Steps, value: Tensor) -> Steps:
-        return self.activation.add_step(steps)
+    def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
+        return self.activation.extend_chain(chain)
 
 
 def as_floats(source: Tensor, name: str) -> Tensor:

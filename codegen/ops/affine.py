@@ -6,9 +6,9 @@ from typing import Any
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare
+from ..plan.chain import Chain
 from ..plan.formula import ARGUMENT, VALUE
 from ..plan.pointwise import Pointwise
-from ..plan.steps import Steps
 from ..runtime.weights import Weight
 from ..spec import fields as f
 from ..spec.models import FLOATS, Op
@@ -50,6 +50,6 @@ class Affine(Pointwise):
     def weights(self) -> tuple[Weight, ...]:
         return tuple(filter(None, (self.weight, self.bias)))
 
-    def add_steps(self, steps: Steps, value: Tensor) -> Steps:
-        steps = steps.with_parameter("multiply", VALUE * ARGUMENT, self.weight)
-        return steps.with_parameter("add", VALUE + ARGUMENT, self.bias)
+    def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
+        chain = chain.with_parameter("multiply", VALUE * ARGUMENT, self.weight)
+        return chain.with_parameter("add", VALUE + ARGUMENT, self.bias)

@@ -7,12 +7,12 @@ import numpy as np
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..plan.arithmetic import REALS, Real
+from ..plan.chain import Chain
 from ..plan.formula import VALUE
 from ..plan.integers import CONVERSION, lower_integers
 from ..plan.lowering import Lowering
 from ..plan.pointwise import Pointwise
 from ..plan.stage import Stage
-from ..plan.steps import Steps
 from ..spec import fields as f
 from ..spec.models import NUMBERS, Op
 
@@ -46,8 +46,8 @@ class Cast(Pointwise):
         is_ordinary = 1e-30 < abs(self.scale) < 1e30 and "f" in (source.kind, result.kind)
         return super().real if is_ordinary else REALS["float64"]
 
-    def add_steps(self, steps: Steps, value: Tensor) -> Steps:
-        return steps if self.scale == 1 else steps.then("multiply", VALUE * self.scale)
+    def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
+        return chain if self.scale == 1 else chain.then("multiply", VALUE * self.scale)
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         exact = lower_integers(self, CONVERSION, lowering) if self.scale == 1 else []

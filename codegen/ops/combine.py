@@ -9,12 +9,12 @@ import numpy as np
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..plan import formula as v
+from ..plan.chain import Chain
 from ..plan.formula import ARGUMENT, VALUE, Formula
 from ..plan.integers import Exact, lower_integers
 from ..plan.lowering import Lowering
 from ..plan.pointwise import Pointwise
 from ..plan.stage import Stage
-from ..plan.steps import Steps
 from ..spec.models import FLOATS, NUMBERS, Op
 
 
@@ -55,16 +55,16 @@ class CombineOp(Op):
 
 @dataclass(frozen=True, kw_only=True)
 class Combine(Pointwise):
-    def add_steps(self, steps: Steps, value: Tensor) -> Steps:
+    def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
         formula = OPERATORS[self.op].formula
         if self.sources[0] != value:
-            return steps.with_operand(self.op, formula(ARGUMENT, VALUE), self.sources[0])
+            return chain.with_operand(self.op, formula(ARGUMENT, VALUE), self.sources[0])
         for turn, other in enumerate(self.sources[1:]):
             if turn and value.dtype not in FLOATS:
                 limits = np.iinfo(value.dtype)
-                steps = steps.then("saturate", v.saturate(VALUE, limits.min, limits.max))
-            steps = steps.with_operand(self.op, formula(VALUE, ARGUMENT), other)
-        return steps
+                chain = chain.then("saturate", v.saturate(VALUE, limits.min, limits.max))
+            chain = chain.with_operand(self.op, formula(VALUE, ARGUMENT), other)
+        return chain
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         exact = OPERATORS[self.op].exact

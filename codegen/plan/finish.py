@@ -1,4 +1,4 @@
-"""The end of every store that is not straight from registers: steps on a run of elements, in the
+"""The end of every store that is not straight from registers: a chain on a run of elements, in the
 order that the output has them; then their conversion, and their store."""
 
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arithmetic import REALS, Real
-from .steps import Step
+from .chain import VectorOp
 from .views import Access
 
 
@@ -15,10 +15,10 @@ class Finish:
     real: Real
     lanes: int
     channels: int
-    steps: tuple[Step, ...]
+    vector_ops: tuple[VectorOp, ...]
     operands: tuple[Access, ...]
     output: Access
-    staged: bool  # the run comes from a core's sums; else the first step loads it
+    staged: bool  # the run comes from a core's sums; else the first vector op loads it
 
     @property
     def planar(self) -> bool:
@@ -58,7 +58,7 @@ class Finish:
 
     @property
     def parameters(self) -> int:
-        return sum(step.parameter is not None for step in self.steps)
+        return sum(op.parameter is not None for op in self.vector_ops)
 
     @property
     def parameter_length(self) -> int:

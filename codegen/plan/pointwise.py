@@ -1,4 +1,4 @@
-"""Ops that work on each element alone: as steps in another op's store, or as their own stage."""
+"""Ops that work on each element alone: as a chain in another op's store, or as their own stage."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ import numpy as np
 from ..expression import ceil_div
 from ..graph.nodes import Node, Tensor
 from .arithmetic import REALS, Real
+from .chain import Chain, chain_cycles
 from .finish import Finish
 from .formula import ARGUMENT
 from .lowering import Lowering
 from .runs import Runs
 from .stage import WHOLE, Core, Grain, Reach, Source, Stage
-from .steps import Steps, step_cycles
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +21,7 @@ class Pointwise(Node):
     takes_views = True
 
     @abstractmethod
-    def add_steps(self, steps: Steps, value: Tensor) -> Steps:
+    def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
         """`value` is the source that the vector holds."""
 
     @property
@@ -41,36 +41,36 @@ class Pointwise(Node):
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         real, source = self.real, self.sources[0]
-        steps, chain = (
-            self.add_steps(Steps().with_operand("load", ARGUMENT, source), source),
+        chain, nodes = (
+            self.extend_chain(Chain().with_operand("load", ARGUMENT, source), source),
             [self],
         )
         for follower in lowering.followers(self):
-            if not isinstance(follower, Pointwise) or not follower.follows(chain[-1].output, real):
+            if not isinstance(follower, Pointwise) or not follower.follows(nodes[-1].output, real):
                 break
-            steps = follower.add_steps(steps, chain[-1].output)
-            chain.append(follower)
-        output = chain[-1].output
+            chain = follower.extend_chain(chain, nodes[-1].output)
+            nodes.append(follower)
+        output = nodes[-1].output
         finish = Finish(
             real=real,
             lanes=lowering.target.lanes(real.bytes),
             channels=output.channels,
-            steps=steps.steps,
-            operands=tuple(lowering.access(operand, output) for operand in steps.operands),
+            vector_ops=chain.vector_ops,
+            operands=tuple(lowering.access(operand, output) for operand in chain.operands),
             output=lowering.access(output),
             staged=False,
         )
         stage = Stage(
-            ops=tuple(link.name for link in chain),
+            ops=tuple(node.name for node in nodes),
             core=PointwiseCore(finish),
-            sources=tuple(operand_source(operand, output) for operand in steps.operands),
+            sources=tuple(operand_source(operand, output) for operand in chain.operands),
             output=output,
-            weights=steps.parameters,
+            weights=chain.parameters,
         )
         return [stage]
 
     def follows(self, value: Tensor, real: Real) -> bool:
-        """Whether it can be steps on a vector of `real` that holds `value`."""
+        """Whether it can join the chain on a vector of `real` that holds `value`."""
         in_order = self.sources[0] == value or len(self.sources) == 2
         is_full = value.channels == self.output.channels and value not in self.interleaved
         return in_order and is_full and value.dtype == real.dtype and self.real == real
@@ -99,7 +99,7 @@ class PointwiseCore(Core):
 
     @property
     def headers(self) -> tuple[str, ...]:
-        return ("simd/math.h.j2", *["conv/moves.h.j2"] * self.finish.spreads)
+        return ("simd/math.h.j2", *["simd/rearrange.h.j2"] * self.finish.spreads)
 
     @property
     def packed_bytes(self) -> int:
@@ -115,11 +115,11 @@ class PointwiseCore(Core):
         vectors = finish.channels / finish.lanes
         if not finish.planar and not finish.spans_pixels:
             vectors = ceil_div(finish.channels, finish.lanes)
-        return (1.5 + step_cycles(finish.steps)) * vectors
+        return (1.5 + chain_cycles(finish.vector_ops)) * vectors
 
     def describe(self) -> dict[str, object]:
         return {
             "core": "elementwise",
             "computes_in": self.finish.real.dtype,
-            "steps": [step.name for step in self.finish.steps[1:]],
+            "steps": [op.name for op in self.finish.vector_ops[1:]],
         }

@@ -26,7 +26,7 @@
 
 #include "convgen-simd-avx2.h"
 #include "convgen-simd-math.h"
-#include "convgen-conv-moves.h"
+#include "convgen-simd-rearrange.h"
 #include "convgen-conv-blocks.h"
 #include "convgen-conv-prefetch.h"
 

@@ -35,7 +35,7 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
     """Empty if no core can take the pieces."""
     source, batch = node.sources[0], lowering.graph.batch
     fusion = fuse(node, pieces, lowering.followers(node), lowering.view(node.output).planar)
-    output, front, back = fusion.chain[-1].output, fusion.front, fusion.back
+    output, front, back = fusion.nodes[-1].output, fusion.front, fusion.back
     operands = tuple(lowering.access(operand, output) for operand in back.operands)
     outer = all(lowering.view(tensor).buffer.port is not None for tensor in (source, output))
     layers = []
@@ -46,8 +46,8 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
                 target=lowering.target,
                 conv=conv,
                 steps=(conv.rows.steps, conv.columns.steps),
-                front=front.steps,
-                back=back.steps,
+                front=front.vector_ops,
+                back=back.vector_ops,
                 digits=filter_digits(node, piece, fusion.shuffle, lowering.view(output).planar),
                 source=lowering.access(source),
                 operands=operands,
@@ -67,7 +67,7 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
     beside = Reach(rows.scale, -rows.crop, rows.scale - 1 - rows.crop)
     return [
         Stage(
-            ops=tuple(link.name for link in fusion.chain),
+            ops=tuple(fused.name for fused in fusion.nodes),
             core=_choose(layer, node.algorithm),
             sources=(
                 Source(source, layer.conv.rows.reach(node.border)),

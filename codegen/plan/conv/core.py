@@ -37,7 +37,7 @@ class ConvCore(Core):
 
     @property
     def headers(self) -> tuple[str, ...]:
-        return ("simd/math.h.j2", "conv/moves.h.j2", "conv/blocks.h", "conv/prefetch.h")
+        return ("simd/math.h.j2", "simd/rearrange.h.j2", "conv/blocks.h", "conv/prefetch.h")
 
     @property
     @abstractmethod
@@ -66,7 +66,7 @@ class ConvCore(Core):
 
     def describe(self) -> dict[str, object]:
         staging = self.store.staging
-        steps = (*self.store.steps, *(staging.finish.steps if staging else ()))
+        vector_ops = (*self.store.vector_ops, *(staging.finish.vector_ops if staging else ()))
         return {
             "algorithm": self.algorithm,
             "core": self.method,
@@ -74,7 +74,7 @@ class ConvCore(Core):
             "phases": [axis.phases for axis in self.conv.axes],
             **self.tiling(),
             "store": "staged" if staging else "from registers",
-            "steps": [step.name for step in steps],
+            "steps": [op.name for op in vector_ops],
             "scratch_bytes": self.scratch_bytes,
             "estimates": [
                 {"method": method, "cycles_per_pixel": round(cycles, 1)}

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ...graph.nodes import Node
+from ..chain import Chain
 from ..formula import ARGUMENT, VALUE
 from ..move.shuffle import Shuffle
 from ..pointwise import Pointwise
-from ..steps import Steps
 from .correlation import Correlation
 from .filter_order import filter_digits, split_run
 
@@ -17,37 +17,37 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Fusion:
-    chain: tuple[Node, ...]  # the convolution first
-    front: Steps  # these need only a value and its filter
+    nodes: tuple[Node, ...]  # the convolution first
+    front: Chain  # these need only a value and its filter
     shuffle: Shuffle | None
-    back: Steps  # these come after the shuffle, or after another tensor is read
+    back: Chain  # these come after the shuffle, or after another tensor is read
 
 
 def fuse(node: "Conv", pieces: list[Correlation], followers: list[Node], planar: bool) -> Fusion:
     real = pieces[0].real
-    chain: list[Node] = [node]
-    front = Steps().with_parameter("add", VALUE + ARGUMENT, node.bias)
-    front = node.activation.add_step(front) if node.activation else front
-    back, shuffle = Steps(), None
+    nodes: list[Node] = [node]
+    front = Chain().with_parameter("add", VALUE + ARGUMENT, node.bias)
+    front = node.activation.extend_chain(front) if node.activation else front
+    back, shuffle = Chain(), None
     whole_rows = all(_writes_whole_rows(node, piece, planar) for piece in pieces)
     for follower in followers:
-        value = chain[-1].output
+        value = nodes[-1].output
         if isinstance(follower, Shuffle) and follower.mode != "repeat":
-            if follower.inverse or shuffle or back.steps or node.transposed or node.groups > 1:
+            if follower.inverse or shuffle or back.vector_ops or node.transposed or node.groups > 1:
                 break
             shuffle = follower
         elif not isinstance(follower, Pointwise) or not follower.follows(value, real):
             break
-        elif shuffle or back.steps or follower.sources[1:]:
+        elif shuffle or back.vector_ops or follower.sources[1:]:
             if not whole_rows:
                 break
-            back = follower.add_steps(back, value)
+            back = follower.extend_chain(back, value)
         elif whole_rows or follower.output.dtype == real.dtype:
-            front = follower.add_steps(front, value)
+            front = follower.extend_chain(front, value)
         else:
             break
-        chain.append(follower)
-    return Fusion(tuple(chain), front, shuffle, back)
+        nodes.append(follower)
+    return Fusion(tuple(nodes), front, shuffle, back)
 
 
 def _writes_whole_rows(node: "Conv", piece: Correlation, planar: bool) -> bool:

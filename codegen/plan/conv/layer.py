@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ...targets import Target
-from ..steps import Step
+from ..chain import VectorOp
 from ..views import Access
 from .correlation import Correlation
 from .filter_order import Digit
@@ -16,11 +16,11 @@ class Layer:
     target: Target
     conv: Correlation
     steps: tuple[int | None, int | None]  # down and across, where the spec fixes them
-    front: tuple[Step, ...]  # as in Fusion
-    back: tuple[Step, ...]
+    front: tuple[VectorOp, ...]  # as in Fusion
+    back: tuple[VectorOp, ...]
     digits: tuple[Digit, ...]
     source: Access
-    operands: tuple[Access, ...]  # of the steps in `back`
+    operands: tuple[Access, ...]  # of the vector ops in `back`
     output: Access
     output_channels: int
     images: int

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 from ...expression import round_up
 from ...targets import CACHE_LINE
+from ..transposers import Transposer, transposer, transposer_cycles
 from .correlation import Axis
 from .layer import Layer
-from .moves import Transposer, transposer, transposer_cycles
 
 
 @dataclass(frozen=True)

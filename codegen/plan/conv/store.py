@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 from ...expression import round_up
 from ...targets import CACHE_LINE
+from ..chain import VectorOp, chain_cycles
 from ..finish import Finish
-from ..steps import Step, step_cycles
+from ..transposers import Transposer, transposer, transposer_cycles
 from ..views import Access
 from .filter_order import Digit, Index, index_of, split_run
 from .layer import Layer
-from .moves import Transposer, transposer, transposer_cycles
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Staging:
         """Whether lines are copied as they are."""
         finish, output = self.finish, self.finish.output
         same = output.dtype == finish.real.dtype and output.is_dense(finish.channels)
-        return same and not finish.steps
+        return same and not finish.vector_ops
 
     @property
     def goes_straight(self) -> bool:
@@ -94,7 +94,7 @@ class Staging:
         }[self.routine]
         if self.goes_straight:
             return arrange
-        per_vector = 1.5 + step_cycles(self.finish.steps)
+        per_vector = 1.5 + chain_cycles(self.finish.vector_ops)
         if self.whole_rows:
             return arrange + lines * (6 + per_vector * -(-columns * self.run // lanes))
         return arrange + lines * (6 + per_vector * columns * -(-self.run // lanes))
@@ -103,19 +103,19 @@ class Staging:
 @dataclass(frozen=True)
 class Store:
     planar: bool  # whether the core's lanes are pixels
-    steps: tuple[Step, ...]  # done in registers
+    vector_ops: tuple[VectorOp, ...]  # done in registers
     filter_weight: Index
     filter_parameter: Index
     filter_phases: tuple[Index, Index]
     row_spacing: int  # steps from one row of a block to the next
-    beside: tuple[Access, ...]  # the tensors that the steps read, in registers or later
+    beside: tuple[Access, ...]  # the tensors that the vector ops read, in registers or later
     output: Access
     output_channels: int
     staging: Staging | None = None
 
     @property
     def parameters(self) -> int:
-        return sum(step.parameter is not None for step in self.steps)
+        return sum(op.parameter is not None for op in self.vector_ops)
 
     @property
     def places(self) -> dict[str, Access]:
@@ -131,7 +131,7 @@ class Store:
 
     @property
     def vector_cycles(self) -> float:
-        return 0.6 + step_cycles(self.steps)
+        return 0.6 + chain_cycles(self.vector_ops)
 
     def staging_cycles(self, filters: int, columns: int) -> float:
         """For each pixel, in blocks this wide."""
@@ -169,7 +169,7 @@ def plan_store(
     front, back = layer.front, layer.back
     store = Store(
         planar=planar,
-        steps=front,
+        vector_ops=front,
         filter_weight=index_of(layer.digits, lambda digit: digit.weight),
         filter_parameter=index_of(layer.digits, lambda digit: digit.parameter),
         filter_phases=(
@@ -183,12 +183,10 @@ def plan_store(
     )
     if is_direct(layer, planar):
         later = (
-            step
-            if step.parameter is None
-            else replace(step, parameter=step.parameter + store.parameters)
-            for step in back
+            op if op.parameter is None else replace(op, parameter=op.parameter + store.parameters)
+            for op in back
         )
-        return replace(store, steps=(*front, *later))
+        return replace(store, vector_ops=(*front, *later))
 
     lines, run = _lines(layer)
     pixel_elements = 1 if layer.output.planar else layer.output_channels

@@ -10,9 +10,9 @@ from itertools import product
 
 from ...expression import ceil_div, round_up
 from ...targets import CACHE_LINE
+from ..chain import VectorOp
 from ..formula import ARGUMENT, VALUE
 from ..stage import Grain
-from ..steps import Step
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
@@ -111,7 +111,7 @@ class Winograd(ConvCore):
 
     @property
     def has_bias(self) -> bool:
-        return self.store.steps[:1] == (Step("add", VALUE + ARGUMENT, parameter=0),)
+        return self.store.vector_ops[:1] == (VectorOp("add", VALUE + ARGUMENT, parameter=0),)
 
     @property
     def units(self) -> int:

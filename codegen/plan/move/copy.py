@@ -161,7 +161,7 @@ class Transposing(Move):
 
     @property
     def headers(self) -> tuple[str, ...]:
-        return (*super().headers, "simd/math.h.j2", "conv/moves.h.j2")
+        return (*super().headers, "simd/math.h.j2", "simd/rearrange.h.j2")
 
     @property
     def grain(self) -> Grain:

@@ -1,4 +1,4 @@
-"""Picks the routine of templates/conv/moves.h.j2 that swaps rows and columns."""
+"""Picks the routine of templates/simd/rearrange.h.j2 that swaps rows and columns."""
 
 from typing import Literal
 
