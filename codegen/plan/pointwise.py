@@ -7,6 +7,7 @@ import numpy as np
 
 from ..expression import ceil_div
 from ..graph.nodes import Node, Tensor
+from ..runtime.weights import Weight
 from .arithmetic import REALS, Real
 from .chain import Chain, chain_cycles
 from .finish import Finish
@@ -40,34 +41,10 @@ class Pointwise(Node):
         return tuple(source for source in self.sources if is_spread_pixel(source, self.output))
 
     def lower(self, lowering: Lowering) -> list[Stage]:
-        real, source = self.real, self.sources[0]
-        chain, nodes = (
-            self.extend_chain(Chain().with_operand("load", ARGUMENT, source), source),
-            [self],
-        )
-        for follower in lowering.followers(self):
-            if not isinstance(follower, Pointwise) or not follower.follows(nodes[-1].output, real):
-                break
-            chain = follower.extend_chain(chain, nodes[-1].output)
-            nodes.append(follower)
-        output = nodes[-1].output
-        finish = Finish(
-            real=real,
-            lanes=lowering.target.lanes(real.bytes),
-            channels=output.channels,
-            vector_ops=chain.vector_ops,
-            operands=tuple(lowering.access(operand, output) for operand in chain.operands),
-            output=lowering.access(output),
-            staged=False,
-        )
-        stage = Stage(
-            ops=tuple(node.name for node in nodes),
-            core=PointwiseCore(finish),
-            sources=tuple(operand_source(operand, output) for operand in chain.operands),
-            output=output,
-            weights=chain.parameters,
-        )
-        return [stage]
+        source = self.sources[0]
+        chain = self.extend_chain(Chain().with_operand("load", ARGUMENT, source), source)
+        ending = plan_ending(self, lowering, self.real, chain, staged=False)
+        return [ending.stage(PointwiseCore(ending.finish))]
 
     def follows(self, value: Tensor, real: Real) -> bool:
         """Whether it can join the chain on a vector of `real` that holds `value`."""
@@ -83,6 +60,49 @@ def is_spread_pixel(operand: Tensor, output: Tensor) -> bool:
 def operand_source(operand: Tensor, output: Tensor, beside: Reach = Reach()) -> Source:  # noqa: B008
     """`beside` are the rows of the output that a step writes."""
     return Source(operand, WHOLE if is_spread_pixel(operand, output) else beside)
+
+
+@dataclass(frozen=True)
+class Ending:
+    """A node, the pointwise ops after it that its store does too, and that store."""
+
+    nodes: tuple[Node, ...]
+    chain: Chain
+    finish: Finish
+
+    def stage(self, core: Core, *sources: Source, weights: tuple[Weight, ...] = ()) -> Stage:
+        """The core's own sources and weights come before those of the chain."""
+        output = self.nodes[-1].output
+        return Stage(
+            ops=tuple(node.name for node in self.nodes),
+            core=core,
+            sources=(*sources, *(operand_source(each, output) for each in self.chain.operands)),
+            output=output,
+            weights=(*weights, *self.chain.parameters),
+        )
+
+
+def plan_ending(
+    node: Node, lowering: Lowering, real: Real, chain: Chain, staged: bool = True
+) -> Ending:
+    """`chain` is what the node itself does in its store."""
+    nodes = [node]
+    for follower in lowering.followers(node):
+        if not isinstance(follower, Pointwise) or not follower.follows(nodes[-1].output, real):
+            break
+        chain = follower.extend_chain(chain, nodes[-1].output)
+        nodes.append(follower)
+    output = nodes[-1].output
+    finish = Finish(
+        real=real,
+        lanes=lowering.target.lanes(real.bytes),
+        channels=output.channels,
+        vector_ops=chain.vector_ops,
+        operands=tuple(lowering.access(operand, output) for operand in chain.operands),
+        output=lowering.access(output),
+        staged=staged,
+    )
+    return Ending(tuple(nodes), chain, finish)
 
 
 @dataclass(frozen=True)
