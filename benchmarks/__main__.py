@@ -5,14 +5,15 @@ import os
 import platform
 import sys
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from random import Random, randrange
 
-from .case import OURS, BenchmarkClass, Case, Settings
+from .case import BUILD, OURS, BenchmarkClass, Case, Settings
 from .classes import CLASSES
 from .figures import memory, overheads, variants
-from .model import Model
-from .race import ANSWERS, Entry, Track, warm_caches
+from .float_case import FloatCase
+from .race import Entry, Track, warm_caches
 from .report import markdown, progress_line
 from .results import Figure, Results, Timing
 
@@ -32,7 +33,7 @@ def _options() -> Options:
     add("--only", nargs="+", metavar="CONTENDER", help="such as convgen, or convgen ncnn")
     add("--rounds", type=int, default=3, metavar="N", help="default: 3")
     add("--prepare", action="store_true", help="only compile, and work out the right answers")
-    add("--output", type=Path, default=ANSWERS.parent / "speed", help="writes .json and .md")
+    add("--output", type=Path, default=BUILD / "speed", help="writes .json and .md")
     add("--chart", type=Path, metavar="FILE", help="also draw a .png or .svg")
     add("--join", nargs="+", type=Path, metavar="JSON", help="report earlier runs, time nothing")
     options = parser.parse_args()
@@ -60,8 +61,8 @@ def _comparisons(options: Options) -> list[variants.Comparison]:
     return [each for each in found if each.heats and _wanted(options, each.name)]
 
 
-def _memory_models(options: Options) -> list[Model]:
-    return [m for m in memory.MODELS if "memory" in options.parts and _wanted(options, m.name)]
+def _memory_models(options: Options) -> list[FloatCase]:
+    return [m for m in memory.GOALS if "memory" in options.parts and _wanted(options, m.name)]
 
 
 def _timings(options: Options, track: Track) -> Iterator[Timing]:
@@ -72,7 +73,7 @@ def _timings(options: Options, track: Track) -> Iterator[Timing]:
         for threads in (n for n in options.threads if n <= (each.most_threads or n)):
             settings = Settings(options.target, threads)
             outcome = track.race({name: Entry(name, case, settings) for name in names}, rivals)
-            timing = Timing(each.name, case.name, drawn, threads, outcome.seconds, outcome.faults)
+            timing = Timing(each.name, case.name, drawn, threads, **asdict(outcome))
             print(progress_line(timing), flush=True)
             yield timing
 

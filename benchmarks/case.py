@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from random import Random
 from typing import Any, Generic, TypeVar
 
@@ -12,8 +13,16 @@ from numpy.typing import NDArray
 import convgen
 
 OURS = "convgen"
+BUILD = Path(__file__).parent.parent / "build" / "benchmarks"
 
 Array = NDArray[Any]
+
+
+def joined(outputs: Array | tuple[Array, ...]) -> Array:
+    """One array to check: a model's only output, or all of them end to end."""
+    if not isinstance(outputs, tuple):
+        return outputs
+    return outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=None)
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,10 @@ class Case(ABC):
     def expected(self) -> Array:
         return np.asarray(convgen.reference(self.spec(), self.input(), self.weights()))
 
+    def error(self, output: Array, expected: Array) -> float | None:
+        """Over the largest output, where results need not be exact."""
+        return None
+
     def fault(self, contender: str, output: Array, expected: Array) -> str | None:
         """What is wrong with a contender's output, if anything."""
         return None if np.array_equal(output, expected) else "differs from the reference"
@@ -69,7 +82,7 @@ class Case(ABC):
         def call() -> Any:
             return kernel(x, out=out, threads=threads)
 
-        return Runner(call, call)
+        return Runner(call, lambda: joined(call()))
 
 
 Kind = TypeVar("Kind", bound=Case, covariant=True)

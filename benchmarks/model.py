@@ -1,21 +1,15 @@
 """Convolutions and networks of them, in a form that convgen and every peer can be given."""
 
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .case import OURS, Array, Case, Goal, Runner, Settings
-
-LIBRARIES = ("torch", "openvino", "onnxruntime", "ncnn")
-
-_OUR_ERROR = 1e-4  # of the largest output: what convgen promises for a network
-_PEER_ERROR = 1e-3  # enough to show that the peer computes the same thing, in float32
-
-
-def against_libraries(mean: float, worst: float) -> tuple[Goal]:
-    return (Goal("best library", LIBRARIES, mean, worst),)
+from .case import Array
+from .float_case import LIBRARIES, MODELS, FloatCase
 
 
 @dataclass(frozen=True)
@@ -57,9 +51,9 @@ Layer = Conv | Shuffle | Skip
 
 
 @dataclass(frozen=True)
-class Model(Case):
+class Model(FloatCase):
     title: str
-    shape: tuple[int, int, int, int]  # batch, channels, height, width
+    shape: tuple[int, int, int, int]
     layers: tuple[Layer, ...]
     layout: str = "NHWC"
     named_extents: bool = field(default=False, repr=False)
@@ -75,16 +69,20 @@ class Model(Case):
     def peers(self) -> tuple[str, ...]:
         return LIBRARIES
 
-    @property
-    def axes(self) -> tuple[int, ...]:
-        """The transposition from NCHW to the model's layout."""
-        return tuple("NCHW".index(axis) for axis in self.layout)
-
     def nchw_input(self) -> Array:
         return np.random.default_rng(0).standard_normal(self.shape, np.float32)
 
-    def input(self) -> Array:
-        return np.ascontiguousarray(self.nchw_input().transpose(self.axes))
+    def from_nchw(self, outputs: Sequence[Array]) -> Array:
+        return outputs[0].transpose(self.axes)
+
+    def onnx_file(self) -> Path:
+        from .peers.onnx_model import to_onnx
+
+        data = to_onnx(self)
+        path = MODELS / f"{hashlib.sha256(data).hexdigest()[:16]}.onnx"
+        MODELS.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return path
 
     def numbered_layers(self) -> list[tuple[int, Layer]]:
         return list(enumerate(self.layers, start=1))
@@ -148,12 +146,3 @@ class Model(Case):
         if layer.activation:
             op["activation"] = layer.activation
         return [op]
-
-    def peer_runner(self, peer: str, settings: Settings) -> Runner:
-        runner: Runner = import_module(f".peers.{peer}", __package__).prepare(self, settings)
-        return runner
-
-    def fault(self, contender: str, output: Array, expected: Array) -> str | None:
-        error = np.abs(output - expected).max() / np.abs(expected).max()
-        bound = _OUR_ERROR if contender == OURS else _PEER_ERROR
-        return None if error <= bound else f"errs by {error:.1e} of the largest output"

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 
-from .case import OURS, Case, Runner, Settings
+from .case import BUILD, OURS, Case, Runner, Settings
 from .worker import Worker, WorkerError, timing_environment
 
-ANSWERS = Path(__file__).parent.parent / "build" / "benchmarks" / "answers"
+ANSWERS = BUILD / "answers"
 
 _ROUND_SECONDS = 0.03
 _SAMPLE_SECONDS = 0.001  # short calls are timed several together
@@ -38,6 +38,7 @@ class Outcome:
 
     seconds: dict[str, float] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)
 
 
 class Track(ExitStack):
@@ -55,10 +56,12 @@ class Track(ExitStack):
             self._worker(contender).run(_clear)
         for lane, entry in lanes.items():
             try:
-                self._worker(entry.contender).run(_enter, lane, entry, answer_file(entry.case))
+                worker = self._worker(entry.contender)
+                if (error := worker.run(_enter, lane, entry, answer_file(entry.case))) is not None:
+                    outcome.errors[lane] = error
                 outcome.seconds[lane] = math.inf
-            except WorkerError as error:
-                outcome.faults[lane] = str(error)
+            except WorkerError as fault:
+                outcome.faults[lane] = str(fault)
         running = list(outcome.seconds)
         for _ in range(self._rounds):
             for lane in running:
@@ -108,15 +111,18 @@ def _clear() -> None:
     gc.collect()
 
 
-def _enter(lane: str, entry: Entry, answer: Path) -> None:
+def _enter(lane: str, entry: Entry, answer: Path) -> float | None:
+    """Gives the contender's error."""
     runner = entry.case.runner(entry.contender, entry.settings)
     output, expected = runner.result(), np.load(answer, mmap_mode="r")
     if output.shape != expected.shape:
         raise ValueError(f"gives the shape {output.shape}, not {expected.shape}")
     if fault := entry.case.fault(entry.contender, output, expected):
         raise ValueError(fault)
+    error = entry.case.error(output, expected)
     runner.call()  # some peers plan their memory on the second call
     _runners[lane] = runner
+    return error
 
 
 def _time_round(lane: str) -> float:

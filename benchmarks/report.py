@@ -39,7 +39,7 @@ def markdown(results: Results, cases: bool = True) -> str:
         f"{results.machine}; target `{results.target}`; seed {results.seed}.",
         _table(["Class", "Against", "Threads", "Cases", "Mean", "Worst", "Goal", "Met"], standings),
         _table(["Figure", "Measured", "Goal", "Met", "Detail"], figures),
-        _table(["Class", "Case", "Threads", "Milliseconds", "Speed-up"], timings if cases else []),
+        _table(["Class", "Case", "Threads", "ms (error)", "Speed-up"], timings if cases else []),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -58,7 +58,8 @@ def _case(timing: Timing) -> str:
 
 def _times(timing: Timing) -> str:
     order = sorted(timing.seconds, key=lambda name: (name != OURS, timing.seconds[name]))
-    times = [f"{name} {timing.seconds[name] * 1e3:.4g}" for name in order]
+    errors = {name: f" ({error:.0e})" for name, error in timing.errors.items()}
+    times = [f"{name} {timing.seconds[name] * 1e3:.4g}{errors.get(name, '')}" for name in order]
     faults = [f"{name} FAILED ({' '.join(text.split())})" for name, text in timing.faults.items()]
     return ", ".join(times + faults)
 

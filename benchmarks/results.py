@@ -18,6 +18,7 @@ class Timing:
     threads: int
     seconds: dict[str, float]  # by contender
     faults: dict[str, str]
+    errors: dict[str, float]  # over the largest output
 
     def best_peer(self, goal: Goal) -> str | None:
         timed = (peer for peer in goal.peers if peer in self.seconds)

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import traceback
 from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
@@ -70,6 +71,7 @@ class Worker:
 
 def _serve(connection: Connection) -> None:
     os.setpgid(0, 0)  # a stopped process in a group of its own is hung up on if its parent dies
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # some peers chatter
     while True:
         reply: tuple[str | None, Any]
         try:

@@ -2,6 +2,7 @@
 
 from .convolutions import BOUND, DENSE, NARROW, SMALL_DENSE
 from .filters import BOUND_FILTERS, FILTERS, GAUSSIANS, PVA
+from .models import MOSTLY_3X3, OTHER_MODELS, RESTORATION
 from .networks import NETWORKS
 from .shuffles import SHUFFLES
 
@@ -13,6 +14,9 @@ CLASSES = {
         NARROW,
         BOUND,
         NETWORKS,
+        RESTORATION,
+        MOSTLY_3X3,
+        OTHER_MODELS,
         FILTERS,
         GAUSSIANS,
         BOUND_FILTERS,

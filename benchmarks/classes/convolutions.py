@@ -5,7 +5,8 @@ from dataclasses import replace
 from random import Random
 
 from ..case import BenchmarkClass
-from ..model import Conv, Model, against_libraries
+from ..float_case import against_libraries
+from ..model import Conv, Model
 
 _LARGE_MAP = 10_000  # pixels
 _WIDE = (32, 40, 48, 56, 64, 72, 80, 96, 100, 128)

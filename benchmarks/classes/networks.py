@@ -4,7 +4,8 @@ from dataclasses import replace
 from random import Random
 
 from ..case import BenchmarkClass
-from ..model import Conv, Layer, Model, Shuffle, Skip, against_libraries
+from ..float_case import against_libraries
+from ..model import Conv, Layer, Model, Shuffle, Skip
 from .convolutions import draw_map
 
 Size = tuple[int, int]

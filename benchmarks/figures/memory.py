@@ -2,47 +2,66 @@
 
 import ctypes
 import gc
-import math
 import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from ..case import OURS, Settings
 from ..classes.networks import compact, espcn
-from ..model import Model
+from ..exported import Exported
+from ..float_case import FloatCase
+from ..race import answer_file
 from ..results import Figure
 from ..worker import Worker
 
-# NCHW, which every peer takes without a second copy.
-MODELS = tuple(replace(network((1080, 1920)), layout="NCHW") for network in (espcn, compact))
+# By the most that convgen may take of the leanest peer's. Every peer takes NCHW without a copy.
+GOALS: dict[FloatCase, float] = {
+    replace(espcn((1080, 1920)), layout="NCHW"): 0.1,
+    replace(compact((1080, 1920)), layout="NCHW"): 0.1,
+    Exported("U-Net", (1, 3, 1088, 1920)): 0.1,
+    Exported("DRUNet", (1, 3, 256, 256)): 1,
+    Exported("ResNet-18", (1, 3, 224, 224)): 1,
+    Exported("ResNet-50", (1, 3, 224, 224)): 1,
+    Exported("MobileNetV2", (1, 3, 224, 224)): 1,
+    Exported("YOLOv8n", (1, 3, 640, 640)): 1,
+}
 
 _THREADS = 2
 _FLOAT32_BYTES = 4
 _RESET_PEAK = "5"
 
 
-def measure(model: Model, target: str) -> Figure:
-    megabytes = {}
-    for contender in (OURS, *model.peers):
+def measure(case: FloatCase, target: str) -> Figure:
+    settings, megabytes = Settings(target, _THREADS), {}
+    ports = case.input().nbytes + _FLOAT32_BYTES * np.load(answer_file(case), "r").size
+    for contender in (OURS, *case.peers):
+        with Worker({}) as worker:  # compiles or converts the model, which is not counted
+            worker.run(_call, case, contender, settings)
         with Worker({}) as worker:
-            peak = worker.run(_peak_bytes, model, contender, Settings(target, _THREADS))
-        megabytes[contender] = peak / 1e6
-    ratio = megabytes[OURS] / min(megabytes[peer] for peer in model.peers)
+            megabytes[contender] = (
+                worker.run(_peak_bytes, case, contender, settings) - ports
+            ) / 1e6
+    ratio = megabytes[OURS] / min(megabytes[peer] for peer in case.peers)
     detail = ", ".join(f"{contender} {size:.1f} MB" for contender, size in megabytes.items())
-    return Figure(f"Memory over the leanest peer's: {model.name}", ratio, "x", 0.1, detail=detail)
+    name = f"Memory over the leanest peer's: {case.name}"
+    return Figure(name, ratio, "x", GOALS[case], detail=detail)
 
 
-def _peak_bytes(model: Model, contender: str, settings: Settings) -> int:
-    # A tiny image first, so that the library's own code and threads are not counted.
-    replace(model, shape=(*model.shape[:2], 32, 32)).runner(contender, settings).call()
+def _call(case: FloatCase, contender: str, settings: Settings) -> None:
+    case.runner(contender, settings).call()
+
+
+def _peak_bytes(case: FloatCase, contender: str, settings: Settings) -> int:
+    # A tiny model first, so that the library's own code and threads are not counted.
+    _call(espcn((32, 32)), contender, settings)
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text(_RESET_PEAK)
     before = _status_bytes("VmRSS")
-    model.runner(contender, settings).call()
-    peak = _status_bytes("VmHWM")
-    shapes = model.shapes()
-    return peak - before - _FLOAT32_BYTES * (math.prod(shapes[0]) + math.prod(shapes[-1]))
+    _call(case, contender, settings)
+    return _status_bytes("VmHWM") - before
 
 
 def _status_bytes(field: str) -> int:

@@ -9,7 +9,6 @@ from ..model import Conv, Model, Shuffle
 
 _OPSET = 17
 _IR_VERSION = 8
-INPUT = "t0"
 
 
 def to_onnx(model: Model) -> bytes:
@@ -52,7 +51,7 @@ def to_onnx(model: Model) -> bytes:
     graph = helper.make_graph(
         nodes,
         "benchmark",
-        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, model.shape)],
+        [helper.make_tensor_value_info("t0", TensorProto.FLOAT, model.shape)],
         [helper.make_tensor_value_info(nodes[-1].output[0], TensorProto.FLOAT, [None] * 4)],
         [numpy_helper.from_array(array, name) for name, array in constants.items()],
     )

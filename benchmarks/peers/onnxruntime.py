@@ -1,26 +1,23 @@
 """ONNX Runtime, on NCHW tensors that are bound beforehand."""
 
-import numpy as np
 import onnxruntime
 
 from ..case import Array, Runner, Settings
-from ..model import Model
-from .onnx_model import INPUT, to_onnx
+from ..float_case import FloatCase
 
 
-def prepare(model: Model, settings: Settings) -> Runner:
+def prepare(case: FloatCase, settings: Settings) -> Runner:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = settings.threads
-    session = onnxruntime.InferenceSession(to_onnx(model), options, ["CPUExecutionProvider"])
-    output = session.get_outputs()[0]
-    out = onnxruntime.OrtValue.ortvalue_from_shape_and_type(output.shape, np.float32)
+    session = onnxruntime.InferenceSession(case.onnx_file(), options, ["CPUExecutionProvider"])
     binding = session.io_binding()
-    binding.bind_cpu_input(INPUT, model.nchw_input())
-    binding.bind_ortvalue_output(output.name, out)
+    binding.bind_cpu_input(session.get_inputs()[0].name, case.nchw_input())
+    for output in session.get_outputs():  # the first run allocates it, and later ones reuse it
+        binding.bind_output(output.name)
 
     def result() -> Array:
         session.run_with_iobinding(binding)
-        return np.asarray(out.numpy()).transpose(model.axes)
+        return case.from_nchw(binding.copy_outputs_to_cpu())
 
     return Runner(lambda: session.run_with_iobinding(binding), result)

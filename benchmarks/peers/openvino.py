@@ -2,9 +2,8 @@
 
 import sys
 
-from ..case import Array, Runner, Settings
-from ..model import Model
-from .onnx_model import to_onnx
+from ..case import Array, Runner, Settings, joined
+from ..float_case import FloatCase
 
 # Importing openvino reports usage, unless its telemetry package can't be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -13,19 +12,20 @@ import openvino  # noqa: E402
 from openvino.preprocess import PrePostProcessor  # noqa: E402
 
 
-def prepare(model: Model, settings: Settings) -> Runner:
+def prepare(case: FloatCase, settings: Settings) -> Runner:
     core = openvino.Core()
-    processor = PrePostProcessor(core.read_model(to_onnx(model)))
-    for port in (processor.input(), processor.output()):
-        port.tensor().set_layout(openvino.Layout(model.layout))
-        port.model().set_layout(openvino.Layout("NCHW"))
+    processor = PrePostProcessor(core.read_model(case.onnx_file()))
+    if case.layout != "NCHW":
+        for port in (processor.input(), processor.output()):
+            port.tensor().set_layout(openvino.Layout(case.layout))
+            port.model().set_layout(openvino.Layout("NCHW"))
     config = {
         "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": settings.threads,
     }
     request = core.compile_model(processor.build(), "CPU", config).create_infer_request()
-    x = model.input()
+    x = case.input()
     request.set_input_tensor(openvino.Tensor(x, shared_memory=True))
 
     def call(alive: Array = x) -> object:  # the request does not own its input
@@ -33,7 +33,6 @@ def prepare(model: Model, settings: Settings) -> Runner:
 
     def result() -> Array:
         call()
-        output: Array = request.get_output_tensor().data
-        return output
+        return joined(tuple(tensor.data for tensor in request.output_tensors))
 
     return Runner(call, result)

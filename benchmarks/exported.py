@@ -1,0 +1,78 @@
+"""A model of the zoo, which every contender is given as the same ONNX file."""
+
+import hashlib
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from .case import Array, joined
+from .float_case import MODELS, RUNTIMES, FloatCase
+from .worker import Worker
+
+_ZOO = Path(__file__).parent / "zoo"
+
+
+@dataclass(frozen=True)
+class Exported(FloatCase):
+    architecture: str
+    shape: tuple[int, int, int, int]
+    layout: str = field(default="NCHW", init=False)
+
+    @property
+    def name(self) -> str:
+        batch, _, height, width = self.shape
+        return f"{self.architecture}, {height}x{width}" + f", batch {batch}" * (batch > 1)
+
+    @property
+    def peers(self) -> tuple[str, ...]:
+        return RUNTIMES
+
+    def nchw_input(self) -> Array:
+        return np.random.default_rng(0).random(self.shape, np.float32)
+
+    def from_nchw(self, outputs: Sequence[Array]) -> Array:
+        return joined(tuple(outputs))
+
+    def onnx_file(self) -> Path:
+        return self._folder() / "model.onnx"
+
+    def spec(self) -> dict[str, Any]:
+        path = self._folder() / "model.yaml"
+        if not path.exists():
+            command = [sys.executable, "-m", "convgen", "import", str(self.onnx_file())]
+            subprocess.run([*command, "-o", str(path)], check=True, stdout=subprocess.DEVNULL)
+        spec: dict[str, Any] = yaml.safe_load(path.read_text())
+        return spec | {"name": "benchmark", "weights": str(path.with_suffix(".npz"))}
+
+    def expected(self) -> Array:
+        return np.asarray(np.load(self._folder() / "expected.npy"))
+
+    def _folder(self) -> Path:
+        """Exporting is slow, so its files are kept for as long as the zoo's code stands."""
+        code = b"".join(path.read_bytes() for path in sorted(_ZOO.glob("*.py")))
+        digest = hashlib.sha256(code).hexdigest()[:8]
+        folder = MODELS / f"{re.sub(r'[^A-Za-z0-9]+', '-', self.name)}-{digest}"
+        if not (folder / "expected.npy").exists():
+            with Worker({}) as worker:  # so that no contender's process holds PyTorch
+                worker.run(_export, self, folder)
+        return folder
+
+
+def _export(case: Exported, folder: Path) -> None:
+    import torch
+
+    from . import zoo
+
+    folder.mkdir(parents=True, exist_ok=True)
+    model, x = zoo.build(case.architecture), torch.from_numpy(case.nchw_input())
+    torch.onnx.export(model, (x,), folder / "model.onnx", opset_version=17, dynamo=False)
+    outputs = model.double()(x.double())
+    arrays = [y.numpy() for y in (outputs if isinstance(outputs, tuple) else [outputs])]
+    np.save(folder / "expected.npy", case.from_nchw(arrays))

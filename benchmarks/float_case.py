@@ -1,0 +1,57 @@
+"""Float32 cases, which the deep-learning libraries can run too."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+from .case import BUILD, OURS, Array, Case, Goal, Runner, Settings
+
+MODELS = BUILD / "models"
+RUNTIMES = ("openvino", "onnxruntime", "ncnn", "mnn")
+LIBRARIES = ("torch", *RUNTIMES)
+
+_OUR_ERROR = 1e-4  # of the largest output: what convgen promises for a network
+_PEER_ERROR = 1e-2  # enough to show that the peer computes the same thing
+
+
+def against_libraries(mean: float, worst: float) -> tuple[Goal]:
+    return (Goal("best library", LIBRARIES, mean, worst),)
+
+
+class FloatCase(Case):
+    shape: tuple[int, int, int, int]  # batch, channels, height, width
+    layout: str
+
+    @abstractmethod
+    def onnx_file(self) -> Path:
+        """The model in NCHW, at this case's size."""
+
+    @abstractmethod
+    def nchw_input(self) -> Array: ...
+
+    @abstractmethod
+    def from_nchw(self, outputs: Sequence[Array]) -> Array:
+        """The outputs of the ONNX model, as one array like `expected`."""
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The transposition from NCHW to the case's layout."""
+        return tuple("NCHW".index(axis) for axis in self.layout)
+
+    def input(self) -> Array:
+        return np.ascontiguousarray(self.nchw_input().transpose(self.axes))
+
+    def peer_runner(self, peer: str, settings: Settings) -> Runner:
+        runner: Runner = import_module(f".peers.{peer}", __package__).prepare(self, settings)
+        return runner
+
+    def error(self, output: Array, expected: Array) -> float:
+        return float(np.abs(output - expected).max() / np.abs(expected).max())
+
+    def fault(self, contender: str, output: Array, expected: Array) -> str | None:
+        error = self.error(output, expected)
+        bound = _OUR_ERROR if contender == OURS else _PEER_ERROR
+        return None if error <= bound else f"errs by {error:.1e} of the largest output"
