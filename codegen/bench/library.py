@@ -6,8 +6,7 @@ All that `bench` assumes of that C is here: the header and the functions of docs
 import math
 import os
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,30 +15,18 @@ import numpy as np
 
 from ..errors import BuildError, Error
 from ..runtime.memory import CACHE_LINE
-from ..runtime.signature import Shape
+from ..runtime.signature import Port, Signature
 from ..runtime.weights import Array
 from ..toolchain import cache as store
 from ..toolchain.compiler import find_compiler, threaded
 
 _NOT_DECLARATIONS = re.compile(r"^#ifdef __cplusplus$.*?^#endif$|^#.*?$", re.MULTILINE | re.DOTALL)
-_PORT = r"\* {}: +(\w+), (\w+) \[(.*)\]"
+_PORT = r"\* {}_?(\w*): +(\w+), (\w+) \[(.*)\]"
 _ALIGNMENT = 64 * CACHE_LINE
 
 
 class Incomparable(Error):
     """Why some C can't be timed on the work at hand."""
-
-
-@dataclass(frozen=True)
-class Port:
-    """An input or output, less the sizes that a call gives."""
-
-    dtype: str
-    layout: str
-    channels: int
-
-    def __str__(self) -> str:
-        return f"{self.channels}-channel {self.dtype} in {self.layout}"
 
 
 class Library:
@@ -49,7 +36,7 @@ class Library:
         self._name = name
         self._ffi: Any = cffi.FFI()
         header = sources.get(f"{name}.h", "")
-        self.input, self.output = _port(name, header, "Input"), _port(name, header, "Output")
+        self._signature = _signature(name, header)
         path = _shared_object(name, sources)
         try:
             self._ffi.cdef(_NOT_DECLARATIONS.sub("", header))
@@ -64,22 +51,39 @@ class Library:
         fields = self._ffi.typeof(f"{self._name}_weights").fields
         return np.dtype([(name, _dtype(field.type)) for name, field in fields], align=True)
 
-    def buffer_bytes(self, shape: Shape, threads: int) -> tuple[int, int]:
-        """Of the output and the workspace, for an input of this shape."""
-        extents, size = self._extents(shape), self._ffi.new("int64_t[2]")
-        self._check(self._entry("output_size")(*extents, size, size + 1))
-        pixel_bytes = self.output.channels * np.dtype(self.output.dtype).itemsize
-        workspace_bytes = self._entry("workspace_bytes")(*extents, threads)
-        return extents[0] * math.prod(size) * pixel_bytes, workspace_bytes
+    @property
+    def inputs_text(self) -> str:
+        """What it takes, less the sizes that a call gives."""
+        return " and ".join(
+            f"{dict(zip(port.layout, port.sizes, strict=True)).get('C', 1)}-channel "
+            f"{port.dtype} in {port.layout}"
+            for port in self._signature.inputs
+        )
+
+    def buffer_bytes(self, inputs: Sequence[Array], threads: int) -> list[int]:
+        """Of the workspace, and then of each output."""
+        extents, ports = self._extents(inputs), self._signature.outputs
+        sizes = self._ffi.new("int64_t[]", sum(port.sizes.count(None) for port in ports))
+        self._check(self._entry("output_size")(*extents, *(sizes + i for i in range(len(sizes)))))
+        outputs = zip(ports, self._signature.output_shapes(extents, sizes), strict=True)
+        return [
+            self._entry("workspace_bytes")(*extents, threads),
+            *(math.prod(shape) * np.dtype(port.dtype).itemsize for port, shape in outputs),
+        ]
 
     def caller(
-        self, weights: Array, x: Array, output: Array, workspace: Array, threads: int
+        self, weights: Array, inputs: Sequence[Array], buffers: Sequence[Array], threads: int
     ) -> Callable[[], int]:
-        """Packs `weights`, and gives a function that runs the kernel on these buffers."""
+        """Packs `weights`, and gives a function that runs the kernel.
+
+        `buffers` are in the order of `buffer_bytes`, and may be larger and more.
+        """
         packed = aligned_bytes(self._entry("packed_bytes")())
         self._check(self._entry("pack")(*self._pointers("pack", weights, packed)))
-        buffers = self._pointers("run", packed, x, output, workspace)
-        call = partial(self._entry("run"), *buffers, *self._extents(x.shape), threads, 0, 0)
+        workspace, *outputs = buffers
+        ports = [*inputs, *outputs[: len(self._signature.outputs)]]
+        pointers, pitches = self._pointers("run", packed, *ports, workspace), [0] * len(ports)
+        call = partial(self._entry("run"), *pointers, *self._extents(inputs), threads, *pitches)
         self._check(call())
         return call
 
@@ -91,9 +95,12 @@ class Library:
         kinds = self._ffi.typeof(self._entry(function)).args
         return [self._ffi.from_buffer(k, array) for k, array in zip(kinds, arrays, strict=False)]
 
-    def _extents(self, shape: Shape) -> tuple[int, int, int]:
-        sizes = dict(zip(self.input.layout, shape, strict=True))
-        return sizes.get("N", 1), sizes["H"], sizes["W"]
+    def _extents(self, inputs: Sequence[Array]) -> list[int]:
+        """The C can't see an input that is smaller than it expects, so that is checked here."""
+        try:
+            return self._signature.extents([x.shape for x in inputs])
+        except ValueError as error:
+            raise Incomparable(str(error)) from None
 
     def _check(self, status: int) -> None:
         if status:
@@ -116,12 +123,32 @@ def _shared_object(name: str, sources: Mapping[str, str]) -> Path:
     return store.fetch(repr((compiler, kernel)), name, ".library", make)
 
 
-def _port(name: str, header: str, role: str) -> Port:
-    match = re.search(_PORT.format(role), header)
-    if not match:
-        raise BuildError(f"{name}.h is missing, or does not describe the {role.lower()}")
-    dtype, layout, sizes = match.groups()
-    return Port(dtype, layout, int(dict(zip(layout, sizes.split(","), strict=True)).get("C", 1)))
+def _signature(name: str, header: str) -> Signature:
+    """Only its arguments and its ports."""
+    inputs, outputs = (re.findall(_PORT.format(role), header) for role in ("Input", "Output"))
+    declaration = re.search(rf"{name}_workspace_bytes\((int64_t[^)]*)", header)
+    if not (inputs and outputs and declaration):
+        raise BuildError(f"{name}.h is missing, or does not describe the inputs and outputs")
+    arguments = tuple(re.findall(r"int64_t (\w+)", declaration[1]))
+    # The first input's batch and extents are the first arguments, even where the spec fixes them.
+    axes = "N" + re.sub("[NC]", "", inputs[0][2])
+    first = _port(inputs[0], dict(zip(axes, arguments, strict=False)))
+    others = (_port(line, {}) for line in inputs[1:])
+    found = dict.fromkeys(axes) | {"N": arguments[0]}
+    results = tuple(_port(line, found) for line in outputs)
+    return Signature(name, "", arguments, (first, *others), results, (), ())
+
+
+def _port(line: Sequence[str], given: Mapping[str, str | None]) -> Port:
+    """`given` are the sizes of some axes, in place of the header's."""
+    name, dtype, layout, text = line
+    words = text.split(", ")
+    written = dict(zip(layout, words, strict=False))
+    if layout.endswith("C"):  # an output's extents may hold commas
+        written["C"] = words[-1]
+    sizes = {axis: int(word) if word.isdigit() else word for axis, word in written.items()}
+    shape = tuple(given.get(axis, sizes[axis]) for axis in layout)
+    return Port(name, layout, dtype, shape, f"[{text}]")
 
 
 def _dtype(c_type: Any) -> np.dtype[Any]:

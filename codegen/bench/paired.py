@@ -6,6 +6,7 @@ import statistics
 import timeit
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from statistics import NormalDist
 
@@ -38,20 +39,18 @@ def compare_with_sources(work: Work, folder: Path, seconds: float, tolerance: fl
     if (target := target_to_keep(folder)) and lacking(TARGETS[target]):
         raise Incomparable(f"it is for {target}, which this CPU can't run")
     old, new = Library(graph.name, read_sources(folder)), Library(graph.name, render(work.plan))
-    if old.input != new.input:
-        raise Incomparable(f"it takes {old.input}, not {new.input}")
+    if old.inputs_text != new.inputs_text:
+        raise Incomparable(f"it takes {old.inputs_text}, not {new.inputs_text}")
     new_weights = np.zeros(1, new.weights_dtype)
     if graph.weights:
         new_weights = np.frombuffer(struct_bytes(graph.weights, work.arrays), new.weights_dtype)
     old_weights = _weights_for(old, folder / f"{graph.name}.weights", new_weights)
 
     def race_on(threads: int) -> Comparison:
-        sizes = zip(
-            *(c.buffer_bytes(work.inputs[0].shape, threads) for c in (old, new)), strict=True
-        )
-        output, workspace = (aligned_bytes(max(pair)) for pair in sizes)
+        sizes = (c.buffer_bytes(work.inputs, threads) for c in (old, new))
+        buffers = [aligned_bytes(max(pair)) for pair in zip_longest(*sizes, fillvalue=0)]
         timers = [
-            timeit.Timer(c.caller(weights, work.inputs[0], output, workspace, threads))
+            timeit.Timer(c.caller(weights, work.inputs, buffers, threads))
             for c, weights in ((old, old_weights), (new, new_weights))
         ]
         calls = calls_per_round(timers[0])

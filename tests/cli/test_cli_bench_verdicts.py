@@ -15,7 +15,7 @@ import pytest
 
 import convgen
 from convgen.bench import load, paired, timing
-from convgen.bench.library import Library, aligned_bytes
+from convgen.bench.library import Incomparable, Library, aligned_bytes
 from convgen.bench.limits import Limits
 from convgen.bench.verdict import Comparison, Verdict
 from convgen.cli import bench
@@ -26,6 +26,19 @@ from support.specs import BLUR, SCALE, saved
 QUICKLY = "--seconds", 0.001, "--threads", 1
 STEADY = {"noise": 0.01, "least_seconds": None, "limited_by": "memory", "share_of_limit": 1}
 FOREIGN = "neon" if host.MACHINE == "x86_64" else "avx2"
+PORTS = {
+    "name": "ports",
+    "inputs": {
+        "image": {"shape": ["H", "W", 3], "layout": "HWC", "dtype": "uint8"},
+        "mask": {"shape": ["H", "W"], "dtype": "uint8"},
+        "other": {"shape": [None, 4], "dtype": "uint8"},
+    },
+    "ops": [
+        {"op": "multiply", "from": ["image", "mask"]},
+        {"op": "slice", "name": "corner", "height": [0, 3], "width": [-4, None]},
+    ],
+    "outputs": ["corner", "other"],
+}
 
 
 @pytest.fixture(autouse=True)
@@ -170,10 +183,32 @@ def test_waiting_threads_hide_no_slowdown(monkeypatch, busy, verdict):
 def test_a_library_packs_and_runs_the_kernel():
     library = Library("scale", convgen.generate(SCALE, "portable"))
     x = np.arange(24, dtype=np.float32).reshape(2, 2, 2, 3)
-    output, workspace = map(aligned_bytes, library.buffer_bytes(x.shape, 1))
-    library.caller(np.array([([2, 3],)], library.weights_dtype), x, output, workspace, 1)
+    _, output = buffers = list(map(aligned_bytes, library.buffer_bytes([x], 1)))
+    library.caller(np.array([([2, 3],)], library.weights_dtype), [x], buffers, 1)
     expected = convgen.reference(SCALE, x, {"weight": [2, 3]})
     np.testing.assert_array_equal(output.view(np.float32), expected.ravel())
+
+
+def test_a_library_of_several_inputs_and_outputs():
+    library, rng = Library("ports", convgen.generate(PORTS, "portable")), np.random.default_rng(0)
+    shapes = [(5, 7, 3), (5, 7), (2, 4)]
+    inputs = [rng.integers(0, 9, shape, np.uint8) for shape in shapes]
+    _, *outputs = buffers = list(map(aligned_bytes, library.buffer_bytes(inputs, 1)))
+    library.caller(np.zeros(1, library.weights_dtype), inputs, buffers, 1)
+    for output, expected in zip(outputs, convgen.reference(PORTS, *inputs), strict=True):
+        np.testing.assert_array_equal(output, expected.ravel())
+    with pytest.raises(Incomparable, match="the height of mask must be 5"):
+        library.buffer_bytes([inputs[0], inputs[1][:4], inputs[2]], 1)
+
+
+@pytest.mark.thorough
+def test_old_c_may_have_fewer_outputs_but_not_fewer_inputs(tmp_path):
+    cli("generate", saved(tmp_path / "old", PORTS, outputs=["corner"]), "--target", "portable")
+    options = *QUICKLY, "--sources", "build", "--tolerance", 1e9
+    assert "no slower" in cli("bench", saved(tmp_path, PORTS), *options).out
+    cli("generate", saved(tmp_path / "old", BLUR, name="ports"), "--target", "portable")
+    message = cli("bench", "ports.yaml", *options, status=2).err
+    assert "takes 1-channel float32 in HW, not 3-channel uint8 in HWC and 1-channel" in message
 
 
 def test_old_c_may_have_other_weights_and_outputs(tmp_path):
