@@ -19,30 +19,37 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
     """Writes all under other names, then renames them in order. Skips unchanged files."""
     with ExitStack() as drafts:
         for path, content in reversed(list(contents.items())):
-            with _blamed_on(path):
+            with blamed_on(path):
                 if not (path.is_file() and path.read_bytes() == content):
                     drafts.enter_context(_replacing(path, ".tmp")).write_bytes(content)
 
 
 def write_file(path: Path, content: bytes) -> None:
     """For a path that the user named, which may be a link, a pipe or a device."""
-    with drafted(path) as draft:
-        draft.write_bytes(content)
+    with drafted({path: ""}) as drafts:
+        drafts[path].write_bytes(content)
 
 
 @contextmanager
-def drafted(path: Path, suffix: str = "") -> Iterator[Path]:
-    """A file to fill, which then goes to `path`: a file, a link, a pipe or a device."""
-    # /dev/stdout may lead to a log, which must not be replaced.
-    is_stream = path.parent in (Path("/dev"), Path("/dev/fd"))
-    if path.exists() and (is_stream or not (path.is_file() or path.is_dir())):
-        destination = _appending(path, suffix)
-    else:
-        real = Path(os.path.realpath(path)) if path.is_symlink() else path
-        destination = _replacing(real, suffix or ".tmp")
-    with destination as draft:
-        yield draft
-        _check_room(draft)
+def drafted(suffixes: Mapping[Path, str]) -> Iterator[dict[Path, Path]]:
+    """A file to fill for each path: a file, a link, a pipe or a device.
+
+    None goes to its path until all are whole. Streams go first, as only they are likely to fail.
+    """
+    drafts = {}
+    with ExitStack() as destinations:
+        in_order = sorted(suffixes, key=lambda path: not _is_stream(path))
+        for path in reversed(in_order):  # the last to be entered is the first to go
+            if _is_stream(path):
+                destination = _appending(path, suffixes[path])
+            else:
+                real = Path(os.path.realpath(path)) if path.is_symlink() else path
+                destination = _replacing(real, suffixes[path] or ".tmp")
+            drafts[path] = destinations.enter_context(destination)
+        yield drafts
+        for path, draft in drafts.items():
+            with blamed_on(path):
+                _check_room(draft)
 
 
 @contextmanager
@@ -69,12 +76,18 @@ def utf8_name(path: Path) -> Iterator[str]:
         yield str(link)
 
 
+def _is_stream(path: Path) -> bool:
+    # /dev/stdout may lead to a log, which must not be replaced.
+    is_device = path.parent in (Path("/dev"), Path("/dev/fd"))
+    return path.exists() and (is_device or not (path.is_file() or path.is_dir()))
+
+
 @contextmanager
 def _replacing(path: Path, suffix: str) -> Iterator[Path]:
     if path.is_dir():
         raise Error(f"can't write {path}: it is a folder")
     draft = path.with_name(f".convgen-{secrets.token_hex(8)}{suffix}")
-    with _blamed_on(path):
+    with blamed_on(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.touch(0o600 if path.exists() else 0o666)
         try:
@@ -89,7 +102,7 @@ def _replacing(path: Path, suffix: str) -> Iterator[Path]:
 
 @contextmanager
 def _appending(path: Path, suffix: str) -> Iterator[Path]:
-    with _blamed_on(path), tempfile.NamedTemporaryFile(suffix=suffix) as draft:
+    with blamed_on(path), tempfile.NamedTemporaryFile(suffix=suffix) as draft:
         yield Path(draft.name)
         with path.open("ab") as stream:
             shutil.copyfileobj(draft, stream)
@@ -104,7 +117,7 @@ def _check_room(draft: Path) -> None:
 
 
 @contextmanager
-def _blamed_on(path: Path) -> Iterator[None]:
+def blamed_on(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -7,9 +7,10 @@ from tokenize import TokenError
 import numpy as np
 
 from ..errors import Error, SpecError
-from ..files import drafted, rereadable
+from ..files import rereadable
 from ..graph import Graph, resolve
 from ..graph.nodes import Port
+from ..graph.signature import signature
 from ..plan import make_plan
 from ..runtime.signature import input_array
 from ..runtime.weights import Array
@@ -37,10 +38,9 @@ def read_array(path: Path) -> Array:
     return array
 
 
-def write_array(path: Path, array: Array) -> str:
+def write_array(draft: Path, array: Array) -> str:
     """Returns what the file holds, in words."""
-    with drafted(path, ".npy") as draft:
-        np.save(draft, array)
+    np.save(draft, array)
     return f"{shape_text(array.shape)} {array.dtype}"
 
 
@@ -63,18 +63,26 @@ def suited_array(path: Path, port: Port) -> Array:
 def check_count(role: str, paths: Sequence[Path], ports: Sequence[Port]) -> None:
     if len(paths) != len(ports):
         names = ", ".join(port.name for port in ports)
-        raise Error(f"give a file for each {role}, in this order: {names}; not {len(paths)}")
+        wanted = f"{len(ports)} {role}s, in this order: {names}" if ports[1:] else f"one {role}"
+        given = ", ".join(map(str, paths))
+        raise Error(f"give a file for each {role}: the kernel has {wanted}; but it got {given}")
 
 
 def sized_graph(paths: Sequence[Path], shapes: Sequence[Sequence[int]], job: Job) -> Graph:
     """The graph for inputs of these shapes, which are thus checked before anything is compiled."""
+    if paths[1:]:  # the spec's own error would not say which size is at odds with which
+        try:
+            signature(job.plan.graph, job.plan.target.name).extents(shapes)
+        except ValueError as error:
+            raise Error(f"{', '.join(map(str, paths))}: {error}") from None
     subject = ", and ".join(f"{p}, of shape {list(s)}" for p, s in zip(paths, shapes, strict=True))
+    subject += ", do not" if paths[1:] else ", does not"
     try:
         sized = make_plan(resolve(job.spec, shapes), job.plan.target).graph
     except SpecError as error:
-        raise Error(f"{subject}, does not suit the spec: {error}") from None
+        raise Error(f"{subject} suit the spec: {error}") from None
     for port, shape in zip(job.plan.graph.inputs, shapes, strict=True):
         pairs = zip(port.shape, shape, strict=True)
         if any(isinstance(fixed, int) and fixed != size for fixed, size in pairs):
-            raise Error(f"{subject}, does not fit --shape")
+            raise Error(f"{subject} fit --shape")
     return sized

@@ -4,10 +4,24 @@ OpenImageIO reads and writes the formats that hold more than 8 bits, and reads J
 the others, which OpenImageIO lacks or gets wrong.
 """
 
-from .formats import output_format
+from .formats import Format, output_format
+from .placement import followed_input
 from .reading import read
-from .rendering import fitting_format, render
-from .tensors import Source, to_tensor
+from .rendering import Followed, fitting_format, mask_under, render
+from .tensors import as_pixels, cover_hidden, to_tensor
 from .writing import write
 
-__all__ = ["Source", "fitting_format", "output_format", "read", "render", "to_tensor", "write"]
+__all__ = [
+    "Followed",
+    "Format",
+    "as_pixels",
+    "cover_hidden",
+    "fitting_format",
+    "followed_input",
+    "mask_under",
+    "output_format",
+    "read",
+    "render",
+    "to_tensor",
+    "write",
+]

@@ -1,13 +1,13 @@
 """Where a kernel's output lies on its input."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...expression import evaluate
 from ...graph import Graph
-from ...graph.nodes import Node
+from ...graph.nodes import Node, Port
 from ...ops.convolution import Conv
 from ...ops.filter import Filter
 from ...plan.move.copy import Copy
@@ -27,12 +27,28 @@ class Placement:
         return Placement(start, self.step * later.step, self.blends or later.blends)
 
 
-def placement(graph: Graph, arrays: Mapping[str, Array], axis: int) -> Placement:
-    """`graph` has all its sizes. An op of several sources lies where its first does."""
-    placements = {port.name: Placement() for port in graph.inputs}
+def followed_input(graph: Graph, output: Port) -> int:
+    """The first of the inputs that `output` is computed from."""
+    first = {port.name: index for index, port in enumerate(graph.inputs)}
     for node in graph.nodes:
-        placements[node.name] = placements[node.sources[0].name].then(_own(node, arrays, axis))
-    return placements[graph.outputs[0].name]
+        first[node.name] = min(first[source.name] for source in node.sources)
+    return first[output.name]
+
+
+def placement(
+    graph: Graph, arrays: Mapping[str, Array], input: Port, output: Port, axis: int
+) -> Placement:
+    """`graph` has all its sizes.
+
+    An op of several sources lies where the first does that comes from `input` and is not broadcast.
+    """
+    placements = {input.name: Placement()}
+    for node in graph.nodes:
+        if sources := [source for source in node.sources if source.name in placements]:
+            source = min(sources, key=lambda source: source.is_one_pixel)
+            own = _own(replace(node, sources=(source,)), arrays, axis)
+            placements[node.name] = placements[source.name].then(own)
+    return placements[output.name]
 
 
 def _own(node: Node, arrays: Mapping[str, Array], axis: int) -> Placement:

@@ -9,12 +9,13 @@ import numpy as np
 
 from ...errors import Error
 from ...graph import Graph
+from ...graph.nodes import Port
 from ...runtime.weights import Array
 from ..console import note
 from .formats import Format, for_size
 from .picture import Dtype, Raster, bands, holds_brightness, rounded, white
 from .placement import placement
-from .tensors import Levels, Source, as_pixels, levels, rescaled
+from .tensors import Levels, Source, levels, rescaled
 from .transparency import Mask
 
 _PROFILE_SPACES = {1: b"GRAY", 3: b"RGB "}
@@ -34,14 +35,25 @@ class _Tones:
         return white(self.dtype)
 
 
-def fitting_format(graph: Graph, path: Path, form: Format) -> Format:
-    """Checks that `form` can hold the output of `graph`, which has all its sizes."""
-    output, batch = graph.outputs[0].tensor, graph.batch
+@dataclass(frozen=True)
+class Followed:
+    """The input that an output follows."""
+
+    port: Port
+    source: Source | None  # None for a .npy file
+    is_range_given: bool
+
+
+def fitting_format(graph: Graph, port: Port, path: Path, form: Format) -> Format:
+    """Checks that `form` can hold this output of `graph`, which has all its sizes."""
+    output, batch = port.tensor, graph.batch
     assert output.height and output.width
     if output.channels > 4:
-        raise Error(f"the output has {output.channels} channels, too many to show; write a .npy")
+        reason = f"the output has {output.channels} channels, too many to show"
+        raise Error(f"can't write {path}: {reason}; write a .npy")
     if batch != 1 or np.dtype(output.dtype).kind == "c":
-        raise Error(f"a batch of {batch}, of {output.dtype}, is not one image; write a .npy")
+        reason = f"a batch of {batch}, of {output.dtype}, is not one image"
+        raise Error(f"can't write {path}: {reason}; write a .npy")
     if max(output.height, output.width) > form.longest_side:
         raise Error(
             f"can't write {path}: the output is {output.size_text}, and a side in {form.name} is "
@@ -50,51 +62,49 @@ def fitting_format(graph: Graph, path: Path, form: Format) -> Format:
     return for_size(form, output.height, output.width)
 
 
+def mask_under(
+    port: Port, followed: Followed, graph: Graph, arrays: Mapping[str, Array]
+) -> Mask | None:
+    """The transparency that goes round the kernel to this output. `graph` has all its sizes."""
+    if not followed.source or followed.source.mask is None:
+        return None
+    assert port.tensor.height and port.tensor.width
+    placements = [placement(graph, arrays, followed.port, port, axis) for axis in (0, 1)]
+    return Mask(followed.source.mask, placements, (port.tensor.height, port.tensor.width))
+
+
 def render(
-    y: Array,
-    graph: Graph,
-    arrays: Mapping[str, Array],
-    source: Source | None,
-    form: Format,
-    *,
-    normalize: bool,
-    is_range_given: bool,
+    values: Array, followed: Followed, mask: Mask | None, path: Path, form: Format, normalize: bool
 ) -> Raster:
-    """`graph` has all its sizes."""
-    values = as_pixels(y, graph.inputs[0].layout)
+    """`values` have a height, a width and channels."""
     height, width, channels = values.shape
+    source, channels_in = followed.source, followed.port.tensor.channels
     colour, alpha = values, None
-    if channels == 4 or channels == 2 == graph.inputs[0].tensor.channels:
+    if channels == 4 or channels == 2 == channels_in:
         colour, alpha = values[..., :-1], values[..., -1:]
     elif channels == 2:
-        note("the output's two channels are written as red and green")
-    mask = None
-    if source and source.mask is not None:
-        placements = [placement(graph, arrays, axis) for axis in (0, 1)]
-        mask = Mask(source.mask, placements, (height, width))
+        note(f"the two channels of {path} are written as red and green")
     has_alpha = alpha is not None or mask is not None
     if has_alpha and not form.holds_alpha:
-        note(f"{form.name} has no transparency, so the picture is laid on white")
+        note(f"{form.name} has no transparency, so {path} is laid on white")
         has_alpha = False
     colours = 1 if colour.shape[2] == 1 and 1 + has_alpha in form.channels else 3
 
-    if not normalize and (dtype := _measurement_dtype(y.dtype, source, form)):
+    if not normalize and (dtype := _measurement_dtype(values.dtype, source, form)):
         tones = _Tones(dtype, (0, white(dtype)), (0, white(dtype)), are_kept=True)
     else:
-        usual = partial(_output_levels, y.dtype, graph, source, is_range_given)
+        usual = partial(_output_levels, values.dtype, followed)
         shades = (_extremes(colour) if normalize else None) or usual()
-        dtype = _brightness_dtype(y.dtype, graph, source, form)
+        dtype = _brightness_dtype(values.dtype, followed, path, form)
         tones = _Tones(dtype, shades, shades if alpha is None else usual())
-        is_measured = source and not (holds_brightness(source.dtype) or holds_brightness(y.dtype))
-        if source and is_measured and graph.inputs[0].tensor.channels % 2 == 0:
+        is_measured = source and not any(map(holds_brightness, (source.dtype, values.dtype)))
+        if source and is_measured and channels_in % 2 == 0:
             tones = replace(tones, alpha=(0, source.opaque))
 
-    is_same_colour = colour.shape[2] == colours and (colours < 3) == (
-        graph.inputs[0].tensor.channels < 3
-    )
-    profile = _profile(source, colours, form) if is_same_colour else None
+    is_same_colour = colour.shape[2] == colours and (colours < 3) == (channels_in < 3)
+    profile = _profile(source, colours, path, form) if is_same_colour else None
     gamma = source.gamma if source and form.name == "PNG" else None
-    drawn = _drawn(colour, alpha, mask, tones, colours, has_alpha)
+    drawn = _drawn(colour, alpha, mask, tones, colours, has_alpha, path)
     return Raster(height, width, colours + has_alpha, dtype, profile, gamma, drawn)
 
 
@@ -105,6 +115,7 @@ def _drawn(
     tones: _Tones,
     colours: int,
     has_alpha: bool,
+    path: Path,
 ) -> Iterator[tuple[int, Array]]:
     full, clipped = tones.full, 0
     for rows in bands(colour):
@@ -133,7 +144,7 @@ def _drawn(
     if clipped:
         note(
             f"{100 * clipped / colour.size:.3g}% of the values are outside {tones.colour[0]:g} to "
-            f"{tones.colour[1]:g}, and are clipped; --normalize or a .npy output keeps them"
+            f"{tones.colour[1]:g}, and are clipped in {path}; --normalize or a .npy keeps them"
         )
 
 
@@ -153,30 +164,29 @@ def _measurement_dtype(dtype: Dtype, source: Source | None, form: Format) -> Dty
     return np.dtype(np.float32) if "float32" in form.dtypes and dtype.kind == "f" else None
 
 
-def _brightness_dtype(dtype: Dtype, graph: Graph, source: Source | None, form: Format) -> Dtype:
-    given = source.dtype if source else np.dtype(graph.inputs[0].tensor.dtype)
+def _brightness_dtype(dtype: Dtype, followed: Followed, path: Path, form: Format) -> Dtype:
+    source = followed.source
+    given = source.dtype if source else np.dtype(followed.port.tensor.dtype)
     if not holds_brightness(dtype):
         is_deep = given.kind in "iu" and given.itemsize > 1 if source else given == np.uint16
         dtype = np.dtype(np.uint16 if is_deep else np.uint8)
     if dtype.name in form.dtypes:
         return dtype
     if np.dtype(form.dtypes[0]).itemsize < dtype.itemsize:
-        note(f"this {form.name} gets 8 bits a channel; a PNG or a TIFF would keep 16")
+        note(f"{path} gets 8 bits a channel; a PNG or a TIFF would keep 16")
     return np.dtype(form.dtypes[0])
 
 
-def _output_levels(
-    dtype: Dtype, graph: Graph, source: Source | None, is_range_given: bool
-) -> Levels:
-    value_range, input_dtype = graph.inputs[0].value_range, np.dtype(graph.inputs[0].tensor.dtype)
-    if source and not holds_brightness(dtype) and not is_range_given:
+def _output_levels(dtype: Dtype, followed: Followed) -> Levels:
+    port, source, input_dtype = followed.port, followed.source, np.dtype(followed.port.tensor.dtype)
+    if source and not holds_brightness(dtype) and not followed.is_range_given:
         if source.is_fractional:  # under the default range it would be black
-            value_range = None
+            port = replace(port, value_range=None)
         elif source.dtype.kind in "iu" and not holds_brightness(source.dtype):
             return 0, 255 if source.dtype.itemsize == 1 else 65535  # so the values stay
     # A signed result, such as a gradient, is on the scale of the integers that it came from.
     is_signed = dtype.kind == "i" and input_dtype.kind in "iu"
-    return levels(input_dtype if is_signed else dtype, value_range)
+    return levels(input_dtype if is_signed else dtype, port)
 
 
 def _extremes(values: Array) -> Levels | None:
@@ -188,11 +198,11 @@ def _extremes(values: Array) -> Levels | None:
     return (least, most) if least < most else None
 
 
-def _profile(source: Source | None, colours: int, form: Format) -> bytes | None:
+def _profile(source: Source | None, colours: int, path: Path, form: Format) -> bytes | None:
     profile = source.profile if source else None
     if not profile or profile[16:20] != _PROFILE_SPACES[colours]:
         return None
     if not form.holds_profile:
-        note(f"this {form.name} gets no colour profile; a PNG or a TIFF would keep it")
+        note(f"{path} gets no colour profile; a PNG or a TIFF would keep it")
         return None
     return profile

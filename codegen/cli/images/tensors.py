@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import Error
-from ...graph import Graph
+from ...graph.nodes import Port
 from ...runtime.weights import Array
 from ..console import note
 from .picture import Dtype, Picture, bands, holds_brightness, rounded, white
@@ -22,28 +22,32 @@ class Source:
 
     dtype: Dtype
     mask: Array | None  # the alpha, where the kernel does not take it
+    visible: Array | None  # which pixels are, if any is not
     opaque: float  # in the alpha that the kernel takes
     profile: bytes | None
     gamma: float | None
     is_fractional: bool  # floats that seem to run from 0 to 1
 
+    @property
+    def needs_mask(self) -> bool:
+        """Whether it has transparency that the kernel does not take."""
+        return self.mask is not None and bool(self.mask.min() < white(self.mask.dtype))
 
-def to_tensor(picture: Picture, path: Path, graph: Graph, is_shown: bool) -> tuple[Array, Source]:
-    """If the result `is_shown` as an image, the picture's hidden colour is replaced."""
-    channels, dtype = graph.inputs[0].tensor.channels, np.dtype(graph.inputs[0].tensor.dtype)
+
+def to_tensor(picture: Picture, path: Path, port: Port) -> tuple[Array, Source]:
+    channels, dtype = port.tensor.channels, np.dtype(port.tensor.dtype)
     stored = picture.colour.dtype
     picture = _in_colours(picture, path, channels)
     colour, alpha = picture.colour, picture.alpha
     colours = max(colour.shape[2], channels - 1 + channels % 2)
-    if is_shown and alpha is not None:
-        replace_hidden(colour, alpha > 0)
+    visible = None if alpha is None or alpha.min() > 0 else alpha > 0
 
     old = new = (0.0, float(white(stored)))
     if holds_brightness(stored):
-        new = levels(dtype, graph.inputs[0].value_range)
+        new = levels(dtype, port)
     sizes = {"N": 1, "H": colour.shape[0], "W": colour.shape[1], "C": channels}
-    x = np.empty([sizes[axis] for axis in graph.inputs[0].layout], dtype)
-    pixels = as_pixels(x, graph.inputs[0].layout)
+    x = np.empty([sizes[axis] for axis in port.layout], dtype)
+    pixels = as_pixels(x, port.layout)
     parts = [(colour, pixels[..., :colours])]
     opaque: float = new[1]
     if colours < channels and alpha is not None:
@@ -56,9 +60,19 @@ def to_tensor(picture: Picture, path: Path, graph: Graph, is_shown: bool) -> tup
             _check_fits(values, path, dtype)
         for rows in bands(pixels):
             place[rows] = rounded(rescaled(values[rows], old, new), dtype)
-    is_fractional = stored.kind == "f" and bool(0 < np.fmax.reduce(colour, axis=None) < 2)
+    seen = True if visible is None else visible[..., None]
+    is_fractional = stored.kind == "f" and bool(
+        0 < np.fmax.reduce(colour, axis=None, initial=0, where=seen) < 2
+    )
     mask = alpha if colours == channels else None
-    return x, Source(stored, mask, opaque, picture.profile, picture.gamma, is_fractional)
+    return x, Source(stored, mask, visible, opaque, picture.profile, picture.gamma, is_fractional)
+
+
+def cover_hidden(x: Array, port: Port, source: Source) -> None:
+    """Replaces the colour of a tensor's fully transparent pixels, in place."""
+    assert source.visible is not None
+    pixels = as_pixels(x, port.layout)
+    replace_hidden(pixels if source.mask is not None else pixels[..., :-1], source.visible)
 
 
 def as_pixels(tensor: Array, layout: str) -> Array:
@@ -73,17 +87,17 @@ def has_own_levels(dtype: Dtype) -> bool:
     return dtype.kind in "iub" and dtype.itemsize <= 2
 
 
-def levels(dtype: Dtype, value_range: Levels | None) -> Levels:
-    """What black and white are to a kernel, in a tensor of `dtype`."""
+def levels(dtype: Dtype, port: Port) -> Levels:
+    """What black and white are in a tensor of `dtype`, on the scale of the input `port`."""
     if has_own_levels(dtype):
         return 0, white(dtype)
-    if value_range is None:
+    if port.value_range is None:
         raise Error(
-            "the spec does not say what black and white are to the kernel. Give them, as in "
-            "`--range 0 1`, or as `range: [0, 1]` in the spec's input; for a model, they are the "
+            f"the spec does not say what black and white are in `{port.name}`. Give them, as in "
+            "`--range 0 1`, or as `range: [0, 1]` in that input; for a model, they are the "
             "values that it was trained on"
         )
-    return value_range
+    return port.value_range
 
 
 def rescaled(values: Array, old: Levels, new: Levels) -> Array:

@@ -9,7 +9,7 @@ import OpenImageIO as oiio
 from PIL import Image
 
 from ...errors import Error
-from ...files import drafted, utf8_name
+from ...files import utf8_name
 from ..console import note, shape_text
 from .formats import Format
 from .picture import Raster
@@ -20,24 +20,23 @@ _TYPE_NAMES = {"float16": "half", "float32": "float", "float64": "double"}
 _ICON_SIDES = (16, 24, 32, 48, 64, 128, 256)
 
 
-def write(raster: Raster, path: Path, form: Format) -> str:
-    """Returns what the file holds, in words."""
+def write(raster: Raster, draft: Path, path: Path, form: Format) -> str:
+    """Fills the `draft` of `path`. Returns what the file holds, in words."""
     size = raster.height, raster.width
-    with drafted(path, form.codec) as draft:
-        try:
-            if form.writer == "openimageio":
-                with utf8_name(draft) as name:
-                    _by_openimageio(raster, name, form)
-            else:
-                _by_pillow(raster, draft, form)
-        except (ValueError, RuntimeError, struct.error) as error:
-            raise Error(f"can't write {path}: {error}; try a TIFF or a .npy") from None
-        if form.name in ("ICO", "ICNS"):
-            with Image.open(draft) as icon:
-                icon.load()
-                if (icon.height, icon.width) != size:
-                    note(f"{form.name} has sizes of its own, so the result is scaled")
-                size = icon.height, icon.width
+    try:
+        if form.writer == "openimageio":
+            with utf8_name(draft) as name:
+                _by_openimageio(raster, name, form)
+        else:
+            _by_pillow(raster, draft, form)
+    except (ValueError, RuntimeError, struct.error) as error:
+        raise Error(f"can't write {path}: {error}; try a TIFF or a .npy") from None
+    if form.name in ("ICO", "ICNS"):
+        with Image.open(draft) as icon:
+            icon.load()
+            if (icon.height, icon.width) != size:
+                note(f"{form.name} has sizes of its own, so {path} is scaled")
+            size = icon.height, icon.width
     values = "in up to 256 colours" if form.name == "GIF" else raster.dtype
     return f"{shape_text(size)} {_CHANNEL_TEXTS[raster.channels]}, {values}"
 

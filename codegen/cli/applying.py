@@ -1,0 +1,152 @@
+"""Takes one set of files through a kernel, for `run`."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from ..errors import Error
+from ..files import blamed_on, drafted
+from ..graph import Graph
+from ..graph.nodes import Port
+from ..runtime.weights import Array, complete
+from ..toolchain.extension import open_kernel
+from . import images
+from .arrays import check_count, is_npy, sized_graph, suited_array, write_array
+from .console import note, working
+from .options import Job
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int | None
+    normalize: bool
+    value_range: tuple[float, float] | None
+
+
+@dataclass(frozen=True)
+class _Output:
+    path: Path
+    port: Port
+    form: images.Format | None  # None for a .npy file
+    follows: int | None  # the input whose range, transparency and profile an image takes
+
+
+def apply(
+    job: Job, input_paths: Sequence[Path], output_paths: Sequence[Path], settings: Settings
+) -> list[str]:
+    """Writes all the outputs or none. Returns what each holds, in words."""
+    graph = job.plan.graph
+    check_count("input", input_paths, graph.inputs)
+    check_count("output", output_paths, graph.outputs)
+    arrays = complete(graph.weights, job.arrays)
+    forms = _formats(output_paths, settings.normalize)
+    tensors, inputs = _read(input_paths, job, settings.value_range)
+    sized = sized_graph(input_paths, [x.shape for x in tensors], job)
+    outputs = list(map(partial(_output, sized), sized.outputs, output_paths, forms))
+    _note_unused_transparency(input_paths, inputs, outputs)
+
+    def writer(output: _Output, y: Array) -> Callable[[Path], str]:
+        if output.form is None or output.follows is None:
+            return partial(write_array, array=y)
+        followed, pixels = inputs[output.follows], images.as_pixels(y, output.port.layout)
+        mask = images.mask_under(output.port, followed, sized, arrays)
+        raster = images.render(pixels, followed, mask, output.path, output.form, settings.normalize)
+        return partial(images.write, raster, path=output.path, form=output.form)
+
+    with working(f"Running {graph.name}"):
+        results = _results(job, tensors, inputs, outputs, settings.threads)
+        del tensors  # to make room for the encoders
+        return _write(outputs, list(map(writer, outputs, results)))
+
+
+def _formats(paths: Sequence[Path], normalize: bool) -> list[images.Format | None]:
+    places = [os.path.realpath(path) for path in paths]
+    for index, place in enumerate(places):
+        if place in places[:index]:
+            raise Error(f"{paths[index]} would hold two outputs; give each a file of its own")
+    forms = [None if is_npy(path) else images.output_format(path) for path in paths]
+    if normalize and not any(forms):
+        raise Error("--normalize is for images; a .npy file gets the kernel's own values")
+    return forms
+
+
+def _read(
+    paths: Sequence[Path], job: Job, value_range: tuple[float, float] | None
+) -> tuple[list[Array], list[images.Followed]]:
+    ports = job.plan.graph.inputs
+    stated = {name for name, given in job.spec.inputs.items() if "range" in given.model_fields_set}
+    ranged = {port.name for port in ports if port.name in stated and port.value_range}
+    if value_range and not -math.inf < value_range[0] < value_range[1] < math.inf:
+        raise Error("--range takes black and then a greater white, as in --range 0 1")
+    if value_range and len(ranged) == len(ports) > 1:
+        raise Error("--range is for inputs with no `range`, and all have one; change the spec")
+    tensors, inputs = [], []
+    for path, port in zip(paths, ports, strict=True):
+        if value_range and not (ports[1:] and port.name in ranged):
+            port = replace(port, value_range=value_range)
+        if is_npy(path):
+            x, source = suited_array(path, port), None
+        else:
+            x, source = images.to_tensor(images.read(path), path, port)
+        tensors.append(x)
+        inputs.append(images.Followed(port, source, bool(value_range) or port.name in ranged))
+    return tensors, inputs
+
+
+def _output(sized: Graph, port: Port, path: Path, form: images.Format | None) -> _Output:
+    if form is None:
+        return _Output(path, port, None, None)
+    form = images.fitting_format(sized, port, path, form)
+    return _Output(path, port, form, images.followed_input(sized, port))
+
+
+def _note_unused_transparency(
+    paths: Sequence[Path], inputs: Sequence[images.Followed], outputs: Sequence[_Output]
+) -> None:
+    followed = {output.follows for output in outputs if output.form}
+    for index, (path, input) in enumerate(zip(paths, inputs, strict=True)):
+        if followed and index not in followed and input.source and input.source.needs_mask:
+            note(f"the transparency of {path} is ignored, as no output follows that input")
+
+
+def _results(
+    job: Job,
+    tensors: Sequence[Array],
+    inputs: Sequence[images.Followed],
+    outputs: Sequence[_Output],
+    threads: int | None,
+) -> list[Array]:
+    """An image is made without the hidden colour of the input that it follows.
+
+    Other outputs are made with it, so the kernel may run more than once.
+    """
+    kernel = open_kernel(job.plan.graph, job.plan.target.name, job.arrays)
+    hiding = {
+        index: each.source
+        for index, each in enumerate(inputs)
+        if each.source and each.source.visible is not None
+    }
+    covered = [output.follows if output.follows in hiding else None for output in outputs]
+    runs = {}
+    for index in set(covered):
+        given = list(tensors)
+        if index is not None:
+            if len(set(covered)) > 1:
+                given[index] = given[index].copy()
+            images.cover_hidden(given[index], inputs[index].port, hiding[index])
+        ys = kernel(*given, threads=threads)
+        runs[index] = ys if outputs[1:] else (ys,)
+    return [runs[index][place] for place, index in enumerate(covered)]
+
+
+def _write(outputs: Sequence[_Output], writers: Sequence[Callable[[Path], str]]) -> list[str]:
+    written = []
+    suffixes = {each.path: each.form.codec if each.form else ".npy" for each in outputs}
+    with drafted(suffixes) as drafts:
+        for output, write in zip(outputs, writers, strict=True):
+            with blamed_on(output.path):
+                written.append(write(drafts[output.path]))
+    return written
