@@ -128,7 +128,8 @@ def _largest_sums(weights: Reals, pixels: str) -> Reals:
     """The largest magnitude that any pixels give each sum."""
     limits = np.iinfo(pixels)
     gain, loss = weights.clip(min=0).sum(axis=-1), (-weights).clip(min=0).sum(axis=-1)
-    return np.asarray(np.maximum(gain, loss) * limits.max - np.minimum(gain, loss) * limits.min)
+    near, far = sorted((-limits.min, limits.max))  # from zero
+    return np.asarray(np.maximum(gain, loss) * far + np.minimum(gain, loss) * near)
 
 
 def _tap_cost(candidate: FixedPoint, pixels: str) -> int:

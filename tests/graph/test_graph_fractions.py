@@ -54,6 +54,12 @@ def test_no_image_is_half_a_step_off_before_rounding(name, dtype):
     assert worst_error(canonical(weight, exact), exact, dtype) < 0.5
 
 
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_the_least_pixel_counts_though_it_is_larger_than_the_greatest(dtype):
+    for exact in (np.array([1 + 1 / 256]), np.array([1 + 0.49999 / np.iinfo(dtype).max])):
+        assert worst_error(narrowest(exact, dtype).values, exact, dtype) < 0.5
+
+
 def test_flat_stays_flat_where_the_sum_is_only_nearly_one():
     for size in range(3, 200):
         exact = np.full(size, (1 + 5e-6) / size)
