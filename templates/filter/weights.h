@@ -106,27 +106,31 @@ static inline cg_span cg_sum_span(const cg_taps *taps, cg_span pixels)
 /* Finds a row and a column, and tells whether their product is the kernel. */
 static inline int cg_factor(const cg_taps *taps, double tolerance, double *row, double *column)
 {
-    int largest = 0;
-    for (int i = 1; i < taps->height * taps->width; i++) {
-        if (__builtin_fabs(taps->read(taps->data, i)) > __builtin_fabs(taps->read(taps->data, largest)))
+    /* Floats that are multiples of 1/256 count exactly, so their factors must be exact too. */
+    const double unit = tolerance > 0 ? 256 : 1;
+    int largest = 0, whole = 1;
+    for (int i = 0; i < taps->height * taps->width; i++) {
+        const double size = __builtin_fabs(taps->read(taps->data, i));
+        whole &= size * unit < 0x1p53 && size * unit == (double)(int64_t)(size * unit);
+        if (size > __builtin_fabs(taps->read(taps->data, largest)))
             largest = i;
     }
     const int y = largest / taps->width, x = largest % taps->width;
     if (cg_tap(taps, y, x) == 0)
         return 0;
-    double scale = 0;
+    double scale = 0, total = 0;
     for (int n = 0; n < taps->width; n++) {
         const double size = __builtin_fabs(cg_tap(taps, y, n));
-        if (tolerance > 0) {
-            scale += size;
-            continue;
-        }
-        for (int64_t rest = (int64_t)size; rest;) { /* the greatest common divisor */
+        total += size;
+        for (int64_t rest = whole ? (int64_t)(size * unit) : 0; rest;) { /* the greatest common divisor */
             const int64_t divisor = rest;
             rest = (int64_t)scale % divisor;
             scale = (double)divisor;
         }
     }
+    scale = whole ? scale / unit : total;
+    while (tolerance > 0 && scale < total) /* so that the first pass can't overflow */
+        scale *= 2;
     for (int n = 0; n < taps->width; n++)
         row[n] = cg_tap(taps, y, n) / (cg_tap(taps, y, x) > 0 ? scale : -scale);
     int separable = 1;
@@ -136,7 +140,7 @@ static inline int cg_factor(const cg_taps *taps, double tolerance, double *row, 
             column[m] = (double)(int64_t)column[m];
         for (int n = 0; n < taps->width; n++) {
             const double weight = cg_tap(taps, m, n);
-            separable &= __builtin_fabs(column[m] * row[n] - weight) <= tolerance * __builtin_fabs(weight);
+            separable &= __builtin_fabs(column[m] * row[n] - weight) <= (whole ? 0 : tolerance * __builtin_fabs(weight));
         }
     }
     return separable;

@@ -43,13 +43,18 @@ def factors(taps: Taps, integers: bool) -> tuple[Taps, Taps] | None:
     y, x = np.unravel_index(np.abs(taps).argmax(), taps.shape)
     if taps[y, x] == 0:
         return None
-    # A float row sums to 1 at most, so that the first pass can't overflow.
-    scale = np.gcd.reduce(taps[y].astype(np.int64)) if integers else np.abs(taps[y]).sum()
+    # Floats that are multiples of 1/256 count exactly, so their factors must be exact too.
+    unit = 1 if integers else 256
+    whole = np.abs(taps).max() * unit < 2**53 and not (taps * unit % 1).any()
+    total = np.abs(taps[y]).sum()
+    scale = np.gcd.reduce((taps[y] * unit).astype(np.int64)) / unit if whole else total
+    while not integers and scale < total:  # so that the first pass can't overflow
+        scale *= 2
     row = taps[y : y + 1] / (scale * np.sign(taps[y, x]))
     column = taps[:, x : x + 1] / row[0, x]
     if integers:
         column = np.trunc(column)
-    tolerance = 0 if integers else FACTOR_TOLERANCE
+    tolerance = 0 if whole else FACTOR_TOLERANCE
     return (
         (row, column) if (np.abs(column * row - taps) <= tolerance * np.abs(taps)).all() else None
     )
