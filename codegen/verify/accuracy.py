@@ -142,6 +142,8 @@ def _exact_below(node: Conv | Filter, x: Array, arrays: Mapping[str, Array]) -> 
     """The magnitude below which the op counts: its sums are exact in any order. Else 0."""
     if isinstance(node, Conv) and (node.algorithm == "winograd" or _activation_rounds(node)):
         return 0
+    if isinstance(node, Filter) and node.border_value % 1:
+        return 0
     terms = [node.weight, *([node.bias] if isinstance(node, Conv) and node.bias else [])]
     for bits in range(_COUNTING_BITS + 1):
         if all(_are_whole(_values(weight, arrays), bits) for weight in terms):

@@ -132,6 +132,12 @@ def test_where_counting_is_exact(verdict, value, weight, counts):
     assert ("exactly" in report) == counts
 
 
+def test_a_border_of_fractions_is_not_counted():
+    op = {"op": "filter2d", "weight": [[1, 2, 1], [2, -12, 2], [1, 2, 1]], "border_value": 0.1}
+    kernel = Checked(spec_of([op], 1, layout="HWC"), "portable")
+    kernel(np.arange(81, dtype=np.float32).reshape(9, 9, 1))
+
+
 DEEP = spec_of([conv(8, bias=False, activation="relu", algorithm="direct")] * 200, 8, layout="HWC")
 
 
