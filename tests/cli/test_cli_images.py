@@ -383,6 +383,31 @@ def test_depth_that_would_be_lost_in_reading_is_refused():
     assert "can't read in.jp2" in run("in.jp2", "out.png", status=2).err
 
 
+@pytest.mark.parametrize(
+    ("dtype", "options", "remedy"),
+    [
+        ("float64", {"tile": (16, 16)}, "in strips"),
+        ("int16", {"compression": "zstd", "byteorder": ">"}, "Deflate"),
+        ("float32", {"compression": "lzma", "byteorder": ">"}, "Deflate"),
+    ],
+)
+def test_a_tiff_that_the_libraries_misread_is_refused(dtype, options, remedy):
+    write_tiff(Path("in.tif"), noise(1, dtype), **options)
+    assert remedy in run("in.tif", "out.tif", status=2).err
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+def test_inks_with_alpha_are_not_taken_for_rgb(dtype):
+    write_tiff(Path("in.tif"), noise(5, dtype), photometric="separated", extrasamples=[2])
+    assert "as RGB" in run("in.tif", "out.tif", status=2).err
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_a_signed_jpeg_2000_is_refused(dtype):
+    Path("in.jp2").write_bytes(imagecodecs.jpeg2k_encode(plane(noise(1, dtype))))
+    assert "signed" in run("in.jp2", "out.tif", status=2).err
+
+
 @pytest.mark.parametrize(("side", "dtype"), [(1, "uint8"), (31, "uint8"), (32, "uint16")])
 def test_a_small_jpeg_2000_is_sound(side, dtype):
     picture = np.tile(noise(3), (2, 1, 1))[:side]

@@ -175,6 +175,10 @@ def tiffs():
     for name in ("tiled", "deflate"):
         yield sample(f"white-{name}.tif", white, stored, ~stored, **arrangements[name])
         yield sample(f"white-{name}-8.tif", white, noise(1), ~noise(1), **arrangements[name])
+    for dtype in ("uint8", "uint16"):
+        stored = noise(2, dtype)
+        shown = np.dstack([~stored[..., 0], stored[..., 1]])
+        yield sample(f"white-alpha-{dtype}.tif", white, stored, shown)
     stored = noise(3, "uint16", 12)
     yield sample("12-bit-rgb.tif", write_tiff, stored, widened(stored, 12), 1, bitspersample=12)
     palette, indices = noise(3).reshape(-1, 3)[:256], noise(1)
@@ -184,6 +188,8 @@ def tiffs():
         inks, full = noise(4, dtype), np.iinfo(dtype).max
         shown = np.rint((full - inks[..., :3]) * (1 - inks[..., 3:] / full)).astype(dtype)
         yield sample(f"cmyk-{dtype}.tif", write_tiff, inks, shown, 1, photometric="separated")
+    stored, options = np.dstack([~ramps(3), 0 * ramps(1), noise(1)]), {"planarconfig": "contig"}
+    yield sample("cmyk-spare.tif", write_tiff, stored, ramps(3), photometric="separated", **options)
     straight = ramps(4)
     stored = straight.copy()
     stored[..., :3] = np.rint(straight[..., :3] * (straight[..., 3:] / 255))
@@ -228,8 +234,11 @@ def others():
         yield sample(
             f"{channels}-{dtype}.jp2", write_bytes, noise(channels, dtype), encode=jpeg2000
         )
-    stored, encode = noise(3, "uint16", 12), partial(jpeg2000, bitspersample=12)
-    yield sample("12-bit.jp2", write_bytes, stored, widened(stored, 12), 1, encode=encode)
+    for bits, dtype in [(4, "uint8"), (12, "uint16")]:
+        stored, encode = noise(3, dtype, bits), partial(jpeg2000, bitspersample=bits)
+        yield sample(
+            f"{bits}-bit.jp2", write_bytes, stored, widened(stored, bits), 1, encode=encode
+        )
     yield sample("cmyk.jp2", write_pillow, noise(3), mode="CMYK")
     yield sample("pillows-2.jp2", write_pillow, noise(2))
     for bits in (10, 16):

@@ -17,7 +17,8 @@ from .picture import MOST_PIXELS, Picture, bands, rounded, white
 
 _OPENIMAGEIO_FORMATS = ("png", "jpeg", "tiff", "jpeg2000", "pnm", "sgi")
 _MOST_MEGABYTES = 4096
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _PALETTE, _LAB = 0, 1, 3, 8  # TIFF's photometric interpretations
+# TIFF's photometric interpretations.
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _PALETTE, _INKS, _LAB = 0, 1, 3, 5, 8
 _PILLOWS_COMPRESSIONS = (34925, 50000)  # LZMA and Zstandard
 # libjpeg only warns of these, and makes up the pixels that it lacks.
 _LOST_PIXELS = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
@@ -46,7 +47,7 @@ def _by_openimageio(name: str) -> tuple[Picture, bool] | None:
     """None for the formats, and the kinds of TIFF and JPEG 2000, that are left to Pillow."""
     readers = (oiio.ImageInput.create(format_name) for format_name in _OPENIMAGEIO_FORMATS)
     format_name = next((r.format_name() for r in readers if r and r.valid_file(name)), None)
-    if format_name is None or (format_name == "jpeg2000" and not _is_deep_jpeg_2000(Path(name))):
+    if format_name is None or (format_name == "jpeg2000" and _is_pillows_jpeg_2000(Path(name))):
         return None
     oiio.attribute("limits:imagesize_MB", _MOST_MEGABYTES)
     settings = oiio.ImageSpec()
@@ -59,7 +60,9 @@ def _by_openimageio(name: str) -> tuple[Picture, bool] | None:
         _check_size(header.width, header.height)
         if header.depth > 1:
             raise _Unreadable("it is a volume; save it as .npy")
-        if _is_pillows_tiff(header):
+        if header.tile_width and header.format == oiio.DOUBLE:  # OpenImageIO leaves these unread
+            raise _Unreadable("in tiles, float64 values would not be kept; save it in strips")
+        if _is_pillows_tiff(header, name):
             return None
         pixels = reader.read_image(header.format)
         complaints = reader.geterror()
@@ -76,6 +79,8 @@ def _by_openimageio(name: str) -> tuple[Picture, bool] | None:
         colour, alpha = pixels[..., : header.alpha_channel], pixels[..., header.alpha_channel]
     if _photometric(header) == _WHITE_IS_ZERO and pixels.dtype == np.uint16:
         np.invert(colour, out=colour)  # OpenImageIO does so only up to 8 bits
+    elif _photometric(header) == _WHITE_IS_ZERO and pixels.dtype == np.uint8 and alpha is not None:
+        np.invert(alpha, out=alpha)  # and then to the alpha too
     is_straight = format_name != "tiff" or header.get_int_attribute("oiio:UnassociatedAlpha")
     if alpha is not None and not is_straight and _is_premultiplied(name, colour, alpha):
         _unpremultiply(colour, alpha)
@@ -117,10 +122,13 @@ def _check_size(width: int, height: int) -> None:
         )
 
 
-def _is_deep_jpeg_2000(path: Path) -> bool:
-    """Pillow knows more of its colour spaces, but turns a deep white into black, unawares."""
+def _is_pillows_jpeg_2000(path: Path) -> bool:
+    """Pillow knows more of its colour spaces, but gets white wrong at any depth other than 8."""
     size_segment = path.read_bytes().partition(b"\xff\x4f\xff\x51")[2]
-    return int.from_bytes(size_segment[38:39]) % 128 + 1 > 8
+    is_signed, last_bit = divmod(int.from_bytes(size_segment[38:39]), 128)
+    if is_signed:  # both libraries shift the values
+        raise _Unreadable("in JPEG 2000, signed values would not be kept; save it as TIFF")
+    return last_bit + 1 == 8
 
 
 def _gamma(header: oiio.ImageSpec) -> float | None:
@@ -132,16 +140,23 @@ def _photometric(header: oiio.ImageSpec) -> int:
     return header.get_int_attribute("tiff:PhotometricInterpretation", _BLACK_IS_ZERO)
 
 
-def _is_pillows_tiff(header: oiio.ImageSpec) -> bool:
+def _is_pillows_tiff(header: oiio.ImageSpec, name: str) -> bool:
     """OpenImageIO lacks two compressions, gets Lab wrong, and darkens some palettes by a step."""
     if _photometric(header) == _PALETTE:
         return header.get_int_attribute("tiff:BitsPerSample", 8) <= 8
+    if _photometric(header) == _INKS and header.nchannels > 4:  # it converts only plain CMYK
+        with suppress(UnidentifiedImageError, Image.DecompressionBombError), Image.open(name):
+            return True
+        raise _Unreadable("it has inks and further channels; save it as RGB")
     is_lab = _photometric(header) == _LAB
     if not is_lab and header.get_int_attribute("tiff:Compression") not in _PILLOWS_COMPRESSIONS:
         return False
     kind = str(header.format), header.get_int_attribute("oiio:BitsPerSample")
     is_grey = header.nchannels == 1 and _photometric(header) == _BLACK_IS_ZERO
-    deep_greys = ("uint16", 16), ("int16", 16), ("int", 32), ("float", 32)
+    deep_greys = [("uint16", 16)]
+    with Path(name).open("rb") as file:
+        if file.read(2) == b"II":  # in a big-endian file, Pillow swaps the bytes of these twice
+            deep_greys += [("int16", 16), ("int", 32), ("float", 32)]
     if kind[0] == "uint8" or (is_grey and kind in deep_greys):
         return True
     matter, remedy = ("Lab", "as RGB") if is_lab else ("LZMA or Zstandard", "with Deflate or LZW")
