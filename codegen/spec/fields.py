@@ -1,4 +1,8 @@
-"""The kinds of value in a spec: each one's parser, and its JSON Schema beside it."""
+"""The kinds of value in a spec: each one's parser, and its JSON Schema beside it.
+
+Pydantic's own unions and tuples would report one mistake once for each branch and item, and are
+slower to build, which every start pays for.
+"""
 
 import copy
 import math
@@ -64,6 +68,17 @@ def choice(*words: str, synonyms: Mapping[str, str] | None = None) -> Kind:
         "[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", "|".join(meanings)
     )
     return Kind(parse, any_of({"enum": list(spellings)}, _text(any_case)))
+
+
+class Words:
+    """Annotates a Literal, whose words are then a `choice`."""
+
+    def __init__(self, **synonyms: str) -> None:
+        self._synonyms = synonyms
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
+        kind = choice(*get_args(source), synonyms=self._synonyms)
+        return handler.generate_schema(Annotated[str, kind])  # type: ignore[no-any-return]
 
 
 def _unquoted(value: Any) -> Any:
@@ -166,26 +181,23 @@ _AMOUNT = integer(0)
 _PADDING_WORD = choice("valid", "same", "same_lower", synonyms={"same_upper": "same"})
 
 
-def _padding(value: Any) -> str | tuple[Pair, Pair]:
-    if isinstance(value, str) and not value[:1].isdigit():
-        word: str = _PADDING_WORD.parse(value)
-        return ((0, 0), (0, 0)) if word == "valid" else word
+def _margins(value: Any, words: str = "") -> tuple[Pair, Pair]:
     axes = value if isinstance(value, list) else [value, value]
     sides = [axis if isinstance(axis, list) else [axis, axis] for axis in axes]
     if [len(pair) for pair in sides] != [2, 2]:
         raise ValueError(
-            "expected valid, same, same_lower, one number, [height, width] or "
-            f"[[top, bottom], [left, right]], not {shown(value)}"
+            f"expected {words}one number, [height, width] or [[top, bottom], [left, right]], "
+            f"not {shown(value)}"
         )
     top, bottom, left, right = (_AMOUNT.parse(amount) for pair in sides for amount in pair)
     return (top, bottom), (left, right)
 
 
-def _margins(value: Any) -> tuple[Pair, Pair]:
-    amounts = _padding(value)
-    if isinstance(amounts, str):
-        raise ValueError(f"expected numbers, as in 2 or [[1, 2], [1, 2]], not {shown(value)}")
-    return amounts
+def _padding(value: Any) -> str | tuple[Pair, Pair]:
+    if isinstance(value, str) and not value[:1].isdigit():
+        word: str = _PADDING_WORD.parse(value)
+        return _margins(0) if word == "valid" else word
+    return _margins(value, "valid, same, same_lower, ")
 
 
 NUMBER = Kind(_finite, _NUMBER)
@@ -195,6 +207,8 @@ _NAME = f"[A-Za-z0-9_./-]{{1,{limits.NAME_LENGTH}}}"
 
 
 def op_name(value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise ValueError(f"expected just a name, not {shown(value)}")
     if type(value) not in (str, int) or not re.fullmatch(_NAME, str(value)):
         raise ValueError(
             f"{shown(value)} can't name an op; use up to {limits.NAME_LENGTH} ASCII letters, "
@@ -204,8 +218,8 @@ def op_name(value: Any) -> str:
 
 
 def op_names(value: Any) -> tuple[str, ...]:
-    if value == []:
-        raise ValueError("expected the name of an op, or several")
+    if value == [] or isinstance(value, dict) or (isinstance(value, str) and "," in value):
+        raise ValueError(f"expected a name, or a list of them, as in [a, b], not {shown(value)}")
     return tuple(map(op_name, value if isinstance(value, list) else [value]))
 
 
@@ -241,20 +255,9 @@ _DTYPE = choice(
     | {"half": "float16", "single": "float32", "double": "float64"},
 )
 _OP_NAME = any_of(_text(_NAME), {"type": "number"})
-_PADDING = any_of(
-    _PADDING_WORD.schema,
-    _AMOUNT.schema,
-    array_of(any_of(_AMOUNT.schema, array_of(_AMOUNT.schema, 2)), 2),
-)
+_MARGINS = any_of(_AMOUNT.schema, array_of(any_of(_AMOUNT.schema, array_of(_AMOUNT.schema, 2)), 2))
+_PADDING = any_of(_PADDING_WORD.schema, _MARGINS)
 _SHAPE = array_of(any_of(_SIZE.schema, _text(_EXTENT_NAME), {"type": "null"}))
-_BORDER = choice(
-    "constant",
-    "replicate",
-    "reflect",
-    "symmetric",
-    "wrap",
-    synonyms={"zeros": "constant", "edge": "replicate", "circular": "wrap"},
-)
 
 Number = Annotated[float, NUMBER]
 Fill = Annotated[float, Kind(_real, _NUMBER)]  # infinity and NaN too
@@ -263,12 +266,13 @@ Steps = Annotated[Pair, per_axis(integer(1))]
 Amounts = Annotated[Pair, per_axis(_AMOUNT)]
 KernelSize = Annotated[Pair, per_axis(integer(1, limits.KERNEL_SIDE))]
 Padding = Annotated[Literal["same", "same_lower"] | tuple[Pair, Pair], Kind(_padding, _PADDING)]
-Margins = Annotated[tuple[Pair, Pair], Kind(_margins, _PADDING)]
-Border = Annotated[Literal["constant", "replicate", "reflect", "symmetric", "wrap"], _BORDER]
-_Layout = Literal["NCHW", "NHWC", "CHW", "HWC", "HW"]
-Layout = Annotated[_Layout, choice(*get_args(_Layout))]
-_Algorithm = Literal["auto", "direct", "im2col", "winograd"]
-Algorithm = Annotated[_Algorithm, choice(*get_args(_Algorithm))]
+Margins = Annotated[tuple[Pair, Pair], Kind(_margins, _MARGINS)]
+Border = Annotated[
+    Literal["constant", "replicate", "reflect", "symmetric", "wrap"],
+    Words(zeros="constant", edge="replicate", circular="wrap"),
+]
+Layout = Annotated[Literal["NCHW", "NHWC", "CHW", "HWC", "HW"], Words()]
+Algorithm = Annotated[Literal["auto", "direct", "im2col", "winograd"], Words()]
 Dtype = Annotated[str, _DTYPE]
 WeightSource = Annotated[
     Any, Kind(_weight_source, any_of({"type": "boolean"}, choice(*_SWITCH).schema, _NUMBERS))

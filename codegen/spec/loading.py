@@ -33,6 +33,9 @@ _FOREIGN_FIELDS = {
     "block_size": "scale",
     "data_format": "layout",
     "inputs": "from",
+    "input": "from",
+    "value": "border_value",
+    "constant_values": "border_value",
     "layers": "ops",
 }
 _BRACKETS = "a list goes in square brackets, with commas, as in [3, 3]"
@@ -103,7 +106,15 @@ def _input_names(data: dict[str, Any], origin: Origin, errors: list[SpecError]) 
         errors.append(origin.error("input", "is required; add it"))
     elif one is not None and several is not None:
         errors.append(origin.error("inputs", "stands in place of `input`; keep one of them"))
+    if isinstance(one, dict) and one and all(map(_has_shape, one.values())):
+        raise origin.error("input", "holds inputs by name, so write `inputs`")
+    if _has_shape(several):
+        raise origin.error("inputs", "needs a name for each input; for just one, write `input`")
     return list(several) if several and isinstance(several, dict) else [INPUT]
+
+
+def _has_shape(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("shape"), list)
 
 
 def _ops(
@@ -152,7 +163,7 @@ def _op(
     op = _validated(model, entry | {"op": kind}, origin, errors)
     count = len(entry["from"]) if isinstance(entry.get("from"), list) else 1
     if model.joins and count < 2:
-        message = f"{kind} needs two or more sources, as in `from: [input, op0]`"
+        message = f"{kind} needs two or more sources, as in `from: [a, b]`"
         errors.append(origin.error("from", message))
     if not model.joins and count > 1:
         message = f"{kind} reads one source; join several with concat or add first"
@@ -191,7 +202,8 @@ def _validated(model: type[P], data: Any, origin: Origin, errors: list[SpecError
         return model.model_validate(data)
     except ValidationError as failure:
         for details in failure.errors(include_url=False)[: limits.MISTAKES + 1]:
-            errors.append(origin.at(*details["loc"]).error("", _message(model, details)))
+            path = (step for step in details["loc"] if step != "[key]")
+            errors.append(origin.at(*path).error("", _message(model, details)))
         return None
 
 
@@ -231,6 +243,11 @@ def _typing_hint(value: Any) -> str:
         value = next((item for item in value if isinstance(item, str)), value[0])
     if not isinstance(value, str):
         return ""
+    if re.fullmatch(r"(-?\d*:){1,2}-?\d*", value):
+        parts = ", ".join(part or "null" for part in value.split(":"))
+        return f"; for Python's {value}, write [{parts}]"
+    if re.fullmatch("[-+]?inf|nan", value.lower()):
+        return "; YAML writes .inf, -.inf and .nan"
     if re.match(r"\(|-?[\d.]+[ ,]+-?\d", value):
         return f"; {_BRACKETS}"
     if odd := re.search("[\u2010-\u201f\u2212]", value):

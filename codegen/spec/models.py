@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
@@ -18,7 +18,7 @@ NUMBERS = (*FLOATS, "uint8", "int8", "uint16", "int16", "uint32", "int32")
 Backend = Literal["openmp", "pva"]
 
 INPUT = "input"
-BACKEND = f.choice("openmp", "pva")
+BACKEND = f.choice(*get_args(Backend))
 
 
 class Part(BaseModel):
@@ -67,7 +67,7 @@ class Input(Part):
 class Pva(Part):
     """Options of the pva back end."""
 
-    device: Annotated[Literal["orin", "thor"], f.choice("orin", "thor")] = "orin"
+    device: Annotated[Literal["orin", "thor"], f.Words()] = "orin"
     tile: f.Steps = (128, 128)
 
 

@@ -276,3 +276,45 @@ def test_habits_from_elsewhere_get_their_remedy(errors, clean, typed, remedy):
 def test_a_flood_of_small_mappings_is_refused(errors):
     (line,) = errors(CLEAN.replace("bias: true", f"bias: [{'{},' * 2_000_000}]", 1))
     assert "100,000 fields and mappings" in line
+
+
+PORTS = """\
+inputs:
+  image: {shape: [4, H, W], layout: CHW}
+  mask: {shape: [H, W]}
+ops:
+  - {op: pad, name: wide, padding: 2, border_value: 0}
+  - op: slice
+    name: half
+    channels: [0, 2]
+  - {op: slice, name: back, from: wide, like: mask}
+outputs: [half, back]
+"""
+
+
+@pytest.mark.parametrize("typed", ["[None, 2]", "[~, 2.0, null]", "['0', -2]"])
+def test_spellings_of_a_slice(read, typed):
+    assert read(PORTS.replace("[0, 2]", typed)) == read(PORTS)
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed", "message"),
+    [
+        ("[half, back]", "half, back", "outputs: expected a name, or a list of them, as in [a, b]"),
+        ("[half, back]", "{a: half}", "outputs: expected a name, or a list of them"),
+        ("[half, back]", "[{name: half}]", "outputs: expected just a name"),
+        ("[0, 2]", "0:2", "for Python's 0:2, write [0, 2]"),
+        ("[0, 2]", "[0:2]", "for Python's 0:2, write [0, 2]"),
+        ("[0, 2]", "::-1", "write [null, null, -1]"),
+        ("like: mask", "like: input", "named 'input'; choose from image, mask"),
+        ("padding: 2", "padding: [1, 2, 3, 4]", "padding: expected one number, [height, width]"),
+        ("border_value: 0", "border_value: -inf", "YAML writes .inf, -.inf"),
+        ("border_value: 0", "value: 0", "did you mean 'border_value'?"),
+        ("inputs:", "input:", ":1: input: holds inputs by name, so write `inputs`"),
+        ("mask: {shape: [H, W]}", "shape: [H, W]", ":1: inputs: needs a name for each input"),
+        ("mask: {", "my mask: {", ":3: inputs.my mask: 'my mask' can't name"),
+    ],
+)
+def test_slips_in_ports_slices_and_pads(errors, clean, typed, message):
+    (line,) = errors(PORTS.replace(clean, typed))
+    assert message in line

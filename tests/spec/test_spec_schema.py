@@ -56,6 +56,9 @@ def test_it_takes_the_examples(path):
         (CONV | {"op": "conv_transpose2d", "border": "wrap"}, False),
         (CONV | {"op": "pool"}, False),
         ({"op": "upsample"}, False),
+        ({"op": "pad", "padding": [1, [2, 3]], "border": "Edge"}, True),
+        ({"op": "pad", "padding": 1, "border": "edges"}, False),
+        ({"op": "pad", "padding": "same"}, False),
     ],
 )
 def test_it_takes_what_the_parser_takes(op, is_valid):
