@@ -32,6 +32,25 @@ def test_depth_keeps_the_bound(depth, channels, activation, seeds):
         kernel.random((1, 24, 24, channels), {f"l{n}.weight": w for n, w in enumerate(he)}, seed)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("filters", "groups", "seed"),
+    [([64] * 64, 4, 6), ([64, 16] * 32, 1, 4)],
+    ids=["groups", "waist"],
+)
+def test_a_wide_network_may_be_narrow_within(filters, groups, seed):
+    ops = [conv(count, groups=groups, bias=False, activation="relu") for count in filters]
+    rng, weights = np.random.default_rng(seed), {}
+    for n, count in enumerate(filters):
+        channels = filters[n - 1] // groups
+        he = rng.standard_normal((count, channels, 3, 3)) * (2 / 9 / channels) ** 0.5
+        weights[f"op{n}.weight"] = he.astype(np.float32)
+    x = rng.standard_normal((1, 24, 24, filters[-1]), np.float32)
+    spec = spec_of(ops, filters[-1])
+    y, exact = convgen.compile(spec).bind(weights)(x), convgen.reference(spec, x, weights=weights)
+    assert np.abs(y - exact).max() <= 1e-4 * np.abs(exact).max()
+
+
 @pytest.mark.parametrize(
     ("ops", "channels"),
     [

@@ -24,19 +24,23 @@ _MOST_VARIANCE = 1e12
 def most_error_gain(lowering: Lowering, dtype: str) -> float:
     """That every convolution's tiles may have."""
     variances: dict[str, float] = {}  # of each tensor's error, in units of one layer's
-    widths: dict[str, int] = {}  # of the layer that it comes from
+    layers: dict[str, tuple[int, int]] = {}  # the width and groups of the one that it comes from
     for node in lowering.graph.nodes:
         sources = [variances.get(source.name, 0) for source in node.sources]
         # A skip connection dilutes the errors of its branch.
         is_sum = node.op in ("add", "subtract")
         variance = fmean(sources) if is_sum else max(sources)
-        width = max(widths.get(node.sources[0].name, 0), node.output.channels)
+        width, groups = layers.get(node.sources[0].name, (node.output.channels, 1))
         if node.op.startswith("conv"):
-            variance, width = variance + 1, max(node.sources[0].channels, node.output.channels)
+            # Groups that the layer before did not mix either are networks of their own.
+            apart, groups = math.gcd(groups, node.weights[0].groups), node.weights[0].groups
+            # An image's few channels are no bottleneck, as they bring no error.
+            width = (node.sources[0] if variance else node.output).channels // apart
+            variance += 1
         if activation := getattr(node, "activation", None):
             if activation.kind == "tanh":
                 variance = (variance + _TANH_VARIANCE) * math.exp(_TANH_GROWTH)
             else:
                 variance *= math.exp(_NARROW_GROWTH / width)
-        variances[node.name], widths[node.name] = min(variance, _MOST_VARIANCE), width
+        variances[node.name], layers[node.name] = min(variance, _MOST_VARIANCE), (width, groups)
     return _BUDGETS[dtype] / math.sqrt(max(variances.values()))
