@@ -31,15 +31,75 @@ def _leaky(x: Formula, slope: Term) -> Formula:
     return v.fma(v.quick_min(0, x), slope, v.quick_max(0, x))
 
 
+def _hardsigmoid(x: Formula, *line: float) -> Formula:
+    # Adding 3 first is exact near the foot of the ramp.
+    return v.clip(v.fma(x, *line) if line else (x + 3) * (1 / 6), 0, 1)
+
+
+def _hardswish(x: Formula) -> Formula:
+    above_foot = v.quick_max(-3, x)
+    return above_foot * v.quick_min(1, (above_foot + 3) * (1 / 6))
+
+
+def _elu(x: Formula, alpha: float = 1) -> Formula:
+    return v.fma(v.expm1(v.quick_min(0, x)), alpha, v.quick_max(0, x))
+
+
+_SIMPLE_POWERS: dict[float, Callable[[Formula], Formula]] = {
+    -1: lambda x: 1 / x,
+    -0.5: lambda x: 1 / v.sqrt(x),
+    0: lambda x: v.constant(1),
+    0.5: v.sqrt,
+    1: lambda x: x * 1,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: x * x * (x * x),
+}
+
+
+def _power(x: Formula, exponent: float) -> Formula:
+    if exponent in _SIMPLE_POWERS:
+        return _SIMPLE_POWERS[exponent](x)
+    single = float(np.float32(exponent))
+    result = v.power(x if exponent % 1 else v.absolute(x), single, exponent - single)
+    return v.copy_sign(result, x) if exponent % 2 == 1 else result
+
+
+def _parse_exponent(value: Any) -> float:
+    exponent: float = f.NUMBER.parse(value)
+    if exponent and not 1e-6 <= abs(exponent) <= 1e6:
+        raise ValueError(f"a power's magnitude must be 0, or from 1e-6 to 1e6, not {exponent}")
+    return exponent
+
+
+def _parse_line(value: Any) -> tuple[float, ...]:
+    if not isinstance(value, list) or len(value) != 2:
+        raise ValueError(f"expected [alpha, beta], not {f.shown(value)}")
+    return tuple(map(f.NUMBER.parse, value))
+
+
 FUNCTIONS = {
     "relu": Function(lambda x: v.quick_max(0, x)),
     "relu6": Function(lambda x: v.clip(x, 0, 6)),
     "tanh": Function(v.tanh),
     "sigmoid": Function(v.sigmoid),
-    "silu": Function(lambda x: x * v.sigmoid(x), synonyms=("swish",)),
+    "silu": Function(v.silu, synonyms=("swish",)),
     "prelu": Function(_leaky, f.NUMBER_LISTS),
     "leaky_relu": Function(_leaky, f.NUMBER, "0.2", synonyms=("leakyrelu",)),
     "clip": Function(v.clip, f.BOUNDS, "[0, 1]"),
+    "hardsigmoid": Function(_hardsigmoid, f.Kind(_parse_line, f.array_of(f.NUMBER.schema, 2))),
+    "hardswish": Function(_hardswish),
+    "gelu": Function(v.gelu),
+    "gelu_tanh": Function(v.gelu_tanh),
+    "elu": Function(_elu, f.NUMBER),
+    "mish": Function(v.mish),
+    "softplus": Function(v.softplus),
+    "abs": Function(v.absolute),
+    "sqrt": Function(v.sqrt),
+    "exp": Function(v.exp),
+    "log": Function(v.log),
+    "erf": Function(v.erf),
+    "power": Function(_power, f.Kind(_parse_exponent, f.NUMBER.schema), "2", synonyms=("pow",)),
 }
 
 

@@ -65,6 +65,10 @@ class Formula:
         return f"{real.prefix}_{self.operator}({', '.join(texts)})"
 
 
+def constant(value: float) -> Formula:
+    return Formula("in_register", (value,))
+
+
 def _function(name: str, cycles: float) -> Callable[..., Formula]:
     return lambda *operands: Formula(name, operands, cycles)
 
@@ -79,4 +83,11 @@ minimum, maximum = _function("minimum", 1), _function("maximum", 1)
 clip = _function("clip", 0.5)  # (x, low, high)
 saturate = _function("saturate", 2)  # the same, rounded as a cast to integers rounds
 tanh = _function("tanh", 7)
-sigmoid = _function("sigmoid", 7)
+sigmoid, silu = _function("sigmoid", 7), _function("silu", 7)
+gelu, gelu_tanh = _function("gelu", 13), _function("gelu_tanh", 12)
+mish, softplus = _function("mish", 9), _function("softplus", 16)
+absolute, sqrt = _function("abs", 0.5), _function("sqrt", 6)
+exp, log, erf = _function("exp", 9), _function("log", 13), _function("erf", 18)
+expm1 = _function("expm1", 7)  # e^x - 1, for x up to 40
+copy_sign = _function("copy_sign", 1)  # the first's magnitude, with the second's sign
+power = _function("power", 32)  # (x, p, q): x^(p + q), NaN below zero; q is far less than p

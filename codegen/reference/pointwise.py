@@ -1,5 +1,6 @@
 """The ops that change each element alone."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,29 @@ def _leaky(x: Array, slope: Any) -> Array:
     return np.where(x < 0, x * slope, x)
 
 
+def _each(function: Callable[[float], float], x: Array) -> Array:
+    """For the functions that NumPy lacks."""
+    return np.fromiter(map(function, x.flat), np.float64, x.size).reshape(x.shape)
+
+
+def _gated(x: Array, gate: Array) -> Array:
+    """A gate that is shut gives 0, for an infinity too."""
+    return np.where(gate == 0, 0.0, x * gate)
+
+
+def _ramp(x: Array, line: tuple[float, float] | None) -> Array:
+    return np.clip(line[0] * x + line[1] if line else (x + 3) / 6, 0, 1)
+
+
+def _gelu_tanh(x: Array, _: None) -> Array:
+    # (1 + tanh u) / 2, in a form that keeps its precision below zero.
+    return _gated(x, 1 / (1 + np.exp(-2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))
+
+
+def _power(x: Array, exponent: float) -> Array:
+    return np.sqrt(x) ** (2 * exponent) if abs(exponent) == 0.5 else np.power(x, exponent)
+
+
 # Each takes the values, and the activation's argument or slopes.
 ACTIVATIONS: dict[str, Callable[[Array, Any], Array]] = {
     "relu": lambda x, _: np.where(x < 0, 0.0, x),
@@ -28,6 +52,19 @@ ACTIVATIONS: dict[str, Callable[[Array, Any], Array]] = {
     "tanh": lambda x, _: np.tanh(x),
     "sigmoid": lambda x, _: 1 / (1 + np.exp(-x)),
     "silu": lambda x, _: x / (1 + np.exp(-x)),
+    "hardsigmoid": _ramp,
+    "hardswish": lambda x, _: _gated(x, _ramp(x, None)),
+    "gelu": lambda x, _: _gated(x, _each(math.erfc, -x / math.sqrt(2)) / 2),
+    "gelu_tanh": _gelu_tanh,
+    "elu": lambda x, alpha: np.where(x < 0, (1 if alpha is None else alpha) * np.expm1(x), x),
+    "mish": lambda x, _: _gated(x, np.tanh(np.logaddexp(0, x))),
+    "softplus": lambda x, _: np.logaddexp(0, x),
+    "abs": lambda x, _: np.abs(x),
+    "sqrt": lambda x, _: np.sqrt(x),
+    "exp": lambda x, _: np.exp(x),
+    "log": lambda x, _: np.log(x),
+    "erf": lambda x, _: _each(math.erf, x),
+    "power": _power,
 }
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..graph.nodes import Graph, Node
+from ..ops.activation import Activated
 from ..ops.cast import Cast, CastOp
 from ..ops.concat import Concat
 from ..ops.convolution import Conv
@@ -17,6 +18,7 @@ from ..ops.filter import Filter
 from ..plan.move.copy import Copy
 from ..plan.move.shuffle import Shuffle
 from ..reference import evaluate, window_scales
+from ..reference.pointwise import ACTIVATIONS
 from ..runtime.weights import Array, Weight
 from ..spec import Spec
 from .comparing import in_runs, largest, largest_error
@@ -131,11 +133,28 @@ def _by_window(
             overall = min(overall, ON_UNIT_NORMAL * largest(y))
         np.fmin(allowed, max(overall, _underflow(y.dtype.name)), out=allowed)
         if activation and _activation_rounds(node):
-            slopes = _values(activation.slope, arrays) if activation.slope else activation.constants
-            allowed *= max(largest(np.asarray(slopes)), 1)
+            if activation.slope:
+                allowed *= max(largest(_values(activation.slope, arrays)), 1)
+            else:
+                _widen_where_steep(allowed, spec, inputs, arrays)
             for bounds, outputs in zip(in_runs(allowed), in_runs(y), strict=True):
                 bounds += of_activation * np.abs(np.nan_to_num(outputs, posinf=0, neginf=0))
     return allowed
+
+
+def _widen_where_steep(
+    allowed: Array, spec: Spec, inputs: Sequence[Array], arrays: Mapping[str, Array]
+) -> None:
+    """To how far the activation moves, when its sum is as far off as `allowed` says."""
+    [op] = (op for op in spec.ops if op.name in spec.outputs)
+    assert isinstance(op, Activated) and op.activation
+    function, argument = ACTIVATIONS[op.activation.kind], op.activation.argument
+    bare = op.model_copy(update={"activation": None})
+    [sums] = evaluate(replace(spec, ops=(bare,)), inputs, arrays)
+    for bounds, run in zip(in_runs(allowed), in_runs(sums), strict=True):
+        steps = np.outer((-1, 0, 1), bounds).astype(np.float64)
+        below, middle, above = function(run + steps, argument)
+        np.fmax(bounds, np.fmax(abs(below - middle), abs(above - middle)), out=bounds)
 
 
 def _exact_below(node: Conv | Filter, x: Array, arrays: Mapping[str, Array]) -> float:
@@ -163,7 +182,7 @@ def _values(weight: Weight, arrays: Mapping[str, Array]) -> Array:
 
 def _activation_rounds(node: Node) -> bool:
     activation = node.activation if isinstance(node, Conv) else None
-    return activation is not None and activation.kind not in ("relu", "relu6", "clip")
+    return activation is not None and activation.kind not in ("relu", "relu6", "clip", "abs")
 
 
 def _underflow(dtype: str) -> float:

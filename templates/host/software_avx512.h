@@ -89,11 +89,13 @@ SOFT_FUNCTION __m512 _mm512_set1_ps(float x) { SOFT_EACH_LANE(ps, f32, x); }
 SOFT_FUNCTION __m512 _mm512_fmadd_ps(__m512 a, __m512 b, __m512 c) { SOFT_EACH_LANE(ps, f32, __builtin_fmaf(a[i], b[i], c[i])); }
 SOFT_FUNCTION __m512 _mm512_maskz_min_ps(__mmask16 mask, __m512 a, __m512 b) { SOFT_MASKED_LANES(ps, f32, a[i] < b[i] ? a[i] : b[i]); }
 SOFT_FUNCTION __m512 _mm512_maskz_max_ps(__mmask16 mask, __m512 a, __m512 b) { SOFT_MASKED_LANES(ps, f32, a[i] > b[i] ? a[i] : b[i]); }
+SOFT_FUNCTION __m512 _mm512_maskz_sqrt_ps(__mmask16 mask, __m512 a) { SOFT_MASKED_LANES(ps, f32, __builtin_sqrtf(a[i])); }
 
 SOFT_FUNCTION __m512d _mm512_set1_pd(double x) { SOFT_EACH_LANE(pd, f64, x); }
 SOFT_FUNCTION __m512d _mm512_fmadd_pd(__m512d a, __m512d b, __m512d c) { SOFT_EACH_LANE(pd, f64, __builtin_fma(a[i], b[i], c[i])); }
 SOFT_FUNCTION __m512d _mm512_maskz_min_pd(__mmask8 mask, __m512d a, __m512d b) { SOFT_MASKED_LANES(pd, f64, a[i] < b[i] ? a[i] : b[i]); }
 SOFT_FUNCTION __m512d _mm512_maskz_max_pd(__mmask8 mask, __m512d a, __m512d b) { SOFT_MASKED_LANES(pd, f64, a[i] > b[i] ? a[i] : b[i]); }
+SOFT_FUNCTION __m512d _mm512_maskz_sqrt_pd(__mmask8 mask, __m512d a) { SOFT_MASKED_LANES(pd, f64, __builtin_sqrt(a[i])); }
 
 /* ---- Shuffles. `picks` holds four indices of two bits. ---- */
 

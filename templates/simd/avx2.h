@@ -19,6 +19,7 @@ CG_INLINE f32v f32_splat(float x) { return _mm256_set1_ps(x); }
 CG_INLINE f32v f32_fma(f32v a, f32v b, f32v c) { return _mm256_fmadd_ps(a, b, c); }
 CG_INLINE f32v f32_min(f32v a, f32v b) { return _mm256_min_ps(a, b); }
 CG_INLINE f32v f32_max(f32v a, f32v b) { return _mm256_max_ps(a, b); }
+CG_INLINE f32v f32_sqrt(f32v a) { return _mm256_sqrt_ps(a); }
 CG_INLINE f32v f32_load_part(const float *from, int count) { return _mm256_maskload_ps(from, cg_first_words(count)); }
 CG_INLINE void f32_store_part(float *to, f32v v, int count) { _mm256_maskstore_ps(to, cg_first_words(count), v); }
 
@@ -26,6 +27,7 @@ CG_INLINE f64v f64_splat(double x) { return _mm256_set1_pd(x); }
 CG_INLINE f64v f64_fma(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }
 CG_INLINE f64v f64_min(f64v a, f64v b) { return _mm256_min_pd(a, b); }
 CG_INLINE f64v f64_max(f64v a, f64v b) { return _mm256_max_pd(a, b); }
+CG_INLINE f64v f64_sqrt(f64v a) { return _mm256_sqrt_pd(a); }
 CG_INLINE f64v f64_load_part(const double *from, int count) { return _mm256_maskload_pd(from, cg_first_words(2 * count)); }
 CG_INLINE void f64_store_part(double *to, f64v v, int count) { _mm256_maskstore_pd(to, cg_first_words(2 * count), v); }
 

@@ -17,6 +17,7 @@ CG_INLINE f32v f32_fma(f32v a, f32v b, f32v c) { return _mm512_fmadd_ps(a, b, c)
 /* The masked forms, because g++ warns of an undefined operand in the plain ones. */
 CG_INLINE f32v f32_min(f32v a, f32v b) { return _mm512_maskz_min_ps(0xffff, a, b); }
 CG_INLINE f32v f32_max(f32v a, f32v b) { return _mm512_maskz_max_ps(0xffff, a, b); }
+CG_INLINE f32v f32_sqrt(f32v a) { return _mm512_maskz_sqrt_ps(0xffff, a); }
 CG_INLINE f32v f32_load_part(const float *from, int count) { return _mm512_maskz_loadu_ps(cg_first_lanes(count), from); }
 CG_INLINE void f32_store_part(float *to, f32v v, int count) { _mm512_mask_storeu_ps(to, cg_first_lanes(count), v); }
 
@@ -24,6 +25,7 @@ CG_INLINE f64v f64_splat(double x) { return _mm512_set1_pd(x); }
 CG_INLINE f64v f64_fma(f64v a, f64v b, f64v c) { return _mm512_fmadd_pd(a, b, c); }
 CG_INLINE f64v f64_min(f64v a, f64v b) { return _mm512_maskz_min_pd(0xff, a, b); }
 CG_INLINE f64v f64_max(f64v a, f64v b) { return _mm512_maskz_max_pd(0xff, a, b); }
+CG_INLINE f64v f64_sqrt(f64v a) { return _mm512_maskz_sqrt_pd(0xff, a); }
 CG_INLINE f64v f64_load_part(const double *from, int count) { return _mm512_maskz_loadu_pd((__mmask8)cg_first_lanes(count), from); }
 CG_INLINE void f64_store_part(double *to, f64v v, int count) { _mm512_mask_storeu_pd(to, (__mmask8)cg_first_lanes(count), v); }
 

@@ -111,6 +111,15 @@ def test_other_ops_match_pytorch(torch, random):
         ({"leaky_relu": 0.2}, nn.LeakyReLU(0.2)),
         ({"prelu": 0.25}, nn.PReLU().double()),
         ({"clip": [-1, 2]}, nn.Hardtanh(-1, 2)),
+        ("hardswish", nn.Hardswish()),
+        ("hardsigmoid", nn.Hardsigmoid()),
+        ("gelu", nn.GELU()),
+        ("gelu_tanh", nn.GELU("tanh")),
+        ({"elu": 0.5}, nn.ELU(0.5)),
+        ("mish", nn.Mish()),
+        ("softplus", nn.Softplus()),
+        ("erf", torch.erf),
+        ({"power": 2}, torch.square),
     ):
         modules.append(({"op": "activation", "activation": activation}, module))
     for op, module in modules:
