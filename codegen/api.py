@@ -1,43 +1,73 @@
 """The Python interface. A spec is a path or a mapping; `shape` gives values to named extents."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from .graph import load_weights, resolve
+from .graph import Graph, load_weights, resolve
 from .graph.inputs import Shape
 from .ops import load
 from .plan import Plan, describe, make_plan
 from .reference import reference as evaluate_in_numpy
 from .runtime.kernel import Kernel
+from .runtime.weights import Array
 from .spec import Source
-from .toolchain.extension import open_kernel
-from .toolchain.host import NATIVE, find_target
+from .targets import Target
+from .toolchain.extension import build_extension, find_extension, load_extension, module_signature
+from .toolchain.host import NATIVE, TargetNames, chosen_target, find_targets, require_runnable
 
 
 def compile(
-    spec: Source, target: str = NATIVE, backend: str | None = None, shape: Shape | None = None
+    spec: Source,
+    target: TargetNames = NATIVE,
+    backend: str | None = None,
+    shape: Shape | None = None,
 ) -> Kernel:
-    """Builds a kernel, or loads it from the cache, with the weights of the spec's file."""
+    """Builds a kernel, or loads it from the cache, with the weights of the spec's file.
+
+    A kernel of several targets runs the best of them that the CPU supports.
+    """
     graph = resolve(load(spec, backend), shape)
     return open_kernel(graph, target, load_weights(graph))
 
 
+def open_kernel(graph: Graph, target: TargetNames, arrays: Mapping[str, Array]) -> Kernel:
+    """The pipeline from a graph on: plans, C, module, kernel."""
+    # A pickle keeps the names that were asked for, so `native` is chosen afresh where it arrives.
+    names = target if isinstance(target, str) else tuple(target)
+    targets = find_targets(names)
+    require_runnable(targets)
+    if not (extension := find_extension(graph, targets)):
+        plans = make_plans(graph, targets)
+        sources = render_plans(plans)
+        extension = build_extension(graph, targets, sources)
+    module, signature = load_extension(extension, graph.name), module_signature(graph, targets)
+    return Kernel(module, signature, arrays, partial(open_kernel, graph, names))
+
+
 def generate(
-    spec: Source, target: str = NATIVE, backend: str | None = None, shape: Shape | None = None
+    spec: Source,
+    target: TargetNames = NATIVE,
+    backend: str | None = None,
+    shape: Shape | None = None,
 ) -> dict[str, str]:
     """The kernel's C, by file name. Needs no compiler."""
-    from .render import render  # Jinja2 is slow to import, and a cached kernel does without
-
-    return render(plan_for(spec, target, backend, shape))
+    return render_plans(make_plans(resolve(load(spec, backend), shape), find_targets(target)))
 
 
 def explain(
-    spec: Source, target: str = NATIVE, backend: str | None = None, shape: Shape | None = None
+    spec: Source,
+    target: TargetNames = NATIVE,
+    backend: str | None = None,
+    shape: Shape | None = None,
 ) -> dict[str, Any]:
-    """The plan as plain data. What depends on a named extent without a value is None."""
-    return describe(plan_for(spec, target, backend, shape))
+    """The plan as plain data. What depends on a named extent without a value is None.
+
+    Of several targets it is the plan that this CPU runs, with the rest under `other_targets`.
+    """
+    return describe_plans(make_plans(resolve(load(spec, backend), shape), find_targets(target)))
 
 
 def reference(
@@ -50,5 +80,17 @@ def reference(
     return evaluate_in_numpy(load(spec), x, *more, weights=weights)
 
 
-def plan_for(spec: Source, target: str, backend: str | None, shape: Shape | None) -> Plan:
-    return make_plan(resolve(load(spec, backend), shape), find_target(target))
+def make_plans(graph: Graph, targets: Sequence[Target]) -> dict[Target, Plan]:
+    return {target: make_plan(graph, target) for target in targets}
+
+
+def describe_plans(plans: Mapping[Target, Plan]) -> dict[str, Any]:
+    others = {target: describe(plan) for target, plan in plans.items()}
+    chosen = others.pop(chosen_target(list(plans)))
+    return chosen | ({"other_targets": list(others.values())} if others else {})
+
+
+def render_plans(plans: Mapping[Target, Plan]) -> dict[str, str]:
+    from .render import render  # Jinja2 is slow to import, and a cached kernel does without
+
+    return render(*plans.values())

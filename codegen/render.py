@@ -1,19 +1,20 @@
-"""A plan as C files, through the Jinja2 templates."""
+"""Plans as C files, through the Jinja2 templates."""
 
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from importlib.resources import files
 from typing import TypeVar
 
 import jinja2
 
 from . import c_text
+from .c_scope import parameters_of, scope_of
 from .graph.nodes import Graph, Port
 from .plan import Plan
 from .plan.arithmetic import REALS
 from .plan.stage import Core
 from .runtime.weights import Weight
-from .version import VERSION
+from .sources import banner, target_macro
 
 _T = TypeVar("_T")
 _SUPPORT = (
@@ -30,53 +31,90 @@ _SUPPORT = (
 )
 
 
-def render(plan: Plan) -> dict[str, str]:
-    """The files of a kernel: NAME.h, NAME.c and the headers that it includes."""
-    graph, target = plan.graph, plan.target
+def render(*plans: Plan) -> dict[str, str]:
+    """The files of a kernel: NAME.h, NAME.c and the headers that it includes.
+
+    There is a plan for each target, best first.
+    """
+    graph, targets = plans[0].graph, [plan.target for plan in plans]
+    name, fields = graph.name, _names(graph.weights, [weight.name for weight in graph.weights])
+    support = {_file_name(f"support/{part}.h"): _expand(f"support/{part}.h") for part in _SUPPORT}
+    interface = {
+        "name": name,
+        "graph": graph,
+        "targets": targets,
+        "support": list(support),
+        "inputs": _ports(graph, graph.inputs, "input"),
+        "outputs": _ports(graph, graph.outputs, "output"),
+        "takes_row_ranges": all(plan.schedule.takes_row_ranges for plan in plans),
+        "fields": [_declaration(weight, field) for weight, field in fields.items()],
+    }
+    texts, scopes = {f"{name}.h": _expand("kernel.h.j2", **interface), **support}, {}
+    for plan in reversed(plans):
+        target, headers = plan.target, _headers(plan, texts)
+        kernel = _kernel(plan, list(headers), fields, interface)
+        texts |= headers
+        if not plans[1:]:
+            texts[f"{name}.c"] = kernel
+            continue
+        own, scopes[target] = (f"convgen-{name}.{target.name}{end}.h" for end in ("", ".scope"))
+        scope = scope_of([*headers.values(), kernel])
+        texts[own] = kernel
+        texts[scopes[target]] = _expand(
+            "scope.h.j2", target=target, scope=scope, kernel=own, **interface
+        )
+    if scopes:
+        texts[f"{name}.c"] = _expand("dispatch.c.j2", scopes=scopes, **interface)
+    first_line = f"/* {banner([target.name for target in targets])} */\n"
+    return {file: first_line + texts[file] for file in (f"{name}.h", f"{name}.c", *texts)}
+
+
+def _headers(plan: Plan, others: Mapping[str, str]) -> dict[str, str]:
+    """Those of one target. One that is unlike its namesake in `others` gets the target's name."""
+    target, texts = plan.target, {}
+    of_cores = (header for stage in plan.stages for header in stage.core.headers)
+    for header in dict.fromkeys([*target.simd_headers, *of_cores]):
+        file, text = _file_name(header), _expand(header, name=plan.graph.name, target=target)
+        if others.get(file, text) != text:
+            file = f"{file.removesuffix('.h')}.{target.name}.h"
+        texts[file] = text
+    return texts
+
+
+def _kernel(
+    plan: Plan,
+    includes: Sequence[str],
+    fields: Mapping[Weight, str],
+    interface: Mapping[str, object],
+) -> str:
+    """One target's stages, tables and entry points."""
     ids: dict[Core, str] = {}
     ops: dict[Core, list[str]] = {}
     for stage in plan.stages:
         # The number keeps apart the names that templates make by adding words.
         ids.setdefault(stage.core, c_text.c_identifier(f"cg_{len(ids)}_{stage.ops[0]}"))
         ops.setdefault(stage.core, []).extend(stage.ops)
-
-    def expand(template: str, **values: object) -> str:
-        source = _environment().get_template(template)
-        return source.render(name=graph.name, target=target, reals=REALS.values(), **values)
-
-    support = [f"support/{name}.h" for name in _SUPPORT]
-    headers = dict.fromkeys([*target.simd_headers, *(h for core in ids for h in core.headers)])
-    fields = _names(graph.weights, [weight.name for weight in graph.weights])
+    expand = partial(_expand, name=plan.graph.name, target=plan.target)
     constants = dict.fromkeys(w for s in plan.stages for w in s.weights if w.values is not None)
     listed = _names(constants, [f"cg_listed_{weight.name}" for weight in constants])
-    shared = {
-        "graph": graph,
-        "inputs": _ports(graph, graph.inputs, "input"),
-        "outputs": _ports(graph, graph.outputs, "output"),
-        "takes_row_ranges": plan.schedule.takes_row_ranges,
-        "fields": [_declaration(weight, field) for weight, field in fields.items()],
-    }
-    texts = {
-        f"{graph.name}.h": expand("kernel.h.j2", **shared),
-        f"{graph.name}.c": expand(
-            "kernel.c.j2",
-            plan=plan,
-            ids=ids,
-            support=map(_file_name, support),
-            includes=map(_file_name, headers),
-            functions=[
-                {"ops": dict.fromkeys(ops[core]), "code": expand(core.template, core=core, id=id)}
-                for core, id in ids.items()
-            ],
-            listed=listed,
-            arrays=listed | {weight: f"weights->{field}" for weight, field in fields.items()},
-            **_table_names(plan),
-            **shared,
-        ),
-    }
-    texts |= {_file_name(header): expand(header) for header in (*support, *headers)}
-    banner = f"/* Generated by convgen {VERSION} for target {target.name}. Do not edit. */\n"
-    return {name: banner + text for name, text in texts.items()}
+    return expand(
+        "kernel.c.j2",
+        plan=plan,
+        ids=ids,
+        includes=includes,
+        functions=[
+            {"ops": dict.fromkeys(ops[core]), "code": expand(core.template, core=core, id=id)}
+            for core, id in ids.items()
+        ],
+        listed=listed,
+        arrays=listed | {weight: f"weights->{field}" for weight, field in fields.items()},
+        **_table_names(plan),
+        **interface,
+    )
+
+
+def _expand(template: str, /, **values: object) -> str:
+    return _environment().get_template(template).render(reals=REALS.values(), **values)
 
 
 def _file_name(header: str) -> str:
@@ -134,6 +172,8 @@ def _environment() -> jinja2.Environment:
         c_float=c_text.c_float,
         c_number=c_text.c_number,
         c_list=c_text.c_list,
+        c_parameters=parameters_of,
+        target_macro=target_macro,
         c_string=c_text.c_string,
         c_comment=c_text.c_comment,
         put_in=lambda value, pattern: pattern % value,

@@ -15,8 +15,9 @@ import numpy as np
 from ..errors import BuildError
 from ..render import render
 from ..runtime.weights import Array, struct_bytes
+from ..sources import held_targets, only_target
 from ..targets import TARGETS
-from ..toolchain.folder import read_sources, target_to_keep
+from ..toolchain.folder import read_sources, targets_to_keep
 from ..toolchain.host import lacking
 from .library import Incomparable, Library, aligned_bytes
 from .load import BUSY, LoadMeter
@@ -36,9 +37,12 @@ def compare_with_sources(work: Work, folder: Path, seconds: float, tolerance: fl
     graph = work.plan.graph
     if not folder.is_dir():
         raise Incomparable("there is no such folder")
-    if (target := target_to_keep(folder)) and lacking(TARGETS[target]):
-        raise Incomparable(f"it is for {target}, which this CPU can't run")
-    old, new = Library(graph.name, read_sources(folder)), Library(graph.name, render(work.plan))
+    if (targets := targets_to_keep(folder)) and all(lacking(TARGETS[name]) for name in targets):
+        raise Incomparable(f"it is for {', '.join(targets)}, which this CPU can't run")
+    sources = read_sources(folder)
+    if work.plan.target.name in held_targets(graph.name, sources):
+        sources = only_target(graph.name, sources, work.plan.target.name)
+    old, new = Library(graph.name, sources), Library(graph.name, render(work.plan))
     if old.inputs_text != new.inputs_text:
         raise Incomparable(f"it takes {old.inputs_text}, not {new.inputs_text}")
     new_weights = np.zeros(1, new.weights_dtype)

@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from ..api import open_kernel
 from ..graph import resolve
 from ..plan import Plan
 from ..runtime.kernel import Kernel
 from ..runtime.weights import Array
 from ..spec import Spec
-from ..toolchain.extension import open_kernel
 from ..verify import samples
 from .limits import measure_limits
 from .load import BUSY, LoadMeter

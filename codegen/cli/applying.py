@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from ..api import open_kernel
 from ..errors import Error
 from ..files import blamed_on, drafted
 from ..graph import Graph
 from ..graph.nodes import Port
 from ..runtime.weights import Array, complete
-from ..toolchain.extension import open_kernel
 from . import images
 from .arrays import check_count, is_npy, sized_graph, suited_array, write_array
 from .console import note, working

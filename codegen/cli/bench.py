@@ -10,10 +10,11 @@ from ..bench.timing import Measurement, Work, measure, prepare
 from ..bench.verdict import Comparison, Verdict
 from ..errors import Error
 from ..files import write_file
+from ..plan import Plan
 from ..spec import Spec
-from ..toolchain.host import NATIVE, runnable_targets
+from ..toolchain.host import NATIVE, TargetNames, lacking, require_runnable, runnable_targets
 from .console import CHECK_FAILED, note, print_table, report, shape_text, working
-from .options import Backend, Json, ShapeTexts, SpecPaths, TargetName, Threads, plan_jobs
+from .options import Backend, Job, Json, ShapeTexts, SpecPaths, TargetName, Threads, plan_jobs
 
 _RETRIES = 2  # a slowdown must outlast whatever else the machine was doing
 
@@ -37,7 +38,7 @@ def bench(
         Option(
             metavar="FOLDER",
             help="Fail where a kernel is slower than the C that `generate -o FOLDER` wrote. The "
-            "two take turns, so this works on a busy machine. The default target is that C's.",
+            "two take turns, so this works on a busy machine. The default targets are that C's.",
         ),
     ] = None,
     tolerance: Annotated[
@@ -46,29 +47,36 @@ def bench(
 ) -> None:
     """Time each kernel, and show its share of this machine's limit.
 
-    Named extents are near 1, 540 and 960 unless --shape gives them.
+    Each target that this CPU runs is timed. Named extents are near 1, 540 and 960 unless --shape
+    gives them.
     """
     from ..bench.library import Incomparable
     from ..bench.paired import compare_with_sources
-    from ..toolchain.folder import recorded_target
+    from ..toolchain.folder import recorded_targets
 
-    def target_for(spec: Spec) -> str:
-        recorded = sources and recorded_target(sources / spec.name)
-        return target or (recorded if recorded and recorded in runnable_targets() else NATIVE)
+    def targets_for(spec: Spec) -> TargetNames:
+        recorded = recorded_targets(sources / spec.name) if sources else ()
+        return target or [name for name in recorded if name in runnable_targets()] or NATIVE
 
     if baseline and sources:
         raise Error("compare with --baseline or with --sources, not both")
     saved = baselines.read_baseline(baseline) if baseline else baselines.Baseline([])
     results: list[tuple[Measurement, Comparison | None]] = []
     unmatched = []
-    for job in plan_jobs(specs, target_for, backend, shape):
+    jobs = plan_jobs(specs, targets_for, backend, shape)
+
+    def title(new: Measurement) -> str:
+        return f"{new.name} ({new.target})" if any(job.targets[1:] for job in jobs) else new.name
+
+    for job, plan in [(each, plan) for each in jobs for plan in _runnable_plans(each)]:
         name = job.spec.name
         with working(f"Timing {name}"):
-            work = prepare(job.spec, job.plan, job.arrays, threads)
+            work = prepare(job.spec, plan, job.arrays, threads)
             result, comparison = _against_baseline(work, saved, seconds, tolerance / 100)
             if baseline and not comparison:
                 unmatched.append(
-                    f"{baseline} has no {name} with this target, back end, shape and threads"
+                    f"{baseline} has no {title(result)} with this target, back end, shape "
+                    "and threads"
                 )
             if sources:
                 try:
@@ -87,14 +95,14 @@ def bench(
             _row(new) | (_change(found) if baseline or sources else {}) for new, found in results
         ]
         print_table("", list(rows[0]), (list(row.values()) for row in rows))
-    compared = [(new.name, found) for new, found in results if found]
+    compared = [(title(new), found) for new, found in results if found]
     # A slowdown, proved or not, must not become the baseline that the next run passes against.
     rose = any(found.change > tolerance / 100 for _, found in compared)
     if save and rose and baseline and save.exists() and save.samefile(baseline):
         note(f"{save} is kept as it was")
     elif save:
         write_file(save, f"{document}\n".encode())
-    if busy := [new.name for new, _ in results if new.least_seconds]:
+    if busy := [title(new) for new, _ in results if new.least_seconds]:
         advice = "" if sources else "; --sources compares fairly all the same"
         note(f"the machine was busy, so these times may be too long: {', '.join(busy)}{advice}")
     if unmatched and not compared:
@@ -107,6 +115,13 @@ def bench(
     if slower := [name for name, found in compared if found.verdict == Verdict.SLOWER]:
         note(f"slower than {baseline or sources}, beyond the noise: {', '.join(slower)}")
         raise Exit(CHECK_FAILED)
+
+
+def _runnable_plans(job: Job) -> list[Plan]:
+    require_runnable(job.targets)
+    if others := [target.name for target in job.targets if lacking(target)]:
+        note(f"{job.spec.name} is not timed for {', '.join(others)}, which this CPU can't run")
+    return [plan for target, plan in job.plans.items() if not lacking(target)]
 
 
 def _against_baseline(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from ..plan import describe
+from ..api import describe_plans
 from .console import print_table, report, shape_text
 from .options import Backend, Json, ShapeTexts, SpecFile, TargetName, plan_jobs
 
@@ -13,6 +13,7 @@ _LAYERS_ABREAST = 3
 _HEADLINE = (
     "name",
     "target",
+    "other_targets",
     "backend",
     "layout",
     "input_shape",
@@ -33,11 +34,13 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Show the plan: shapes, algorithms, fused stages and buffers."""
-    plans = [describe(job.plan) for job in plan_jobs([spec], target, backend, shape, weights=False)]
+    jobs = plan_jobs([spec], target, backend, shape, weights=False)
+    plans = [describe_plans(job.plans) for job in jobs]
     if as_json:
         report(json.dumps(plans if spec.is_dir() else plans[0], indent=2))
         return
-    for number, plan in enumerate(plans):
+    each = (each for plan in plans for each in (plan, *plan.get("other_targets", ())))
+    for number, plan in enumerate(each):
         if number:
             report("")
         _print_plan(plan)

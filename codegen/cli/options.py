@@ -9,25 +9,30 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ..api import make_plans
 from ..errors import Error, SpecError
 from ..graph import load_weights, resolve
 from ..graph.inputs import Shape, extent_names
 from ..ops import load
-from ..plan import Plan, make_plan
+from ..plan import Plan
 from ..runtime.threads import MOST_THREADS
 from ..runtime.weights import Array
 from ..spec import Spec
 from ..spec.origin import raise_all
-from ..targets import TARGETS
-from ..toolchain.host import NATIVE, find_target
+from ..targets import TARGETS, Target
+from ..toolchain.host import NATIVE, TargetNames, chosen_target, find_targets
 
 SpecFile = Annotated[Path, Argument(metavar="SPEC", help="A YAML file.")]
 SpecPaths = Annotated[
     list[Path], Argument(metavar="SPEC...", help="YAML files, or folders of them.")
 ]
 TargetName = Annotated[
-    str | None,
-    Option("--target", metavar="T", help=f"{NATIVE} (the default), {', '.join(TARGETS)}."),
+    list[str] | None,
+    Option(
+        "--target",
+        metavar="T",
+        help=f"{NATIVE} (the default), {', '.join(TARGETS)}. Repeat it for several.",
+    ),
 ]
 Backend = Annotated[
     str | None, Option("--backend", metavar="B", help="openmp or pva, in place of the spec's.")
@@ -52,13 +57,22 @@ class Job:
     path: Path
     spec: Spec
     shape: Shape | None  # what --shape gave it
-    plan: Plan
+    plans: Mapping[Target, Plan]  # best first
     arrays: dict[str, Array]  # from the spec's weights file
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return tuple(self.plans)
+
+    @property
+    def plan(self) -> Plan:
+        """The one that this CPU would choose."""
+        return self.plans[chosen_target(self.targets)]
 
 
 def plan_jobs(
     paths: Sequence[Path],
-    target: str | Callable[[Spec], str] | None,
+    target: Sequence[str] | Callable[[Spec], TargetNames] | None,
     backend: str | None,
     shape_texts: Sequence[str] | None,
     weights: bool = True,
@@ -74,12 +88,12 @@ def plan_jobs(
             errors.append(error)
     jobs = []
     for path, spec in specs.items():
-        chosen = find_target(target(spec) if callable(target) else target or NATIVE)
+        targets = find_targets(target(spec) if callable(target) else target or NATIVE)
         own_shape = _own_part(shape, spec, list(specs.values()))
         try:
             graph = resolve(spec, own_shape)
             arrays = load_weights(graph) if weights else {}
-            jobs.append(Job(path, spec, own_shape, make_plan(graph, chosen), arrays))
+            jobs.append(Job(path, spec, own_shape, make_plans(graph, targets), arrays))
         except SpecError as error:
             errors.append(error)
     raise_all(errors)

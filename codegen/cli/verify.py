@@ -10,12 +10,14 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from ..api import render_plans
 from ..errors import Error
 from ..files import write_file
 from ..graph.inputs import Shape
+from ..plan import Plan
 from ..runtime.weights import missing
 from ..spec import Spec
-from ..toolchain.host import NATIVE
+from ..toolchain.host import NATIVE, TargetNames
 from .arrays import check_count, read_array, suited_inputs
 from .console import BAD_INPUT, CHECK_FAILED, complain, report, working
 from .junit import Result, junit_xml
@@ -69,14 +71,15 @@ def verify(
 ) -> None:
     """Compile each spec, run it, and compare it with NumPy.
 
-    Targets that this CPU lacks are emulated: AVX-512 in software, and the others under QEMU.
+    Each target is checked. Those that this CPU lacks are emulated: AVX-512 in software, and the
+    others under QEMU.
     """
-    from ..toolchain.folder import recorded_target
+    from ..toolchain.folder import targets_to_keep
     from ..toolchain.program import emulation
     from ..verify import Failure
 
-    def target_for(spec: Spec) -> str:
-        return target or (sources and recorded_target(sources / spec.name)) or NATIVE
+    def targets_for(spec: Spec) -> TargetNames:
+        return target or (sources and targets_to_keep(sources / spec.name)) or NATIVE
 
     if expect and not input:
         raise Error("--expect needs --input")
@@ -84,24 +87,23 @@ def verify(
         raise Error(f"--timeout must be above 0 and at most {_MOST_SECONDS:,} seconds")
     settings = Settings(sanitize, emulate, seed, input or (), expect or (), sources, timeout)
     results: list[Result] = []
-    for job in plan_jobs(specs, target_for, backend, shape):
+    jobs = plan_jobs(specs, targets_for, backend, shape)
+    for job, plan in ((each, plan) for each in jobs for plan in each.plans.values()):
         name, failure, error = job.spec.name, None, None
-        where = job.plan.target.name + emulation(job.plan.target, emulate)
+        where = plan.target.name + emulation(plan.target, emulate)
         start = time.perf_counter()
         try:
             with working(f"Verifying {name}"):
-                summary = _check(job, settings)
+                summary = _check(job, plan, settings)
             report(f"ok      {name} ({where}): {summary}")
         except Failure as problem:
-            failure = f"{problem}\nrepeat with: {_command(job, settings, backend)}"
+            failure = f"{problem}\nrepeat with: {_command(job, plan, settings, backend)}"
             report(f"FAILED  {name} ({where}): {failure}")
         except Error as problem:
             error = str(problem)
             if error not in (result.error for result in results):
                 complain(f"{name}: {error}")
-        results.append(
-            Result(name, job.plan.target.name, time.perf_counter() - start, failure, error)
-        )
+        results.append(Result(name, plan.target.name, time.perf_counter() - start, failure, error))
     if junit:
         write_file(junit, junit_xml(results))
     if any(result.error for result in results):
@@ -110,11 +112,11 @@ def verify(
         raise Exit(CHECK_FAILED)
 
 
-def _check(job: Job, settings: Settings) -> str:
+def _check(job: Job, plan: Plan, settings: Settings) -> str:
     from ..toolchain.folder import read_sources
     from ..verify import Checker, trials
 
-    graph = job.plan.graph
+    graph = plan.graph
     absent = missing(graph.weights, job.arrays)
     if settings.expected and absent:
         raise Error(f"--expect needs real weights, and the spec's file lacks {', '.join(absent)}")
@@ -122,12 +124,12 @@ def _check(job: Job, settings: Settings) -> str:
         check_count("output", settings.expected, graph.outputs)
     expected = list(map(read_array, settings.expected))
     inputs = suited_inputs(settings.inputs, job) if settings.inputs else ()
-    files = read_sources(settings.sources / graph.name) if settings.sources else None
-    checker = Checker(
-        job.spec, job.plan, settings.sanitize, files, settings.timeout, settings.emulate
+    files = (
+        read_sources(settings.sources / graph.name) if settings.sources else render_plans(job.plans)
     )
+    checker = Checker(job.spec, plan, settings.sanitize, files, settings.timeout, settings.emulate)
     shapes, calls = set(), []
-    for trial in trials.trials(job.spec, job.plan, job.arrays, settings.seed, inputs):
+    for trial in trials.trials(job.spec, plan, job.arrays, settings.seed, inputs):
         shapes.add(trial.inputs[0].shape)
         calls.append(attrgetter("error", "allowed")(checker.check(trial, expected)))
     error, allowed = max(calls, key=lambda call: call[0] and call[0] / call[1])
@@ -138,16 +140,17 @@ def _check(job: Job, settings: Settings) -> str:
     return ", ".join(parts + ["random weights"] * bool(absent))
 
 
-def _command(job: Job, settings: Settings, backend: str | None) -> str:
+def _command(job: Job, plan: Plan, settings: Settings, backend: str | None) -> str:
     options = {
-        "--target": job.plan.target.name,
         "--seed": settings.seed,
         "--backend": backend,
         "--shape": _shape_text(job.shape) if job.shape else None,
         "--sources": settings.sources,
         "--timeout": settings.timeout,
     }
-    words = [str(word) for pair in options.items() if pair[1] is not None for word in pair]
+    targets = [plan.target] if settings.sources else job.targets
+    pairs = [*(("--target", target.name) for target in targets), *options.items()]
+    words = [str(word) for pair in pairs if pair[1] is not None for word in pair]
     for option, paths in (("--input", settings.inputs), ("--expect", settings.expected)):
         words += (word for path in paths for word in (option, str(path)))
     flags = ["--sanitize"] * settings.sanitize + ["--emulate"] * settings.emulate

@@ -4,7 +4,7 @@ from ..runtime import signature as runtime
 from .nodes import Graph, Port
 
 
-def signature(graph: Graph, target: str) -> runtime.Signature:
+def signature(graph: Graph, *targets: str) -> runtime.Signature:
     arguments = {(each.input, each.axis): each.name for each in graph.arguments}
 
     def input_port(index: int, port: Port) -> runtime.Port:
@@ -25,7 +25,7 @@ def signature(graph: Graph, target: str) -> runtime.Signature:
 
     return runtime.Signature(
         name=graph.name,
-        target=target,
+        targets=targets,
         arguments=tuple(arguments.values()),
         inputs=tuple(input_port(index, port) for index, port in enumerate(graph.inputs)),
         outputs=tuple(map(output_port, graph.outputs)),

@@ -59,7 +59,8 @@ class Kernel:
 
     @property
     def target(self) -> str:
-        return self.signature.target
+        """The one that runs: the best of the kernel's that this CPU supports."""
+        return str(self._module.ffi.string(self._module.lib.cg_entry_target()), "ascii")
 
     @property
     def missing_weights(self) -> list[str]:

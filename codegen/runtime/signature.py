@@ -32,7 +32,7 @@ class Port:
 @dataclass(frozen=True)
 class Signature:
     name: str
-    target: str
+    targets: tuple[str, ...]  # best first
     arguments: tuple[str, ...]  # the sizes that the C takes
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]

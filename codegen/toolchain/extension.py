@@ -1,4 +1,4 @@
-"""Builds a graph into a cffi extension module, and that into a Kernel."""
+"""Builds a kernel's C into a cffi extension module."""
 
 import io
 import os
@@ -6,18 +6,17 @@ import re
 import sys
 import sysconfig
 import warnings
-from collections.abc import Mapping
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from ..errors import BuildError
 from ..graph import Graph, signature
-from ..plan import make_plan
 from ..runtime import library
-from ..runtime.kernel import Kernel
-from ..runtime.weights import Array
+from ..runtime.signature import Signature
+from ..sources import Sources
 from ..targets import Target
 from . import cache as store
 from . import host
@@ -31,56 +30,55 @@ _LINK_FLAGS = (
 )
 
 
-def open_kernel(graph: Graph, target: str, arrays: Mapping[str, Array]) -> Kernel:
-    chosen = host.find_target(target)
-    if lacking := host.lacking(chosen):
-        raise BuildError(
-            f"this CPU can't run the target {chosen.name}, which needs {', '.join(lacking)}; "
-            f"choose from {', '.join(host.runnable_targets())}"
-        )
-    try:
-        module = library.load(build_extension(graph, chosen), graph.name)
-    except ImportError as error:
-        raise BuildError(str(error)) from None
-    # `target` as it was asked for, so that `native` is chosen afresh where a pickle arrives.
-    return Kernel(
-        module, signature(graph, chosen.name), arrays, partial(open_kernel, graph, target)
-    )
-
-
-def build_extension(graph: Graph, target: Target) -> Path:
-    """The extension's file in the cache. One that is there already is not even planned."""
-    name, base = graph.name, find_compiler()
-    if target.machine not in (None, host.MACHINE):
-        raise BuildError(
-            f"a module for {target.name} must be built on an {target.machine} machine; "
-            "here, `convgen generate` writes its C and `convgen verify` emulates it"
-        )
-
-    def recipe(compiler: Compiler) -> str:
-        return repr((graph, target, compiler, _OWN_DIGEST, sysconfig.get_platform(), sys.abiflags))
-
-    if found := store.find(recipe(base.with_flags(OPENMP)), name, SUFFIX):
+def find_extension(graph: Graph, targets: Sequence[Target]) -> Path | None:
+    """The extension's file, if the cache has it. That takes neither a plan nor C."""
+    base = find_compiler()
+    if found := store.find(_recipe(graph, targets, base.with_flags(OPENMP)), graph.name, SUFFIX):
         return found
-    plan, compiler = make_plan(graph, target), threaded(base)
+    if threaded(base) != base:
+        return None
+    warnings.warn(
+        f"{base.command[0]} has no OpenMP, so kernels run on one thread; install it (Debian's "
+        "Clang: apt install libomp-dev), or set CC to GCC",
+        RuntimeWarning,
+        stacklevel=4,
+    )
+    return store.find(_recipe(graph, targets, base), graph.name, SUFFIX)
+
+
+def build_extension(graph: Graph, targets: Sequence[Target], sources: Sources) -> Path:
+    """Compiles `sources`, which are the C of `graph` for `targets`, into the cache."""
+    compiler, calls = threaded(find_compiler()), module_signature(graph, targets)
 
     def make(folder: Path, output: str) -> None:
-        from ..render import render  # Jinja2 takes longer to import than a cached kernel to load
-
         with ThreadPoolExecutor(1) as pool:
             glue = pool.submit(_glue_object, compiler)
-            kernel = kernel_object(compiler, signature(graph, target.name), render(plan))
+            kernel = kernel_object(compiler, calls, sources)
             compiler.link(folder, [kernel, glue.result()], output, *_LINK_FLAGS)
 
-    path = store.fetch(recipe(compiler), name, SUFFIX, make)
-    if compiler == base:
-        warnings.warn(
-            f"{base.command[0]} has no OpenMP, so kernels run on one thread; install it (Debian's "
-            "Clang: apt install libomp-dev), or set CC to GCC",
-            RuntimeWarning,
-            stacklevel=4,
+    return store.fetch(_recipe(graph, targets, compiler), graph.name, SUFFIX, make)
+
+
+def load_extension(path: Path, name: str) -> Any:
+    try:
+        return library.load(path, name)
+    except ImportError as error:
+        raise BuildError(str(error)) from None
+
+
+def module_signature(graph: Graph, targets: Sequence[Target]) -> Signature:
+    """A module holds the targets of one architecture, which is this machine's."""
+    if not (held := host.buildable(targets)):
+        raise BuildError(
+            f"a module for {', '.join(target.name for target in targets)} must be built on an "
+            f"{targets[0].machine} machine; here, `convgen generate` writes its C and "
+            "`convgen verify` emulates it"
         )
-    return path
+    return signature(graph, *(target.name for target in held))
+
+
+def _recipe(graph: Graph, targets: Sequence[Target], compiler: Compiler) -> str:
+    return repr((graph, *targets, compiler, _OWN_DIGEST, sysconfig.get_platform(), sys.abiflags))
 
 
 def _glue_object(compiler: Compiler) -> Path:
@@ -108,7 +106,7 @@ def _glue_object(compiler: Compiler) -> Path:
 
 
 def _own_digest() -> str:
-    """Of convgen's code and templates: with a graph and a target, they determine the C."""
+    """Of convgen's code and templates: with a graph and its targets, they determine the C."""
     paths: list[Path] = []
     for root in (Path(__file__).parent.parent, str(files("convgen.templates"))):
         for folder, subfolders, names in os.walk(root):

@@ -1,12 +1,12 @@
 """Builds a kernel into a test program, and emulates the instructions that this CPU lacks."""
 
 import shutil
-from collections.abc import Mapping
 from enum import StrEnum
 
 from ..errors import BuildError
 from ..runtime.signature import Signature
-from ..targets import Target
+from ..sources import Sources, held_targets, only_target
+from ..targets import TARGETS, Target
 from . import host, software
 from .compiler import Compiler, Feature, compiler_at, find_compiler, supports, threaded
 from .objects import host_sources, kernel_object
@@ -37,13 +37,17 @@ def emulation(target: Target, forced: bool = False) -> Emulation:
 
 def build_program(
     signature: Signature,
-    sources: Mapping[str, str],
+    sources: Sources,
     target: Target,
     sanitize: bool,
     emulate: bool = False,
 ) -> list[str]:
-    """The command that runs templates/host/harness.c, linked with the kernel."""
-    how = emulation(target, emulate)
+    """The command that runs templates/host/harness.c, linked with the kernel's `target`."""
+    how, name = emulation(target, emulate), signature.name
+    held = [TARGETS[each] for each in held_targets(name, sources) if each in TARGETS]
+    # The best target hides the others. It is itself checked as it ships, with them beside it.
+    if how is not Emulation.NONE or host.buildable(held)[:1] != [target]:
+        sources = only_target(name, sources, target.name)
     if how is Emulation.QEMU:
         emulator, compiler = _foreign_tools(target)
         compiler = compiler.with_flags("-static", *(_QEMU_SANITIZERS if sanitize else ()))
@@ -53,9 +57,7 @@ def build_program(
     harness = compiler.compile("harness.c", host_sources("entry.h", "harness.c"))
     if how is Emulation.SOFTWARE:
         compiler, sources = software.compiler_for(compiler), software.rewritten(sources)
-    program = compiler.program(
-        signature.name, [kernel_object(compiler, signature, sources), harness]
-    )
+    program = compiler.program(name, [kernel_object(compiler, signature, sources), harness])
     return [*emulator, str(program)]
 
 

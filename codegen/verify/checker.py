@@ -1,6 +1,6 @@
 """One compiled kernel, checked on one input after another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +10,8 @@ from ..plan import Plan
 from ..reference import evaluate
 from ..render import render
 from ..runtime.weights import Array, struct_bytes
+from ..sources import Sources, has_function
 from ..spec import Spec
-from ..toolchain.objects import takes_row_ranges
 from ..toolchain.program import build_program
 from . import accuracy, comparing, costs, harness
 from .harness import Failure
@@ -31,11 +31,12 @@ class Checker:
         spec: Spec,
         plan: Plan,
         sanitize: bool = False,
-        sources: Mapping[str, str] | None = None,
+        sources: Sources | None = None,
         timeout: float | None = None,
         emulate: bool = False,
     ) -> None:
-        """`sources` are checked in place of the C that the plan renders to.
+        """`sources` are checked in place of the C that the plan renders to. If they hold several
+        targets, the plan's is checked.
 
         `timeout` is the seconds that each run may take; by default that depends on its work.
         """
@@ -45,7 +46,7 @@ class Checker:
         self.signature = signature(plan.graph, plan.target.name)
         sources = sources or render(plan)
         self.command = build_program(self.signature, sources, plan.target, sanitize, emulate)
-        has_rows = takes_row_ranges(spec.name, sources)
+        has_rows = has_function(spec.name, sources, "run_rows")
         self.conditions = [each for each in harness.CONDITIONS if has_rows or not each.rows]
 
     def check(self, trial: Trial, expected: Sequence[Array] = ()) -> Outcome:

@@ -179,7 +179,7 @@ def _execute(
     report = "\n".join(process.stderr.decode(errors="replace").strip().splitlines()[:_REPORT_LINES])
     if process.returncode == _WRONG_CPU:
         raise BuildError(
-            f"{signature.target} needs {report}, which neither this CPU nor its QEMU has; "
+            f"{signature.targets[0]} needs {report}, which neither this CPU nor its QEMU has; "
             "verify it on a CPU that does"
         )
     if process.returncode < 0:

@@ -3,6 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+const char *cg_entry_target(void);
 const char *cg_entry_missing_instructions(void);
 const char *cg_entry_status_text(int status);
 size_t cg_entry_packed_bytes(void);

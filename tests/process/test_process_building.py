@@ -14,7 +14,8 @@ import numpy as np
 import pytest
 
 import convgen
-from convgen.toolchain import cache, extension, host
+from convgen import api
+from convgen.toolchain import cache, host
 from convgen.toolchain.compiler import compiler_at, find_compiler, threaded
 from support import TARGETS, Checked, cli, python
 from support.specs import SCALE, saved
@@ -81,7 +82,7 @@ def test_a_cached_kernel_is_not_planned_or_compiled_again(
     compiled()
     assert "-c entry_of_scale.c" in log.read_text()
     log.write_text("")
-    monkeypatch.delattr(extension, "make_plan")
+    monkeypatch.delattr(api, "make_plan")
     compiled()
     assert not log.read_text()
 
