@@ -136,7 +136,7 @@ def _signature(name: str, header: str) -> Signature:
     others = (_port(line, {}) for line in inputs[1:])
     found = dict.fromkeys(axes) | {"N": arguments[0]}
     results = tuple(_port(line, found) for line in outputs)
-    return Signature(name, "", arguments, (first, *others), results, (), ())
+    return Signature(name, (), arguments, (first, *others), results, (), ())
 
 
 def _port(line: Sequence[str], given: Mapping[str, str | None]) -> Port:
