@@ -4,15 +4,14 @@ import argparse
 import os
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from random import Random, randrange
 
-from .case import BUILD, OURS, BenchmarkClass, Case, Settings
+from .case import BUILD, OURS, BenchmarkClass, Case, Kind, Settings
 from .classes import CLASSES
-from .figures import memory, overheads, variants
-from .float_case import FloatCase
+from .figures import memory, overheads, scaling, teams, variants
 from .race import Entry, Track, warm_caches
 from .report import markdown, progress_line
 from .results import Figure, Results, Timing
@@ -22,7 +21,7 @@ Options = argparse.Namespace
 
 def _options() -> Options:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Races convgen's peers.")
-    parts = [*CLASSES, "variants", "overheads", "memory"]
+    parts = [*CLASSES, "variants", "overheads", "threads", "scaling", "memory"]
     add = parser.add_argument
     add("--class", dest="parts", nargs="+", choices=parts, default=parts, help="default: all")
     add("--case", nargs="+", default=[""], metavar="TEXT", help="cases whose name holds a TEXT")
@@ -61,8 +60,8 @@ def _comparisons(options: Options) -> list[variants.Comparison]:
     return [each for each in found if each.heats and _wanted(options, each.name)]
 
 
-def _memory_models(options: Options) -> list[FloatCase]:
-    return [m for m in memory.GOALS if "memory" in options.parts and _wanted(options, m.name)]
+def _chosen(options: Options, part: str, cases: Iterable[Kind]) -> list[Kind]:
+    return [case for case in cases if part in options.parts and _wanted(options, case.name)]
 
 
 def _timings(options: Options, track: Track) -> Iterator[Timing]:
@@ -84,7 +83,11 @@ def _figures(options: Options, track: Track) -> Iterator[Figure]:
     track.close()  # the workers hold on to their memory
     if "overheads" in options.parts:
         yield from overheads.measure(options.target)
-    for model in _memory_models(options):
+    if "threads" in options.parts:
+        yield from teams.measure(options.target)
+    for network in _chosen(options, "scaling", scaling.GOALS):
+        yield from scaling.measure(network, options.target)
+    for model in _chosen(options, "memory", memory.GOALS):
         yield memory.measure(model, options.target)
 
 

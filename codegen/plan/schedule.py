@@ -17,7 +17,7 @@ from .views import Buffer, Placement, View
 # Starting and joining a waiting thread takes some 5,000 cycles; after each stage, threads meet.
 _CYCLES_PER_THREAD = 20_000
 _CYCLES_PER_MEETING = 2_000
-_ROUND_CYCLES = 400_000  # for each thread: a meeting of 64 then costs a few per cent
+_ROUND_CYCLES = 1_200_000  # for each thread: a meeting of 64 then costs a few per cent
 _MOST_BAND_ROWS = 128
 
 
@@ -178,5 +178,5 @@ def _segment(
         unit_rows=bands.unit_rows,
         most_units=max(_MOST_BAND_ROWS // bands.unit_rows, 1),
         band_pixels=band_pixels,
-        thread_pixels=min(band_pixels, math.ceil(_ROUND_CYCLES * len(run) / cycles)),
+        thread_pixels=math.ceil(_ROUND_CYCLES * len(run) / cycles),
     )

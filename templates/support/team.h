@@ -15,6 +15,7 @@ enum {
     CG_TURN_TILES = 128,
     CG_SPINS_TO_HELP = 100,   /* a few microseconds: by then an owner that has a CPU has begun */
     CG_SPINS_TO_YIELD = 1000,
+    CG_FEW_THREADS = 4, /* past this, a meeting takes longer for each one that comes */
 };
 
 /* A round's boxes: `turns` for each of its first `owners` threads. */
@@ -25,15 +26,25 @@ typedef struct {
 typedef struct {
     int thread, threads;
     int64_t rounds, boxes; /* so far, of all threads */
+    int64_t own_boxes;
 } cg_worker;
+
+/* How many of `threads` gain from sharing work that is worth `meetings` meetings of a few. */
+CG_INLINE int cg_threads_that_gain(double meetings, int threads)
+{
+    int count = meetings >= threads ? threads : meetings >= 1 ? (int)meetings : 1;
+    while ((double)count * count > meetings * (int)CG_FEW_THREADS && count > CG_FEW_THREADS)
+        count--;
+    return count;
+}
 
 CG_INLINE cg_sharing cg_share_round(const cg_plan *plan, int index, const cg_box *box, int threads)
 {
     const cg_stage_plan *const stage = &plan->stages[index];
     const double steps = (double)(cg_length(box->images) * cg_length(box->rows) * cg_length(box->columns));
-    const double cycles = steps * stage->step_cycles, worth = cycles / plan->cycles_per_box;
+    const double cycles = steps * stage->step_cycles;
     const double tiles = steps / (double)(stage->grain.rows * stage->grain.columns);
-    cg_sharing sharing = {worth >= threads ? threads : worth >= 1 ? (int)worth : 1, 1};
+    cg_sharing sharing = {cg_threads_that_gain(cycles / plan->cycles_per_box, threads), 1};
     for (double more = 2.0 * threads; sharing.turns < CG_MOST_TURNS; more *= 2, sharing.turns *= 2) {
         if (cycles < more * (int)CG_TURN_CYCLES || tiles < more * (int)CG_TURN_TILES)
             break;
@@ -49,7 +60,7 @@ CG_INLINE cg_box cg_box_of(const cg_plan *plan, int stage, cg_box box, cg_sharin
 }
 
 /* Does those of an owner's boxes that nobody has begun. Its counter numbers them through all rounds. */
-static void cg_do_boxes_of(const cg_call *call, int stage, const cg_box *all, cg_sharing sharing, int owner, const cg_worker *worker)
+static void cg_do_boxes_of(const cg_call *call, int stage, const cg_box *all, cg_sharing sharing, int owner, cg_worker *worker)
 {
     int64_t *const begun = &call->counters[1 + owner].value, seen = __atomic_load_n(begun, __ATOMIC_RELAXED);
     const int64_t first = worker->rounds * CG_MOST_TURNS;
@@ -60,6 +71,7 @@ static void cg_do_boxes_of(const cg_call *call, int stage, const cg_box *all, cg
         if (!cg_is_empty(&box))
             cg_do_box(call, stage, &box, sharing.owners * sharing.turns, worker->thread);
         __atomic_fetch_add(&call->counters[0].value, 1, __ATOMIC_RELEASE);
+        worker->own_boxes++;
         seen = number + 1;
     }
 }
@@ -81,9 +93,10 @@ static void cg_do_round_together(const cg_call *call, int stage, const cg_box *b
     if (worker->thread < sharing.owners)
         cg_do_boxes_of(call, stage, box, sharing, worker->thread, worker);
     for (int64_t spins = 0; __atomic_load_n(&call->counters[0].value, __ATOMIC_ACQUIRE) < worker->boxes; spins++) {
-        for (int i = 1; spins == CG_SPINS_TO_HELP && i <= sharing.owners; i++)
-            cg_do_boxes_of(call, stage, box, sharing, (worker->thread + i) % sharing.owners, worker);
-        if (spins < CG_SPINS_TO_YIELD)
+        const int64_t next = spins - CG_SPINS_TO_HELP;
+        if (next > 0 && next <= sharing.owners)
+            cg_do_boxes_of(call, stage, box, sharing, (int)((worker->thread + next) % sharing.owners), worker);
+        else if (spins < CG_SPINS_TO_YIELD)
             cg_pause();
         else
             sched_yield();
@@ -95,31 +108,41 @@ static const double cg_cycles_per_second = 3e9;
 
 #ifdef CONVGEN_REMEMBER_STALLS
 /* OpenMP itself does wait for every thread, at the start and the end of a call, and where programs
- * outnumber the CPUs that takes milliseconds. After such a wait, calls too short to be worth it go
- * without threads for a while. It takes the macro, as the code otherwise keeps no state. */
-static double cg_stall_seconds, cg_stall_forgotten_at;
+ * outnumber the CPUs that takes milliseconds. What such waits lose is a debt, which time pays off,
+ * and so do calls that gain. While it is large, calls too short to be worth a wait go without
+ * threads. It takes the macro, as the code otherwise keeps no state. */
+static double cg_stall_seconds, cg_debt_paid_at;
+static const double cg_shortest_stall = 5e-4;
+static const double cg_seconds_to_pay_one = 20; /* so trying again costs a twentieth */
+static const double cg_allowed_debt = 0.25, cg_most_debt = 2; /* in seconds to pay; an idle machine stalls at times too */
 
-static void cg_note_stall(double seconds, double now)
+static void cg_note_stall(double seconds, double gain_seconds, double now)
 {
-    const double shortest = 5e-4, longest_rest = 2, rest = 40 * seconds; /* trying again costs a few per cent */
-    double until = now + (rest < longest_rest ? rest : longest_rest);
-    if (seconds > shortest) {
+    double paid_at;
+    __atomic_load(&cg_debt_paid_at, &paid_at, __ATOMIC_RELAXED);
+    if (seconds > cg_shortest_stall) {
+        const double debt = (paid_at > now ? paid_at - now : 0) + cg_seconds_to_pay_one * seconds;
+        paid_at = now + (debt < cg_most_debt ? debt : cg_most_debt);
         __atomic_store(&cg_stall_seconds, &seconds, __ATOMIC_RELAXED);
-        __atomic_store(&cg_stall_forgotten_at, &until, __ATOMIC_RELAXED);
+    } else if (paid_at > now) {
+        paid_at -= cg_seconds_to_pay_one * gain_seconds;
+    } else {
+        return;
     }
+    __atomic_store(&cg_debt_paid_at, &paid_at, __ATOMIC_RELAXED);
 }
 
 static int cg_stall_outweighs(double gain_seconds)
 {
-    double seconds, until;
+    double seconds, paid_at;
     __atomic_load(&cg_stall_seconds, &seconds, __ATOMIC_RELAXED);
-    __atomic_load(&cg_stall_forgotten_at, &until, __ATOMIC_RELAXED);
-    return 2 * seconds > gain_seconds && omp_get_wtime() < until;
+    __atomic_load(&cg_debt_paid_at, &paid_at, __ATOMIC_RELAXED);
+    return 2 * seconds > gain_seconds && paid_at - omp_get_wtime() > cg_allowed_debt;
 }
 
 CG_INLINE double cg_now(void) { return omp_get_wtime(); }
 #else
-CG_INLINE void cg_note_stall(double seconds, double now) { (void)seconds, (void)now; }
+CG_INLINE void cg_note_stall(double seconds, double gain_seconds, double now) { (void)seconds, (void)gain_seconds, (void)now; }
 CG_INLINE int cg_stall_outweighs(double gain_seconds) { return (void)gain_seconds, 0; }
 CG_INLINE double cg_now(void) { return 0; }
 #endif
@@ -129,17 +152,19 @@ CG_INLINE void cg_run_together(const cg_plan *plan, const cg_call *call)
     for (int i = 0; i <= call->threads; i++)
         call->counters[i].value = 0;
     const double start = cg_now();
-    double working = 0;
+    double working = 0, others_share = 0;
 #pragma omp parallel num_threads(call->threads)
     {
-        cg_worker worker = {omp_get_thread_num(), omp_get_num_threads(), 0, 0};
+        cg_worker worker = {omp_get_thread_num(), omp_get_num_threads(), 0, 0, 0};
         const double begun = worker.thread ? 0 : cg_now();
         cg_walk_rounds(plan, call, cg_do_round_together, &worker);
-        if (!worker.thread)
+        if (!worker.thread) {
             working = cg_now() - begun;
+            others_share = 1 - (double)worker.own_boxes / (double)cg_max(worker.boxes, 1);
+        }
     }
     const double end = cg_now();
-    cg_note_stall(end - start - working, end);
+    cg_note_stall(end - start - working, working * others_share, end);
 }
 #endif
 
@@ -147,14 +172,16 @@ CG_INLINE void cg_run_together(const cg_plan *plan, const cg_call *call)
 CG_INLINE int cg_threads_worth_starting(const cg_plan *plan, const int64_t *sizes, int64_t batch, double share, int threads)
 {
 #ifdef _OPENMP
-    double cycles = 0;
+    double cycles = 0, longest = 0; /* of all stages, and of one */
     for (int i = 0; threads > 1 && i < plan->stage_count; i++) {
         const cg_stage_plan *const stage = &plan->stages[i];
         const int64_t pixels = sizes[cg_written_by(plan, i)->height] * sizes[cg_written_by(plan, i)->width];
-        cycles += stage->step_cycles / (double)(stage->rows.scale * stage->columns.scale) * (double)(batch * pixels) * share;
+        const double own = stage->step_cycles / (double)(stage->rows.scale * stage->columns.scale) * (double)(batch * pixels) * share;
+        cycles += own;
+        longest = own > longest ? own : longest;
     }
     const double worth = cycles / plan->cycles_per_thread;
-    threads = worth >= threads ? threads : (int)worth;
+    threads = cg_threads_that_gain(longest / plan->cycles_per_box, worth >= threads ? threads : (int)worth);
     return threads > 1 && !cg_stall_outweighs(cycles / cg_cycles_per_second * (threads - 1) / threads) ? threads : 1;
 #else
     (void)plan, (void)sizes, (void)batch, (void)share, (void)threads;

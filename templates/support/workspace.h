@@ -2,7 +2,10 @@
 #ifndef CONVGEN_WORKSPACE_H
 #define CONVGEN_WORKSPACE_H
 
-enum { CG_LONGEST_GAP = 1 << 20 };
+enum {
+    CG_LONGEST_GAP = 1 << 20,
+    CG_MANY_THREADS = 32, /* past this, meetings cost more than bands that outgrow the threads' caches */
+};
 
 /* An odd number of cache lines, so that rows do not fall into the same cache sets. */
 CG_INLINE int64_t cg_pitch(int64_t bytes) { return (cg_ceil_div(bytes, CG_LINE) | 1) * CG_LINE; }
@@ -12,7 +15,8 @@ CG_INLINE int64_t cg_power_of_two_within(int64_t most) { return (int64_t)1 << (6
 CG_INLINE int64_t cg_band_units(const cg_segment_plan *segment, int64_t width, int threads)
 {
     const int64_t unit_pixels = segment->unit_rows * width;
-    const int64_t pixels = cg_max(segment->band_pixels, segment->thread_pixels * threads);
+    const int64_t each = cg_min(segment->thread_pixels, segment->band_pixels * cg_ceil_div(threads, CG_MANY_THREADS));
+    const int64_t pixels = cg_max(segment->band_pixels, each * threads);
     return cg_clamp((pixels + unit_pixels / 2) / unit_pixels, 1, segment->most_units * cg_ceil_div(threads, 2));
 }
 
