@@ -99,6 +99,9 @@ def _read(
 def _output(sized: Graph, port: Port, path: Path, form: images.Format | None) -> _Output:
     if form is None:
         return _Output(path, port, None, None)
+    if port.tensor.flat:
+        reason = f"{port.name} is a list of {port.tensor.channels} values, not an image"
+        raise Error(f"can't write {path}: {reason}; write a .npy")
     form = images.fitting_format(sized, port, path, form)
     return _Output(path, port, form, images.followed_input(sized, port))
 

@@ -31,6 +31,7 @@ class Tensor:
     dtype: str
     channels: int
     extents: tuple[Integer, ...]
+    flat: bool = False  # one pixel, which callers see without a height and a width
 
     @property
     def height(self) -> int | None:
@@ -51,6 +52,10 @@ class Tensor:
     def of_unknown_size(self) -> "Tensor":
         return replace(self, extents=tuple(symbol(f"{self.name} {axis}") for axis in AXES))
 
+    def axes_in(self, layout: str) -> str:
+        """Those that it has as an output, if the first input has this layout."""
+        return "N" * ("N" in layout) + "C" if self.flat else layout
+
     @property
     def size_text(self) -> str:
         return "x".join(str(size) if isinstance(size, int) else "?" for size in self.extents)
@@ -62,6 +67,7 @@ class Node(ABC):
 
     # Whether it reads and writes tensors that are only some channels of each pixel in memory.
     takes_views: ClassVar[bool] = False
+    flattens: ClassVar[bool] = False  # its output is flat, whatever its sources are
 
     op: str  # as the spec names it
     sources: tuple[Tensor, ...]
@@ -115,7 +121,7 @@ class Port:
     """An input or an output of the kernel."""
 
     tensor: Tensor
-    layout: Layout
+    layout: str  # a Layout, or NC or C for a flat output
     shape: tuple[int | str | None, ...] = ()  # an input's, as the spec and `shape` give it
     value_range: tuple[float, float] | None = field(default=None, repr=False, compare=False)
 
@@ -168,6 +174,6 @@ class Graph:
         counts = (node.products for node in self.nodes)
         return sum(2 * each * self.elements(tensor) // tensor.channels for each, tensor in counts)
 
-    def shape_of(self, tensor: Tensor, layout: Layout) -> tuple[Integer, ...]:
+    def shape_of(self, tensor: Tensor, layout: str) -> tuple[Integer, ...]:
         sizes = dict(zip("NCHW", (self.batch, tensor.channels, *tensor.extents), strict=True))
         return tuple(sizes[axis] for axis in layout)

@@ -34,7 +34,9 @@ class Site:
     def source(self) -> Tensor:
         return self.earlier[self.op.sources[0]]
 
-    def node(self, kind: type[_N], output: Tensor, **fields: Any) -> _N:
+    def node(self, kind: type[_N], output: Tensor, /, **fields: Any) -> _N:
+        stays_flat = output.is_one_pixel and all(source.flat for source in self.sources)
+        output = replace(output, flat=kind.flattens or stays_flat)
         return kind(
             op=self.op.op, sources=self.sources, output=output, origin=self.origin, **fields
         )
@@ -97,7 +99,7 @@ def resolve(spec: Spec, shape: Shape | None = None) -> Graph:
     tensors |= {node.name: node.output for node in nodes}
     first = inputs.ports[0]
     for name in spec.outputs:
-        if first.layout == "HW" and tensors[name].channels > 1:
+        if tensors[name].axes_in(first.layout) == "HW" and tensors[name].channels > 1:
             raise spec.input_origin(first.name).error(
                 "layout",
                 f"HW has no axis for the output's {tensors[name].channels} channels; "
@@ -106,7 +108,10 @@ def resolve(spec: Spec, shape: Shape | None = None) -> Graph:
     return Graph(
         name=spec.name,
         inputs=tuple(inputs.ports),
-        outputs=tuple(replace(first, tensor=tensors[name], shape=()) for name in spec.outputs),
+        outputs=tuple(
+            replace(first, tensor=tensor, layout=tensor.axes_in(first.layout), shape=())
+            for tensor in (tensors[name] for name in spec.outputs)
+        ),
         batch=inputs.batch,
         arguments=tuple(inputs.arguments),
         requirements=tuple(inputs.requirements),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..graph.nodes import Graph, Node, Tensor
 from ..targets import Target
 from .stage import Stage
-from .views import Access, Placement, View
+from .views import Access, Buffer, Placement, View
 
 _MOST_FUSED = 8  # a store is unrolled many times over, so its length is compile time
 
@@ -39,6 +39,10 @@ class Lowering:
             whole.buffer, whole.channels[channels.start : channels.stop]
         )
         return replace(tensor, name=name, channels=len(channels))
+
+    def add_interleaved(self, tensor: Tensor) -> None:
+        """Makes room for a tensor that one of a node's stages hands to the next."""
+        self.placement.views[tensor.name] = Buffer(tensor, planar=False).whole
 
     def followers(self, node: Node) -> list[Node]:
         """The ops after `node` that could be fused with it: each the one reader of the last."""

@@ -69,7 +69,7 @@ class Schedule:
     @property
     def takes_row_ranges(self) -> bool:
         """Whether some rows of the output need only some rows of what is computed before."""
-        return not any(
+        return not any(view.buffer.tensor.flat for view in self.views.values()) and not any(
             source.reach.is_whole and self.views[source.tensor.name].buffer.port is None
             for stage in self.stages
             for source in stage.sources
@@ -160,7 +160,8 @@ def _segment(
     def area(pace: Pace) -> float:
         return (pace.each_unit / bands.unit_rows) ** 2 if bands else 1
 
-    last = views[run[-1].output.name].buffer
+    images = [stage.output for stage in run if stage.step_pixels == 1] or [run[-1].output]
+    last = views[images[-1].name].buffer
     slot_bytes: dict[int, float] = defaultdict(float)
     for each in (*local, Storage(last, pace=bands.buffers.get(last, Pace()) if bands else Pace())):
         size = each.buffer.planes * each.buffer.pixel_bytes * area(each.pace)
@@ -171,7 +172,7 @@ def _segment(
     if not bands:
         return Segment(first_stage, len(run), 0, 0, band_pixels, 0)
     paced = zip(run, bands.stages, strict=True)
-    cycles = sum(stage.core.step_cycles * area(pace) for stage, pace in paced)
+    cycles = sum(stage.core.step_cycles * area(pace) / stage.step_pixels for stage, pace in paced)
     return Segment(
         first_stage=first_stage,
         stage_count=len(run),

@@ -35,7 +35,7 @@ class Sizes:
 
 def plan_sizes(graph: Graph, stages: Sequence[Stage]) -> Sizes:
     extents: dict[Integer, tuple[str, str]] = {}
-    for tensor in graph.tensors:
+    for tensor in (*graph.tensors, *(stage.output for stage in stages)):
         for axis, extent in zip(AXES, tensor.extents, strict=True):
             extents.setdefault(extent, (tensor.name, axis))
     everything = all_requirements(graph, stages)

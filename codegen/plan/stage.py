@@ -135,3 +135,4 @@ class Stage:
     requirements: tuple[Requirement, ...] = ()  # the core's own, checked at the call
     rows: Stepping = Stepping()
     columns: Stepping = Stepping()
+    step_pixels: int = 1  # about how many of a row one step sums up, if the output is no image

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..expression import known
-from ..graph.nodes import Graph, Layout, Node, Tensor
+from ..graph.nodes import Graph, Node, Tensor
 from .planning import Plan
 from .schedule import Segment
 
@@ -70,7 +70,7 @@ def _bands(segment: Segment) -> dict[str, int]:
     return {"multiple_of_rows": segment.unit_rows, "about_pixels": segment.band_pixels}
 
 
-def _shape(graph: Graph, tensor: Tensor, layout: Layout) -> list[int | None]:
+def _shape(graph: Graph, tensor: Tensor, layout: str) -> list[int | None]:
     return [known(size) for size in graph.shape_of(tensor, layout)]
 
 
@@ -80,7 +80,7 @@ def _op(graph: Graph, node: Node, algorithm: object) -> dict[str, object]:
         "op": node.op,
         "from": [source.name for source in node.sources],
         "dtype": node.output.dtype,
-        "output_shape": _shape(graph, node.output, graph.inputs[0].layout),
+        "output_shape": _shape(graph, node.output, node.output.axes_in(graph.inputs[0].layout)),
     }
     details = node.describe(known(graph.batch))
     return entry | ({"algorithm": algorithm} if details else {}) | details

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import SpecError
-from ..graph import load_weights, resolve
+from ..graph import Graph, load_weights, resolve
 from ..ops.filter import Filter
 from ..runtime.fixed_point import MOST_BITS
 from ..runtime.signature import input_array
 from ..runtime.weights import Array, accept, complete
 from ..spec import Spec
 from ..spec.models import Op
-from . import convolutions, moves, pointwise
+from . import convolutions, moves, pointwise, sums
 from .tensors import PIECE_ELEMENTS, Tensor, Weights, pieces
 
 # Each takes the op, its weights and its sources, and gives the result before any activation.
@@ -38,6 +38,10 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "activation": pointwise.activation,
     "affine": pointwise.affine,
     "cast": pointwise.cast,
+    "reduce": sums.reduced,
+    "norm": sums.norm,
+    "softmax": sums.softmax,
+    "linear": sums.linear,
 }
 
 # Is shown an op's name and its values before any activation, and gives those to go on with.
@@ -71,7 +75,8 @@ def evaluate(
     piece_elements: int | None = None,
 ) -> list[Array]:
     """`arrays` are in the form that the C expects, as `accept` and `load_weights` give them."""
-    ops, layout = _prepare(spec, inputs, arrays), _layout(spec)
+    graph = _sized(spec, inputs)
+    ops, layouts = _prepare(spec, graph, arrays), [port.layout for port in graph.outputs]
     sources = _inputs(spec, inputs)
     tensors = dict(zip(spec.inputs, sources, strict=True))
     for op, weights in ops:
@@ -81,14 +86,14 @@ def evaluate(
     results, batch = [tensors[name] for name in spec.outputs], len(next(iter(sources.values())))
     outputs = [
         np.empty([(batch, *result.shape)["NCHW".index(axis)] for axis in layout], result.dtype)
-        for result in results
+        for result, layout in zip(results, layouts, strict=True)
     ]
     computed = [tensors[op.name] for op, _ in ops]
     for number, images, rows, values in pieces(
         computed, sources, results, piece_elements or PIECE_ELEMENTS
     ):
         with np.errstate(over="ignore"):
-            _as_nchw(outputs[number], layout)[images, :, rows] = values
+            _as_nchw(outputs[number], layouts[number])[images, :, rows] = values
     return outputs
 
 
@@ -104,7 +109,8 @@ def window_scales(
 
     For each piece of the output: its index, and the two `WeightedSum.scales` of its values.
     """
-    [(op, weights)], layout = _prepare(spec, inputs, arrays), _layout(spec)
+    graph = _sized(spec, inputs)
+    [(op, weights)], layout = _prepare(spec, graph, arrays), graph.outputs[0].layout
     sources = _inputs(spec, inputs)
     source = dict(zip(spec.inputs, sources, strict=True))[op.sources[0]]
     scales = convolutions.WEIGHTED_SUMS[op.op](op, weights, source).scales()
@@ -112,11 +118,6 @@ def window_scales(
         index = tuple({"N": images, "H": rows}.get(axis, slice(None)) for axis in layout)
         magnitudes, windows = (_from_nchw(half, layout) for half in np.split(values, 2, axis=1))
         yield index, magnitudes, windows
-
-
-def _layout(spec: Spec) -> str:
-    """The outputs'."""
-    return next(iter(spec.inputs.values())).layout
 
 
 def _inputs(spec: Spec, inputs: Sequence[Array]) -> dict[Tensor, Array]:
@@ -131,16 +132,17 @@ def _inputs(spec: Spec, inputs: Sequence[Array]) -> dict[Tensor, Array]:
     }
 
 
-def _prepare(
-    spec: Spec, inputs: Sequence[Array], arrays: Mapping[str, Array]
-) -> list[tuple[Op, Weights]]:
-    """The ops that count, with all that the graph gives: weights, qbits and `like`'s size."""
+def _sized(spec: Spec, inputs: Sequence[Array]) -> Graph:
     shapes = [list(x.shape) for x in inputs]
     try:
-        graph = resolve(spec, shapes)
+        return resolve(spec, shapes)
     except SpecError as error:
         subject = " and ".join(map(str, shapes))
         raise ValueError(f"an input of shape {subject} does not suit: {error}") from None
+
+
+def _prepare(spec: Spec, graph: Graph, arrays: Mapping[str, Array]) -> list[tuple[Op, Weights]]:
+    """The ops that count, with all that the graph gives: weights, qbits and `like`'s size."""
     ops = {op.name: op for op in spec.ops}
     data = complete(graph.weights, arrays)
     weights: dict[str, dict[str, Array]] = {node.name: {} for node in graph.nodes}
@@ -165,7 +167,7 @@ def _with_qbits(node: Filter, weight: Array) -> dict[str, Array]:
 
 
 def _as_nchw(x: Array, layout: str) -> Array:
-    absent = "".join(axis for axis in "NC" if axis not in layout)
+    absent = "".join(axis for axis in "NCHW" if axis not in layout)
     full = x.reshape((1,) * len(absent) + x.shape)
     return full.transpose([(absent + layout).index(axis) for axis in "NCHW"])
 

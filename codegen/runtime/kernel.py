@@ -147,8 +147,7 @@ class Kernel:
     def _output_shapes(self, shapes: Sequence[Sequence[int]]) -> tuple[Shape, ...]:
         self._check_count(shapes)
         extents = self.signature.extents(shapes)
-        count = sum(size is None for port in self.signature.outputs for size in port.sizes)
-        found = self._module.ffi.new("int64_t[]", count)
+        found = self._module.ffi.new("int64_t[]", 2 * len(self.signature.outputs))
         if status := self._module.lib.cg_entry_output_size(extents, found):
             raise self.signature.shape_error(shapes, self._status_text(status))
         return self.signature.output_shapes(extents, found)

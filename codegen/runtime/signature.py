@@ -57,14 +57,15 @@ class Signature:
         return [values.get(name, 1) for name in self.arguments]
 
     def output_shapes(self, extents: Sequence[int], found: Iterable[int]) -> tuple[Shape, ...]:
-        """`found` are the sizes that the C worked out, in order."""
+        """`found` are the height and width of each output, flat ones too, as the C gives them."""
         values, rest = dict(zip(self.arguments, extents, strict=True)), iter(found)
         return tuple(
             tuple(
-                next(rest) if size is None else size if isinstance(size, int) else values[size]
-                for size in port.sizes
+                own[axis] if size is None else size if isinstance(size, int) else values[size]
+                for axis, size in zip(port.layout, port.sizes, strict=True)
             )
             for port in self.outputs
+            for own in [{"H": next(rest), "W": next(rest)}]
         )
 
     def shape_error(self, shapes: Sequence[Sequence[int]], reason: str) -> ValueError:

@@ -25,14 +25,15 @@ class Weight:
     """One array of a kernel, as the C expects it.
 
     A convolution's weight is OIHW and a transposed one's IOHW, whatever layout the user has; a
-    filter's is HW; a bias (O), slope or affine weight (C) has one value for each channel.
+    linear layer's is OI and a filter's HW; a bias (O), slope or affine weight (C) has one value for
+    each channel.
     """
 
     name: str  # "c1.weight"
     shape: tuple[int, ...]
     dtype: str
     values: tuple[float, ...] | None = None  # flat, when the spec lists them
-    axes: Literal["OIHW", "IOHW", "HW", "O", "C"] = "C"
+    axes: Literal["OIHW", "IOHW", "OI", "HW", "O", "C"] = "C"
     layout: str | None = None  # of the user's array, when the spec gives it
     groups: int = 1
     default: float | None = None  # stands in when the user gives none
@@ -142,10 +143,10 @@ def numbers(name: str, value: object) -> Array:
 def _arranged(weight: Weight, array: Array) -> Array:
     if weight.axes in USUAL_LAYOUTS:
         return _arranged_filters(weight, array)
-    if weight.axes == "HW":
+    if weight.axes in ("OI", "HW"):
         if np.atleast_2d(array).shape == weight.shape:
             return np.atleast_2d(array)
-        expected = str(list(weight.shape))
+        expected = str(list(weight.shape)) + " (filters, features)" * (weight.axes == "OI")
     else:
         if array.ndim == 0 or (weight.axes == "C" and array.size == 1):
             return np.broadcast_to(array.reshape(()), weight.shape)

@@ -15,6 +15,7 @@ from ..ops.cast import Cast, CastOp
 from ..ops.concat import Concat
 from ..ops.convolution import Conv
 from ..ops.filter import Filter
+from ..ops.reduce import Reduce
 from ..plan.move.copy import Copy
 from ..plan.move.shuffle import Shuffle
 from ..reference import evaluate, window_scales
@@ -50,7 +51,7 @@ def tolerance(
     """The error allowed in each element of the reference's `y`, or in all of them."""
     if only := lone_sum(graph):
         return _by_window(spec, only, inputs, arrays, y, unit_normal)
-    rounding = [node for node in graph.nodes if _rounds(node)]
+    rounding = [node for node in graph.nodes if rounds(node)]
     if not rounding:
         return 0.0
     dtypes = {tensor.dtype for node in rounding for tensor in (*node.sources, node.output)}
@@ -80,7 +81,7 @@ def blame_on_data(
     allowed: Array | float,
 ) -> str:
     """A clause that says why no kernel could meet the bound on this data, or nothing."""
-    inner = (node.output for node in graph.nodes[:-1] if _rounds(node))
+    inner = (node.output for node in graph.nodes[:-1] if rounds(node))
     dtypes = {t.name: np.dtype(t.dtype) for t in inner if np.dtype(t.dtype).kind == "f"}
     if not dtypes:
         return ""
@@ -189,10 +190,12 @@ def _underflow(dtype: str) -> float:
     return _SUBNORMAL_STEPS * float(np.finfo(dtype).smallest_subnormal)
 
 
-def _rounds(node: Node) -> bool:
+def rounds(node: Node) -> bool:
     """Whether its result depends on the precision and order of float arithmetic."""
     if isinstance(node, Cast):
         return node.scale != 1
+    if isinstance(node, Reduce):
+        return node.kind in ("mean", "sum")
     return not isinstance(node, _MOVES) and np.dtype(node.output.dtype).kind == "f"
 
 
@@ -211,7 +214,7 @@ def _spread_of_ties(
     after_rounding: set[str] = set()
     casts = set()
     for node in graph.nodes:
-        if _rounds(node) or any(source.name in after_rounding for source in node.sources):
+        if rounds(node) or any(source.name in after_rounding for source in node.sources):
             after_rounding.add(node.name)
             if isinstance(node, Cast) and np.dtype(node.output.dtype).kind in "iu":
                 casts.add(node.name)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import repeat
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from ..sources import Sources, has_function
 from ..spec import Spec
 from ..toolchain.program import build_program
 from . import accuracy, comparing, costs, harness
+from .cancelling import spread_of_rounding
 from .harness import Failure
 from .trials import Trial
 
@@ -59,15 +62,18 @@ class Checker:
         seconds = self.timeout or costs.time_limit(resolve(self.spec, shapes))
         subject = f"input {' and '.join(map(str, shapes))}"
         subject += f" with {trial.hardship}" if trial.hardship else ""
+        layouts = [port.layout for port in graph.outputs]
 
         def run(conditions: harness.Conditions, like: Sequence[Array]) -> list[Array]:
-            shapes, axis = [y.shape for y in like], graph.outputs[0].layout.index("H")
+            shapes = [y.shape for y in like]
             try:
                 outputs = harness.run(
                     self.command, self.signature, weights, trial.inputs, shapes, conditions, seconds
                 )
-                for actual, y in zip(outputs, like, strict=True):
-                    conditions.fill_other_rows(actual, y, axis, shapes[0][axis])
+                if conditions.rows:
+                    axis = layouts[0].index("H")
+                    for actual, y in zip(outputs, like, strict=True):
+                        conditions.fill_other_rows(actual, y, axis, shapes[0][axis])
             except Failure as failure:
                 raise Failure(f"{subject}, {conditions}: {failure}") from None
             return outputs
@@ -82,16 +88,21 @@ class Checker:
                 raise Failure(f"{found}, expected {list(given.shape)}")
             wanted[number] = given
         judge = "the expected output" if expected else "the reference"
-        outputs, layout = run(first, wanted), graph.outputs[0].layout
+        outputs = run(first, wanted)
         for n, (spec, own, whose) in enumerate(kernels):
-            if text := comparing.first_difference(outputs[n], wanted[n], allowed[n], layout):
+            beyond = partial(comparing.first_difference, outputs[n], wanted[n], layout=layouts[n])
+            text = beyond(allowed[n])
+            if text and (spread := spread_of_rounding(spec, own, trial.inputs, trial.arrays)):
+                allowed[n] = np.maximum(allowed[n], spread)
+                text = beyond(allowed[n])
+            if text:
                 cause = accuracy.blame_on_data(spec, own, trial.inputs, trial.arrays, allowed[n])
                 raise Failure(f"{subject}, {first}, unlike {judge}{whose}: {text}{cause}")
         calls = list(map(comparing.closest_call, outputs, wanted, allowed))
         wanted.clear()  # each of these may be as large as an output
         allowed.clear()
         for conditions in others:
-            if text := _difference(run(conditions, outputs), outputs, layout):
+            if text := _difference(run(conditions, outputs), outputs, layouts):
                 raise Failure(f"{subject}, {conditions}, unlike the run {first}: {text}")
         return Outcome(outputs, *max(calls, key=lambda call: call[0] and call[0] / call[1]))
 
@@ -105,9 +116,11 @@ class Checker:
             yield spec, resolve(spec), f" for {name}"
 
 
-def _difference(actual: Sequence[Array], wanted: Sequence[Array], layout: str) -> str | None:
-    pairs = zip(actual, wanted, strict=True)
-    return next(filter(None, (comparing.first_difference(a, b, 0, layout) for a, b in pairs)), None)
+def _difference(
+    actual: Sequence[Array], wanted: Sequence[Array], layouts: Sequence[str]
+) -> str | None:
+    texts = map(comparing.first_difference, actual, wanted, repeat(0), layouts)
+    return next(filter(None, texts), None)
 
 
 def _allowance(spec: Spec, graph: Graph, trial: Trial, y: Array) -> Array | float:

@@ -61,7 +61,7 @@ def steadied(
 def _passing_on(weight: Weight) -> Array:
     """Gives each output the mean of one channel's window. One tap would not exercise Winograd."""
     array = np.zeros(weight.shape, weight.dtype)
-    if len(weight.shape) == 4:
+    if weight.axes in ("OI", "OIHW", "IOHW"):
         channels = np.arange(weight.shape[0])
         array[channels, channels % weight.shape[1]] = 1 / math.prod(weight.shape[2:])
     elif weight.name.endswith(".weight"):

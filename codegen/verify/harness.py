@@ -74,8 +74,18 @@ class _Rows:
 
     shape: Shape
     dtype: np.dtype[np.generic]
-    width_axis: int
+    layout: str
     padding: int
+
+    @property
+    def width_axis(self) -> int:
+        """A flat tensor has a row for each image."""
+        return self.layout.index("W" if "W" in self.layout else "C")
+
+    @property
+    def extents(self) -> list[int]:
+        sizes = dict(zip(self.layout, self.shape, strict=True))
+        return [sizes.get(axis, 1) for axis in "HW"]
 
     @property
     def count(self) -> int:
@@ -120,13 +130,13 @@ def run(
 ) -> list[Array]:
     input_shapes = [x.shape for x in inputs]
     ports = [
-        _Rows(shape, np.dtype(port.dtype), port.layout.index("W"), conditions.row_padding)
+        _Rows(shape, np.dtype(port.dtype), port.layout, conditions.row_padding)
         for port, shape in zip(
             (*signature.inputs, *signature.outputs), (*input_shapes, *output_shapes), strict=True
         )
     ]
     sources, results = ports[: len(inputs)], ports[len(inputs) :]
-    sizes = [size for y in results for size in y.shape[y.width_axis - 1 : y.width_axis + 1]]
+    sizes = [size for y in results for size in y.extents]
     rows, extents = conditions.row_range(sizes[0]), signature.extents(input_shapes)
     arguments = (
         conditions.threads,

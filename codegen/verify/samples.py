@@ -15,6 +15,7 @@ from ..graph.requirements import least_size
 from ..ops.activation import Activate
 from ..ops.convolution import Conv
 from ..ops.filter import Filter
+from ..ops.linear import Linear
 from ..plan import Plan, make_plan
 from ..runtime.signature import Shape
 from ..runtime.weights import Array, Weight
@@ -60,9 +61,9 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> dict[str, Array]:
     """In the form that the C expects, and scaled so that a layer keeps the size of its input."""
     qbits = {node.weight.name: node.qbits for node in graph.nodes if isinstance(node, Filter)}
     rectified = {node.name for node in graph.nodes if _rectifies(node)}
-    convolutions = (node for node in graph.nodes if isinstance(node, Conv))
+    layers = (node for node in graph.nodes if isinstance(node, Conv | Linear))
     # He's gain, which makes up for the half that a rectifier takes.
-    gains = {node.weight.name: 2 for node in convolutions if node.sources[0].name in rectified}
+    gains = {node.weight.name: 2 for node in layers if node.sources[0].name in rectified}
     return {
         w.name: _random_weight(w, qbits.get(w.name, 0), gains.get(w.name, 1), rng)
         for w in graph.weights
@@ -168,7 +169,7 @@ def _first_size_taken(plan: Plan, chosen: Mapping[str, int], name: str, wanted: 
 
 
 def _rectifies(node: Node) -> bool:
-    activation = node.activation if isinstance(node, Conv | Activate) else None
+    activation = node.activation if isinstance(node, Conv | Linear | Activate) else None
     return activation is not None and activation.kind not in ("tanh", "sigmoid")
 
 
@@ -189,5 +190,10 @@ def _random_weight(weight: Weight, qbits: int, gain: float, rng: np.random.Gener
         )
     if weight.axes in ("O", "C"):
         return _normal(weight.dtype, weight.shape, 1 / 2, rng)
-    outputs = {"OIHW": weight.shape[0], "IOHW": weight.shape[1] * weight.groups, "HW": 1}
+    outputs = {
+        "OI": weight.shape[0],
+        "OIHW": weight.shape[0],
+        "IOHW": weight.shape[1] * weight.groups,
+        "HW": 1,
+    }
     return _normal(weight.dtype, weight.shape, math.sqrt(gain * outputs[weight.axes] / count), rng)

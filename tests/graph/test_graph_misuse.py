@@ -28,8 +28,8 @@ REQUIRED = {
 }
 
 
-def spec_with(op, dtype="float32"):
-    return {"input": {"shape": [4, "H", 8], "layout": "CHW", "dtype": dtype}, "ops": [op]}
+def spec_with(op, dtype="float32", height="H"):
+    return {"input": {"shape": [4, height, 8], "layout": "CHW", "dtype": dtype}, "ops": [op]}
 
 
 def refusals(specs):
@@ -49,7 +49,7 @@ def test_fields_of_ops(kind):
         op["from"] = ["input", "input"]
     bases = [op, op | {"kernel": None, "weight": [1]}] if "kernel" in fields else [op]
     specs = [
-        spec_with(base | {field: value}, dtype)
+        spec_with(base | {field: value}, dtype, 6 if kind == "linear" else "H")
         for base in bases
         for field in fields
         for value in ODD_VALUES

@@ -1,0 +1,82 @@
+"""linear: a fully connected layer."""
+
+import math
+from dataclasses import dataclass, replace
+
+from ..graph.nodes import Node, Tensor
+from ..graph.resolving import Site
+from ..graph.weights import declare
+from ..plan.chain import Chain
+from ..plan.formula import ARGUMENT, VALUE
+from ..plan.lowering import Lowering
+from ..plan.stage import Stage
+from ..plan.sums.linear import lower_linear
+from ..runtime.weights import Weight
+from ..spec import fields as f
+from ..spec.models import FLOATS
+from .activation import Activated, Activation, as_floats
+
+
+class LinearOp(Activated):
+    """Flattens each image in C, H, W order, and multiplies it by [filters, features] weights."""
+
+    kinds = ("linear",)
+    filters: f.Count
+    weight: f.WeightSource = True
+    bias: f.WeightSource = False
+
+    def resolve(self, site: Site) -> Node:
+        site.require_dtype(FLOATS)
+        source, origin = site.source, site.origin
+        sizes = [size for size in source.extents if isinstance(size, int)]
+        if len(sizes) < len(source.extents):
+            raise origin.error(
+                "",
+                f"linear has a weight for each pixel, but {source.name} is {source.size_text}; "
+                "give the input's size in numbers, or put {op: reduce} before it",
+            )
+        if self.weight is False:
+            raise origin.error("weight", "can't be false; list the weights, or leave the field out")
+        shape = self.filters, source.channels * math.prod(sizes)
+        weight = Weight(f"{self.name}.weight", shape, source.dtype, axes="OI")
+        bias = Weight(f"{self.name}.bias", (self.filters,), source.dtype, axes="O")
+        output = self.likely_output(source)
+        return site.node(
+            Linear,
+            output,
+            weight=declare(weight, self.weight, origin),
+            bias=None if self.bias is False else declare(bias, self.bias, origin),
+            activation=self.activation_of(output, site),
+        )
+
+    def likely_output(self, source: Tensor) -> Tensor:
+        extents = (1,) * len(source.extents)
+        return replace(as_floats(source, self.name), channels=self.filters, extents=extents)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Linear(Node):
+    takes_views = True
+    flattens = True
+
+    weight: Weight
+    bias: Weight | None
+    activation: Activation | None
+
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        slopes = self.activation.weights if self.activation else ()
+        return (self.weight, *filter(None, [self.bias]), *slopes)
+
+    @property
+    def same_layout(self) -> tuple[Tensor, ...]:
+        return ()
+
+    @property
+    def products(self) -> tuple[int, Tensor]:
+        return math.prod(self.weight.shape), self.output
+
+    def lower(self, lowering: Lowering) -> list[Stage]:
+        chain = Chain().with_parameter("add", VALUE + ARGUMENT, self.bias)
+        chain = self.activation.extend_chain(chain) if self.activation else chain
+        return lower_linear(self, self.weight, chain, lowering)

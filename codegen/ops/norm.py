@@ -1,0 +1,96 @@
+"""norm: instance, group and layer normalisation."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from ..graph.nodes import Node, Tensor
+from ..graph.resolving import Site
+from ..graph.weights import declare
+from ..plan.arithmetic import REALS
+from ..plan.chain import Chain
+from ..plan.formula import ARGUMENT, VALUE
+from ..plan.lowering import Lowering
+from ..plan.pointwise import PointwiseCore, plan_ending
+from ..plan.stage import Stage
+from ..plan.sums.channels import lower_over_channels
+from ..plan.sums.space import lower_norm_terms
+from ..runtime.weights import Weight
+from ..spec import fields as f
+from ..spec.models import FLOATS, Op
+from .activation import as_floats
+
+
+class NormOp(Op):
+    """(x - mean) / sqrt(variance + epsilon) * weight + bias, in each group or in each pixel."""
+
+    kinds = ("norm",)
+    groups: f.Count | None = None
+    over: Annotated[Literal["space", "channels"], f.choice("space", "channels")] = "space"
+    epsilon: f.Number = 1e-5
+    weight: f.WeightSource = False
+    bias: f.WeightSource = False
+
+    @model_validator(mode="after")
+    def _is_of_one_kind(self) -> Self:
+        if self.groups and self.over == "channels":
+            raise ValueError("`over: channels` takes all channels of a pixel; leave `groups` out")
+        return self
+
+    def resolve(self, site: Site) -> Node:
+        site.require_dtype(FLOATS)
+        source, origin = site.source, site.origin
+        groups = None if self.over == "channels" else self.groups or source.channels
+        if groups and source.channels % groups:
+            raise origin.error("groups", f"{groups} must divide the {source.channels} channels")
+        limits = np.finfo(source.dtype)
+        if self.epsilon and not float(limits.tiny) <= self.epsilon <= float(limits.max):
+            raise origin.error("epsilon", f"must be 0, or positive and in {source.dtype}'s range")
+
+        def term(field: str, given: Any) -> Weight | None:
+            weight = Weight(f"{self.name}.{field}", (source.channels,), source.dtype)
+            return None if given is False else declare(weight, given, origin)
+
+        return site.node(
+            Norm,
+            replace(source, name=self.name),
+            groups=groups,
+            epsilon=self.epsilon,
+            weight=term("weight", self.weight),
+            bias=term("bias", self.bias),
+        )
+
+    def likely_output(self, source: Tensor) -> Tensor:
+        return as_floats(source, self.name)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Norm(Node):
+    takes_views = True
+
+    groups: int | None  # None for a layer norm
+    epsilon: float
+    weight: Weight | None
+    bias: Weight | None
+
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        return tuple(filter(None, (self.weight, self.bias)))
+
+    def lower(self, lowering: Lowering) -> list[Stage]:
+        if self.groups is None:
+            chain = Chain().with_parameter("multiply", VALUE * ARGUMENT, self.weight)
+            chain = chain.with_parameter("add", VALUE + ARGUMENT, self.bias)
+            return lower_over_channels(self, "norm", lowering, chain, self.epsilon)
+        stages, (centre, scale, shift) = lower_norm_terms(self, self.groups, self.epsilon, lowering)
+        chain = (
+            Chain()
+            .with_operand("load", ARGUMENT, self.sources[0])
+            .with_operand("subtract", VALUE - ARGUMENT, centre)
+            .with_operand("multiply", VALUE * ARGUMENT, scale)
+            .with_operand("add", VALUE + ARGUMENT, shift)
+        )
+        ending = plan_ending(self, lowering, REALS[self.output.dtype], chain, staged=False)
+        return [*stages, ending.stage(PointwiseCore(ending.finish))]

@@ -1,0 +1,1 @@
+"""The cores of the ops that take in a whole axis: reduce, norm, softmax and linear."""
