@@ -155,7 +155,7 @@ def _segment(
     views: Mapping[str, View],
     target: Target,
 ) -> Segment:
-    """A band's buffers fill L2; more, up to a part of L3, where it must fetch many weights."""
+    """A band's buffers fill L2, or half as much as the weights that each band fetches again."""
 
     def area(pace: Pace) -> float:
         return (pace.each_unit / bands.unit_rows) ** 2 if bands else 1
@@ -167,7 +167,7 @@ def _segment(
         size = each.buffer.planes * each.buffer.pixel_bytes * area(each.pace)
         slot_bytes[each.slot] = max(slot_bytes[each.slot], size)
     weights_bytes = sum(stage.core.packed_bytes for stage in run)
-    budget = min(max(target.l2_bytes, weights_bytes // 2), target.l3_bytes // 2)
+    budget = max(target.l2_bytes, weights_bytes // 2)
     band_pixels = math.ceil(budget / max(sum(slot_bytes.values()), 1e-6))
     if not bands:
         return Segment(first_stage, len(run), 0, 0, band_pixels, 0)
