@@ -36,7 +36,9 @@ CG_NOINLINE float cg_piece_cost(const cg_box *box, const cg_grain *grain, cg_cut
     counts[cut] = cut == CG_BY_ORDER ? counts[cut] * pieces : cg_ceil_div(counts[cut], pieces);
     const int64_t tiles = cg_ceil_div(counts[CG_BY_IMAGES] * counts[CG_BY_ROWS] * counts[CG_BY_COLUMNS], counts[CG_BY_ORDER]);
     const int64_t across = cg_min(tiles, counts[CG_BY_COLUMNS]);
-    const float rows = (float)(tiles * grain->rows) / (float)across, columns = (float)(across * grain->columns);
+    const float rows = (float)(tiles * grain->rows) / (float)across;
+    /* An anchored tile is computed whole; any other ends where the box does. */
+    const float columns = (float)cg_min(across * grain->columns, grain->anchored ? INT64_MAX : cg_length(box->columns));
     const float images = (float)cg_ceil_div(counts[CG_BY_IMAGES], counts[CG_BY_ORDER]);
     const float steps = (rows + images * grain->extra_rows) * (columns + grain->extra_columns);
     return (steps + grain->box_cost) * (float)counts[CG_BY_UNITS] / (float)grain->units + steps * grain->repeated;

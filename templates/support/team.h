@@ -12,7 +12,7 @@
 enum {
     CG_MOST_TURNS = 4,        /* boxes of a round for each thread, so that quicker ones can help */
     CG_TURN_CYCLES = 1 << 22, /* a box of this length hides what it costs to start one */
-    CG_TURN_TILES = 128,
+    CG_TURN_TILES = 512,
     CG_SPINS_TO_HELP = 100,   /* a few microseconds: by then an owner that has a CPU has begun */
     CG_SPINS_TO_YIELD = 1000,
     CG_FEW_THREADS = 4, /* past this, a meeting takes longer for each one that comes */

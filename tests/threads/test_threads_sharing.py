@@ -10,10 +10,13 @@ import numpy as np
 import pytest
 
 import convgen
-from convgen.api import plan_for
 from convgen.expression import ceil_div
+from convgen.graph import resolve
+from convgen.ops import load
+from convgen.plan import make_plan
 from convgen.runtime.weights import struct_array
 from convgen.toolchain.compiler import find_compiler, threaded
+from convgen.toolchain.host import find_target
 from convgen.verify.samples import random_inputs, random_weights
 from support.convolutions import conv, spec_of
 from support.filters import filter_spec
@@ -24,6 +27,7 @@ BLUR = {"weight": [[1, 2, 1], [2, 4, 2], [1, 2, 1]], "qbits": 4, "border": "repl
 SPECS = {
     "layer": spec_of([conv(256)], 256, 14, 14),
     "network": spec_of([conv(16, algorithm="winograd", activation="relu")] * 3, 16),
+    "shuffle": spec_of([{"op": "pixel_shuffle", "scale": 2, "mode": "crd"}], 256),
     "filters": filter_spec("uint8", BLUR, BLUR, layout="NHWC", name="k"),
 }
 
@@ -62,8 +66,8 @@ def library(name):
 
 
 @cache
-def grains(name):
-    return [stage.core.grain for stage in plan_for(SPECS[name], "native", None, None).stages]
+def plan_of(name):
+    return make_plan(resolve(load(SPECS[name])), find_target("native"))
 
 
 def workspace_bytes(name, shape, threads):
@@ -76,7 +80,9 @@ def share(name, shape, threads):
 
     def visit(stage, owner, box):
         if owner < 0:
-            rounds.append((grains(name)[stage], Box.from_buffer_copy(box[0]), []))
+            rounds.append(
+                (plan_of(name).stages[stage].core.grain, Box.from_buffer_copy(box[0]), [])
+            )
         else:
             rounds[-1][2].append((owner, Box.from_buffer_copy(box[0])))
 
@@ -154,6 +160,11 @@ def test_a_wide_layer_on_a_small_map_is_cut_as_well_as_it_can_be(batch, threads)
         assert cost(box.tiles(grain) // units, units) <= 1.15 * best
 
 
+def test_a_short_last_tile_does_not_pass_for_half_of_the_work():
+    _, [(_, _, boxes)] = share("shuffle", (1, 45, 80), 2)
+    assert sorted(np.diff(box.ranges).prod() for _, box in boxes) == [22 * 80, 23 * 80]
+
+
 def test_small_work_starts_few_threads():
     def started(name, *shape):
         return share(name, shape, 64)[0]
@@ -189,7 +200,7 @@ def test_only_stalls_that_add_up_stop_the_threads():
 )
 def test_every_count_of_threads_gives_the_same_bits(name, shape):
     kernel, rng = library(name), np.random.default_rng(0)
-    graph = plan_for(SPECS[name], "native", None, None).graph
+    graph = plan_of(name).graph
     weights = random_weights(graph, rng)
     (x,) = random_inputs(graph, [shape], rng)
     packed = np.empty(kernel.k_packed_bytes(), np.uint8)
