@@ -1,13 +1,36 @@
 """The CPUs that code can be generated for.
 
-A target is a record of constants, so a spec gives the same C on every machine. The planner reads
-the fields and never tests the name.
+A target is a set of instructions and a model of the CPUs that have them. Both are constants, so a
+spec gives the same C on every machine. The planner reads the fields and never tests the name.
 """
 
 from dataclasses import dataclass, replace
 
 KIB = 1024
 CACHE_LINE = 64
+
+
+@dataclass(frozen=True)
+class CpuModel:
+    """What the planner assumes of the CPUs that run a target, to choose tiles, bands and cores."""
+
+    # Of data, for each CPU.
+    l1_bytes: int
+    l2_bytes: int
+    # What one process can count on: the L3 of a Zen 2 core complex, and half that of later Zens.
+    l3_bytes: int = 16 * KIB * KIB
+    # The rates at which a CPU streams weights while it multiplies. All models have Zen 5's, for
+    # want of others. On one CPU of a virtual Zen 5 EPYC at 3.6 GHz, a bare loop of 64-byte loads
+    # reads 59 bytes a cycle from 512 KiB, 29 from 8 MiB and 7 from 512 MiB.
+    l2_bytes_per_cycle: int = 48
+    l3_bytes_per_cycle: int = 22
+    memory_bytes_per_cycle: int = 9
+
+
+# Each is named for the CPU whose published L1 and L2 sizes it has.
+ZEN_2 = CpuModel(l1_bytes=32 * KIB, l2_bytes=512 * KIB)  # Zen 3 has the same
+SKYLAKE_SERVER = CpuModel(l1_bytes=32 * KIB, l2_bytes=1024 * KIB)  # Zen 4 has the same
+CORTEX_A76 = CpuModel(l1_bytes=64 * KIB, l2_bytes=512 * KIB)  # with its largest L2
 
 
 @dataclass(frozen=True)
@@ -18,9 +41,7 @@ class Target:
     features: tuple[str, ...]  # as the compilers' `target` attribute spells them
     vector_bytes: int
     registers: int
-    l1_bytes: int = 32 * KIB
-    l2_bytes: int = 512 * KIB
-    l3_bytes: int = 16 * KIB * KIB  # what one process can count on
+    cpu: CpuModel
     dot_product: bool = False  # four 8-bit products summed into each 32-bit lane
     permutes_bytes: bool = True  # a constant shuffle of bytes is an instruction or two
 
@@ -32,6 +53,18 @@ class Target:
     def lanes(self, element_bytes: int) -> int:
         return self.vector_bytes // element_bytes
 
+    @property
+    def l1_bytes(self) -> int:
+        return self.cpu.l1_bytes
+
+    @property
+    def l2_bytes(self) -> int:
+        return self.cpu.l2_bytes
+
+    @property
+    def l3_bytes(self) -> int:
+        return self.cpu.l3_bytes
+
 
 _AVX512 = Target(
     name="avx512",
@@ -40,12 +73,12 @@ _AVX512 = Target(
     features=("avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"),
     vector_bytes=64,
     registers=32,
-    l2_bytes=1024 * KIB,
+    cpu=SKYLAKE_SERVER,
     permutes_bytes=False,
 )
-_NEON = Target("neon", "aarch64", "neon", (), vector_bytes=16, registers=32, l1_bytes=64 * KIB)
+_NEON = Target("neon", "aarch64", "neon", (), vector_bytes=16, registers=32, cpu=CORTEX_A76)
 
-# Best first: `native` is the first that the CPU runs.
+# Best first: `native`, and a kernel of several targets, take the first that the CPU runs.
 TARGETS = {
     target.name: target
     for target in (
@@ -57,9 +90,9 @@ TARGETS = {
             permutes_bytes=True,
         ),
         _AVX512,
-        Target("avx2", "x86_64", "avx2", ("avx2", "fma"), vector_bytes=32, registers=16),
+        Target("avx2", "x86_64", "avx2", ("avx2", "fma"), 32, registers=16, cpu=ZEN_2),
         replace(_NEON, name="neon_dot", features=("dotprod",), dot_product=True),
         _NEON,
-        Target("portable", None, "portable", (), 16, registers=16, permutes_bytes=False),
+        Target("portable", None, "portable", (), 16, registers=16, cpu=ZEN_2, permutes_bytes=False),
     )
 }

@@ -119,9 +119,12 @@ def direct_cycles(layer: Layer, tile: Tile) -> float:
 
 def fetch_cycles(size: float, resident: float, target: Target) -> float:
     """To stream `size` bytes of data that takes up `resident` bytes in all."""
-    if resident <= target.l2_bytes * 0.6:
-        return size / 48
-    return size / (22 if resident <= target.l3_bytes else 9)
+    cpu = target.cpu
+    if resident <= cpu.l2_bytes * 0.6:
+        return size / cpu.l2_bytes_per_cycle
+    return size / (
+        cpu.l3_bytes_per_cycle if resident <= cpu.l3_bytes else cpu.memory_bytes_per_cycle
+    )
 
 
 def overlapped(first: float, second: float) -> float:
