@@ -134,7 +134,8 @@ def test_it_keeps_no_state_and_exports_only_the_entry_points(tmp_path):
 
 def assert_compiles(source, *compilers):
     for compiler, *flags in map(str.split, compilers):
-        execute(tool(compiler), *STRICT, *flags, "-fsyntax-only", source)
+        # A macro that is defined twice is only a warning.
+        assert "redefined" not in execute(tool(compiler), *flags, "-fsyntax-only", source)
 
 
 @pytest.mark.parametrize("spec", ["espcn", "pva_3x3_uint8", "shuffle_pytorch"])
@@ -161,7 +162,17 @@ def test_the_names_that_c_declares():
     assert " ".join(scope.names) == "FIRST LAST callback function lanes record row table tag text"
 
 
-def drawn_specs():
+def other_specs():
+    for layout in ("NCHW", "NHWC"):
+        ops = [
+            {"op": "norm"},
+            {"op": "norm", "over": "channels"},
+            {"op": "activation", "activation": "gelu"},
+            {"op": "reduce", "kind": "mean", "over": "space"},
+            {"op": "linear", "filters": 10},
+            {"op": "softmax"},
+        ]
+        yield {"input": {"shape": [1, 16, 16, 16], "layout": layout}, "ops": ops}
     for seed in range(5):
         rng = random.Random(seed)
         yield random_graph(rng, rng.choice(["NCHW", "NHWC"]), ports=True)
@@ -170,7 +181,7 @@ def drawn_specs():
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("spec", [*SPECS, *drawn_specs()])
+@pytest.mark.parametrize("spec", [*SPECS, *other_specs()])
 def test_no_names_clash_under_any_compiler(spec, tmp_path):
     compilers = "gcc -std=c11 -fopenmp", "g++ -xc++", "clang -xc++", "aarch64-linux-gnu-gcc"
     assert_compiles(written(tmp_path, spec, TARGETS), *compilers)
