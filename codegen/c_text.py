@@ -3,11 +3,16 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from .expression import Integer, symbol
+
+Constants = Mapping[str, Mapping[str, int | float | str]]  # by a heading, then by their names in C
+
 _FLOATS = {"float32": "float", "float64": "double"}
+_LARGEST_INT_FACTOR = 2**15  # larger constants get 64 bits, so that no product of two overflows
 
 
 def c_type(dtype: str) -> str:
@@ -46,10 +51,33 @@ def c_comment(text: str) -> str:
     return re.sub(r"[^\w .,:\[\]-]", "_", text, flags=re.ASCII)
 
 
-def without_identities(code: str) -> str:
-    """Drops the `* 1` and `+ 0` that constants leave in a template's index arithmetic."""
-    code = re.sub(r" [*/] 1(?![\w.])", "", code)
-    return re.sub(r" [+-] 0(?![\w.]| [*/%])", "", code)
+def c_plus(start: str, *offsets: Integer) -> str:
+    """A pointer or an index, moved on."""
+    return str(sum(offsets, symbol(start)))
+
+
+def with_constants(code: str, constants: Constants) -> str:
+    """Defines those that the code uses, for its length only, so that their names can be short.
+
+    They are macros since an enumeration stops at 2^31, and a `const` can't size an array.
+    """
+    used, values, lines = set(re.findall(r"\w+", code)), dict[str, int | float | str](), []
+    for heading, group in constants.items():
+        new = [name for name in group if name in used and name not in values]
+        values |= {name: group[name] for name in new}
+        assert all(values.get(name, value) == value for name, value in group.items()), heading
+        lines += [f"/* {heading} */"] * bool(new)
+        lines += [f"#define {name} {_constant(values[name])}" for name in new]
+    if not values:
+        return code
+    return "\n".join([*lines, "", code.strip(), "", *(f"#undef {name}" for name in values), ""])
+
+
+def _constant(value: int | float | str) -> str:
+    if not isinstance(value, int):
+        return str(value)
+    text = f"{value:d}{'LL' if abs(value) > _LARGEST_INT_FACTOR else ''}"
+    return f"({text})" if value < 0 else text
 
 
 def c_identifier(text: str) -> str:

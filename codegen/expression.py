@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypeVar
 
 Integer: TypeAlias = "int | Expression"
+_Count = TypeVar("_Count", int, "int | Expression")
 _LARGEST_DIVISOR = 2**41  # divisions are joined only while the C's int64_t holds them easily
 
 
@@ -150,14 +151,18 @@ def slope(value: Integer) -> Fraction:
                 total += factor * slope(left) / divisor
             case Operation("min" | "max" as operator, left, right):
                 total += factor * {"min": min, "max": max}[operator](slope(left), slope(right))
+            case Operation("%"):
+                pass  # a remainder is bounded
+            case _:
+                raise AssertionError(atom)
     return total
 
 
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
+def ceil_div(count: _Count, size: int) -> _Count:
+    return (count + size - 1) // size
 
 
-def round_up(count: int, size: int) -> int:
+def round_up(count: _Count, size: int) -> _Count:
     return ceil_div(count, size) * size
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 from importlib.resources import files
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import jinja2
 
 from . import c_text
 from .c_scope import parameters_of, scope_of
+from .expression import symbol
 from .graph.nodes import Graph, Port
 from .plan import Plan
 from .plan.arithmetic import REALS
@@ -158,6 +159,11 @@ def _declaration(weight: Weight, field: str) -> str:
     return f"{c_text.c_type(weight.dtype)} {field}" + "".join(f"[{n}]" for n in weight.shape)
 
 
+def _unhandled(case: object) -> NoReturn:
+    """For the `else` of a template that has a branch for each case."""
+    raise AssertionError(f"the template has no code for {case!r}")
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -177,8 +183,10 @@ def _environment() -> jinja2.Environment:
         c_string=c_text.c_string,
         c_comment=c_text.c_comment,
         put_in=lambda value, pattern: pattern % value,
-        without_identities=c_text.without_identities,
+        plus=c_text.c_plus,
+        times=lambda count, name: symbol(name) * count,
+        with_constants=c_text.with_constants,
         lookup=lambda key, mapping: mapping[key],
     )
-    environment.globals.update(c_fields=c_text.c_fields)
+    environment.globals.update(c_fields=c_text.c_fields, unhandled=_unhandled)
     return environment

@@ -1,12 +1,15 @@
-"""The floating-point types that kernels compute in, and the constants of their functions."""
+"""How numbers are computed with: the multiply-accumulate instructions that sums run on, for floats
+and integers alike, and the floating-point types that pointwise ops work in."""
 
 import math
 from bisect import bisect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
+from ..targets import Target
 from .series import DOUBLE, GELU_CUBIC, GELU_LINEAR, LN_2, SINGLE, Series
 
 _SHORT_BITS = 16  # after the point, so that products with small whole numbers are exact
@@ -96,3 +99,157 @@ REALS = {
     "float32": Real("float32", "f32", "float", 32, SINGLE),
     "float64": Real("float64", "f64", "double", 64, DOUBLE),
 }
+
+
+@dataclass(frozen=True)
+class Span:
+    """The numbers from `low` to `high`, both included."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, dtype: str) -> "Span":
+        if np.dtype(dtype).kind == "f":
+            return cls(float(np.finfo(dtype).min), float(np.finfo(dtype).max))
+        return cls(np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+    def holds(self, other: "Span") -> bool:
+        return self.low <= other.low and other.high <= self.high
+
+
+WHOLE_DOUBLES = Span(1 - 2.0**53, 2.0**53 - 1)
+
+
+class Spelling(NamedTuple):
+    """The C for vectors of one kind of word."""
+
+    vector: str
+    zero: str
+    splat: str
+    load: str
+    pin: str  # keeps a vector in a register; empty where compilers are left to it
+
+
+_SPELLINGS = {
+    "uint32": Spelling("cg_u32v", "cg_splat_word(0)", "cg_splat_word", "cg_load_vector", ""),
+    "uint64": Spelling(
+        "cg_u64v", "cg_splat_long(0)", "cg_splat_long", "(cg_u64v)cg_load_vector", ""
+    ),
+    "float32": Spelling("f32v", "f32_zero()", "f32_splat", "f32_load", "f32_in_register"),
+    "float64": Spelling("f64v", "f64_zero()", "f64_splat", "f64_load", "f64_in_register"),
+}
+
+
+def size_of(dtype: str) -> int:
+    return np.dtype(dtype).itemsize
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """Adds the products of `taps` samples and a word of as many weights to each lane of a sum.
+
+    Integer sums wrap, so only the final sum has to fit its lane.
+    """
+
+    instruction: str  # templates/arithmetic defines it
+    taps: int
+    sample: str
+    weight: str
+    accumulator: str
+    operations: int = 1  # 2 where the addition is separate
+    cycles: float = 0.5
+    # The most that a word's positive weights, or its negative ones, may add up to.
+    word_limit: int | None = None
+    takes_zeros: bool = True  # a zero is no tap, but 0 times a NaN or an infinity is NaN
+
+    @property
+    def is_float(self) -> bool:
+        return self.accumulator.startswith("float")
+
+    @property
+    def wraps_operands(self) -> bool:
+        """Operands as wide as the sum may wrap as well."""
+        return not self.is_float and size_of(self.sample) == size_of(self.accumulator)
+
+    @property
+    def weights(self) -> Span:
+        if size_of(self.weight) == 8:
+            return WHOLE_DOUBLES
+        return Span.of("int32" if self.wraps_operands else self.weight)
+
+    @property
+    def weight_bits(self) -> int:
+        return 8 * size_of(self.weight)
+
+    @property
+    def sum_bits(self) -> int:
+        return 8 * size_of(self.accumulator)
+
+    @property
+    def c(self) -> Spelling:
+        return _SPELLINGS[self.word]
+
+    @property
+    def mac(self) -> str:
+        """The C function of (sums, samples, weights)."""
+        return f"cg_mac_{self.instruction}"
+
+    @property
+    def word(self) -> str:
+        return self.accumulator if self.is_float else f"uint{max(self.sum_bits, 32)}"
+
+    def offset_for(self, dtype: str) -> int | None:
+        """What to subtract from pixels of `dtype` to make them samples; None if nothing will do."""
+        pixels, samples = Span.of(dtype), Span.of(self.sample)
+        if samples.holds(pixels):
+            return 0
+        return int(pixels.low - samples.low) if size_of(dtype) == size_of(self.sample) else None
+
+
+def _floats(dtype: str, prefix: str = "") -> Arithmetic:
+    return Arithmetic(prefix + REALS[dtype].prefix, 1, dtype, dtype, dtype)
+
+
+FMA = {dtype: replace(_floats(dtype), takes_zeros=False) for dtype in REALS}
+# A weight of 0 is no tap.
+MASKED_FMA = replace(_floats("float32", "masked_"), operations=2, cycles=0.7)
+# Only a weight of -0 is no tap.
+MARKED_FMA = {dtype: replace(_floats(dtype, "marked_"), takes_zeros=False) for dtype in REALS}
+# Exact for all weights of 16 bits: 255 x 255 products of 32 bits stay under 2^53.
+_WHOLE_FLOAT64 = _floats("float64")
+
+# pmaddubsw saturates the sum of its two products: 255 * 128 is the most that stays clear.
+_BYTE_PAIRS = Arithmetic("pair_u8_s8", 2, "uint8", "int8", "int16", operations=2, word_limit=128)
+
+
+def integer_arithmetics(target: Target) -> tuple[Arithmetic, ...]:
+    separate = 1 if target.machine == "aarch64" else 2
+    found = [
+        Arithmetic("s16", 1, "int16", "int16", "int16", separate),
+        # Most CPUs multiply 32-bit lanes at half their usual rate.
+        Arithmetic("s32", 1, "int32", "int32", "int32", separate, cycles=0.9),
+        _WHOLE_FLOAT64,
+        # Few CPUs multiply 64-bit lanes in one step.
+        Arithmetic("s64", 1, "int64", "int64", "int64", operations=6, cycles=2),
+    ]
+    if target.machine == "x86_64":
+        fused = 1 if target.dot_product else 2
+        found += [_BYTE_PAIRS, Arithmetic("pair_s16", 2, "int16", "int16", "int32", fused)]
+        if target.dot_product:
+            found.append(Arithmetic("dot_u8_s8", 4, "uint8", "int8", "int32"))
+            found.append(Arithmetic("dot_s8_u8", 4, "int8", "uint8", "int32"))
+    elif target.machine == "aarch64":
+        found.append(Arithmetic("long_s16", 1, "int16", "int16", "int32"))
+        if target.dot_product:
+            found.append(Arithmetic("dot_u8", 4, "uint8", "uint8", "int32"))
+            found.append(Arithmetic("dot_s8", 4, "int8", "int8", "int32"))
+    return tuple(found)
+
+
+FLOAT_HEADERS = ("arithmetic/floats.h.j2",)
+
+
+def integer_headers(target: Target) -> tuple[str, ...]:
+    own = {"x86_64": "x86.h.j2", "aarch64": "neon.h.j2", None: "portable.h"}[target.machine]
+    return ("arithmetic/integers.h", f"arithmetic/{own}")

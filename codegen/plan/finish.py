@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..c_text import Constants
 from .arithmetic import REALS, Real
 from .chain import VectorOp
 from .views import Access
@@ -68,6 +69,18 @@ class Finish:
     @property
     def packed_bytes(self) -> int:
         return self.parameters * self.parameter_length * self.real.bytes
+
+    @property
+    def constants(self) -> Constants:
+        values = {
+            "FINISH_LANES": self.lanes,
+            "FINISH_CHANNELS": self.channels,
+            "FINISH_PARAMETERS": self.parameters,
+            "FINISH_PARAMETER_STEP": self.parameter_length,
+            "FINISH_OUTPUT_STEP": self.output.pixel_step,
+        }
+        values |= {f"FINISH_OPERAND{n}_STEP": a.pixel_step for n, a in enumerate(self.operands)}
+        return {"Finishing a run. A tensor's step is the elements from pixel to pixel.": values}
 
     @property
     def converted_dtypes(self) -> list[str]:

@@ -31,7 +31,7 @@ class Lowering:
         """With an `output`, as an operand that is broadcast to it."""
         return self.view(tensor).access(tensor, output or tensor)
 
-    def part_of(self, tensor: Tensor, channels: range) -> Tensor:
+    def slice_of(self, tensor: Tensor, channels: range) -> Tensor:
         """Some of its channels, as a tensor that lives in the same place."""
         whole = self.view(tensor)
         name = f"{tensor.name} ({channels.start} to {channels.stop})"

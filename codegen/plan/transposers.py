@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from ..expression import ceil_div
+
 Transposer = Literal["weave", "unweave", "transpose"]
 
 _MOST_WOVEN = 8  # n strands take up to n(n - 1) shuffles; past this, whole squares take fewer
@@ -15,9 +17,9 @@ def transposer(lanes: int, *, from_stride: int = 0, dense_rows: int = 0) -> Tran
     return "weave" if 0 < dense_rows <= most else "transpose"
 
 
-def transposer_cycles(routine: Transposer, lanes: int, strands: int, pixels: float) -> float:
+def transposer_cycles(routine: Transposer, lanes: int, strands: int, pixels: int) -> float:
     """For `strands` channels of `pixels` pixels."""
-    vectors = -(-pixels // lanes)
-    if routine == "transpose":
-        return vectors * -(-strands // lanes) * lanes * 3.2 + 15
-    return vectors * strands * (1.5 + strands / 4) + 5
+    vectors = ceil_div(pixels, lanes)
+    woven = vectors * strands * (1.5 + strands / 4) + 5
+    squares = vectors * ceil_div(strands, lanes) * lanes * 3.2 + 15
+    return {"weave": woven, "unweave": woven, "transpose": squares}[routine]

@@ -18,13 +18,13 @@ typedef struct {
 /* Words one below the other, from this row and column of the kernel. */
 typedef struct {
     uint8_t row, column, words;
-} cg_run;
+} cg_stack;
 
 typedef enum { CG_INTEGER_WORDS, CG_LONG_WORDS, CG_FLOAT_WORDS, CG_DOUBLE_WORDS } cg_word_kind;
 
 typedef struct {
-    const cg_run *runs;
-    int run_count;
+    const cg_stack *stacks;
+    int stack_count;
     int across, down; /* a word's taps */
     int shifts;       /* with 2, each word is followed by itself moved one tap to the right */
     cg_word_kind kind;
@@ -45,9 +45,9 @@ typedef struct {
     cg_span pixels;
     int qbits;
     double tolerance; /* of a product of factors; 0 for integers */
-} cg_arithmetic;
+} cg_precision;
 
-/* After this come, for each pass, the word that its sums start from and the words of its runs. */
+/* After this come, for each pass, the word that its sums start from and the words of its stacks. */
 typedef struct {
     int32_t second_pass; /* in bytes from the first */
     int32_t method, qbits;
@@ -177,12 +177,12 @@ static inline int cg_pack_pass(const cg_pass *pass, const cg_taps *taps, double 
     const double start = extra + cg_sum_span(taps, offsets).low;
     int exact = 1;
     *to = cg_put_word(*to, pass->kind, &start, 1, pass->sum_bits);
-    for (const cg_run *run = pass->runs; run < pass->runs + pass->run_count; run++) {
-        for (int word = 0; word < run->words * pass->shifts; word++) {
+    for (const cg_stack *stack = pass->stacks; stack < pass->stacks + pass->stack_count; stack++) {
+        for (int word = 0; word < stack->words * pass->shifts; word++) {
             double weights[4] = {0}, gain = 0, loss = 0;
             for (int tap = 0; tap < pass->across * pass->down; tap++) {
-                const int row = run->row + (word / pass->shifts - 1) * pass->down + 1 + tap / pass->across;
-                const int column = run->column - word % pass->shifts + tap % pass->across;
+                const int row = stack->row + (word / pass->shifts - 1) * pass->down + 1 + tap / pass->across;
+                const int column = stack->column - word % pass->shifts + tap % pass->across;
                 const double weight = weights[tap] = cg_tap(taps, row, column);
                 exact &= weight >= pass->weights.low && weight <= pass->weights.high;
                 exact &= pass->takes_zeros || (float)weight != 0;
@@ -195,18 +195,18 @@ static inline int cg_pack_pass(const cg_pass *pass, const cg_taps *taps, double 
     return exact;
 }
 
-static inline int cg_pack_method(const cg_method *method, const cg_arithmetic *arithmetic, const cg_taps *taps,
+static inline int cg_pack_method(const cg_method *method, const cg_precision *precision, const cg_taps *taps,
     cg_packed_filter *packed)
 {
     char *to = (char *)(packed + 1);
-    const cg_span sums = cg_sum_span(taps, arithmetic->pixels);
+    const cg_span sums = cg_sum_span(taps, precision->pixels);
     const cg_pass *const first = method->passes[0];
-    const int64_t unit = (int64_t)1 << arithmetic->qbits, rounding = unit / 2;
-    const double centre = method->centred ? (double)(((int64_t)(sums.low - method->sums.low) + rounding) >> arithmetic->qbits) : 0;
+    const int64_t unit = (int64_t)1 << precision->qbits, rounding = unit / 2;
+    const double centre = method->centred ? (double)(((int64_t)(sums.low - method->sums.low) + rounding) >> precision->qbits) : 0;
     const double extra = (double)rounding - centre * (double)unit;
     const int overflows = sums.low + extra < method->sums.low || sums.high + extra > method->sums.high;
     const int integers = first->kind != CG_FLOAT_WORDS;
-    if (integers && (overflows || arithmetic->qbits > method->most_qbits))
+    if (integers && (overflows || precision->qbits > method->most_qbits))
         return 0;
     cg_put_word((char *)&packed->centre, CG_INTEGER_WORDS, &centre, 1, first->sum_bits == 16 ? 16 : 32);
     if (!method->passes[1])
@@ -214,13 +214,13 @@ static inline int cg_pack_method(const cg_method *method, const cg_arithmetic *a
 
     double row[CG_LONGEST_FILTER_SIDE] = {0}, column[CG_LONGEST_FILTER_SIDE] = {0};
     const cg_taps across = {row, cg_read_double, 1, taps->width}, down = {column, cg_read_double, taps->height, 1};
-    int exact = cg_factor(taps, arithmetic->tolerance, row, column);
+    int exact = cg_factor(taps, precision->tolerance, row, column);
     if (integers && !exact) /* the product of such factors may overflow a word */
         return 0;
     const cg_span offsets = {method->offset, method->offset};
     double middle = cg_sum_span(&across, offsets).low; /* what row sums lack; with this they start from 0 */
     if (method->passes[1]->down == 2) { /* row sums are kept in 16 bits, around their middle */
-        const cg_span row_sums = cg_sum_span(&across, arithmetic->pixels);
+        const cg_span row_sums = cg_sum_span(&across, precision->pixels);
         exact &= row_sums.high - row_sums.low <= UINT16_MAX;
         middle = row_sums.low - INT16_MIN;
     }
@@ -230,13 +230,13 @@ static inline int cg_pack_method(const cg_method *method, const cg_arithmetic *a
 }
 
 /* Takes the first method that is exact. The planner has proved that of the last. */
-static inline void cg_pack_filter(const cg_method *methods, int count, const cg_arithmetic *arithmetic,
+static inline void cg_pack_filter(const cg_method *methods, int count, const cg_precision *precision,
     const cg_taps *taps, void *packed)
 {
     cg_packed_filter *const head = (cg_packed_filter *)packed;
     head->method = 0;
-    head->qbits = arithmetic->qbits;
-    while (!cg_pack_method(&methods[head->method], arithmetic, taps, head) && head->method < count - 1)
+    head->qbits = precision->qbits;
+    while (!cg_pack_method(&methods[head->method], precision, taps, head) && head->method < count - 1)
         head->method++;
 }
 

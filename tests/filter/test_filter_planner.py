@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import convgen
-from convgen.plan.filter.taps import factors, find_runs
+from convgen.plan.filter.taps import factors, find_stacks
 from convgen.targets import TARGETS
 from support.filters import INTEGERS, filter_spec, random_values
 
@@ -69,12 +69,12 @@ def test_every_type_of_bound_weights_has_a_method(target, dtype):
     arrays(float, st.tuples(st.integers(1, 20), st.integers(1, 9)), elements=st.integers(-1, 1)),
     st.sampled_from([(1, 1), (2, 1), (4, 1), (1, 2)]),
 )
-def test_runs_cover_each_tap_once(taps, word):
+def test_stacks_cover_each_tap_once(taps, word):
     across, down = word
     covered = np.zeros((taps.shape[0] + 1, taps.shape[1] + 4), int)  # with a row above
-    for run in find_runs(taps, across, down):
-        top = run.row - down + 2
-        covered[top : top + run.words * down, run.column : run.column + across] += 1
+    for stack in find_stacks(taps, across, down):
+        top = stack.row - down + 2
+        covered[top : top + stack.words * down, stack.column : stack.column + across] += 1
     assert covered.max() == 1
     assert covered[1:, :-4][taps != 0].all()
 

@@ -11,19 +11,19 @@ from convgen.targets import TARGETS
 
 def interpret(weave, inputs):
     """Streams are arrays of bytes. An access outside the block fails on its length."""
-    outputs = [np.full(weave.units * size, -1) for size in weave.output_bytes]
+    outputs = [np.full(weave.records * size, -1) for size in weave.output_bytes]
     vectors = {}
-    for step in weave.steps:
-        if step.load:
-            loaded = inputs[step.load.stream][step.load.offset :][: weave.vector_bytes]
-            vectors[step.vector] = loaded.reshape(-1, weave.lane_bytes)
+    for each in weave.instructions:
+        if each.kind == "load":
+            loaded = inputs[each.stream][each.offset :][: weave.vector_bytes]
+            vectors[each.vector] = loaded.reshape(-1, weave.lane_bytes)
             assert len(loaded) == weave.vector_bytes
-        elif step.mix:
-            both = np.concatenate([vectors[step.mix.first], vectors[step.mix.second]])
-            vectors[step.vector] = both[list(step.mix.lanes)]
+        elif each.kind == "mix":
+            both = np.concatenate([vectors[each.mix.first], vectors[each.mix.second]])
+            vectors[each.vector] = both[list(each.mix.lanes)]
         else:
-            place = outputs[step.store.stream][step.store.offset :][: weave.vector_bytes]
-            place[:] = vectors[step.vector].ravel()
+            place = outputs[each.stream][each.offset :][: weave.vector_bytes]
+            place[:] = vectors[each.vector].ravel()
     return outputs
 
 
@@ -48,10 +48,10 @@ def test_a_weave_carries_out_its_pattern(rearrangement, size, count, target):
     weaves = plan_weaves(Pattern.of(size, inputs, outputs, order), count, target)
     assert weaves or count or sum(outputs) > 16 * min(inputs + outputs)
     for weave in weaves:
-        assert weave.units <= (count or weave.units)
-        units = np.arange(weave.units * sum(inputs) * size).reshape(weave.units, -1, size)
-        streams = [part.ravel() for part in np.split(units, np.cumsum(inputs)[:-1], axis=1)]
-        expected = np.split(units[:, order], np.cumsum(outputs)[:-1], axis=1)
+        assert weave.records <= (count or weave.records)
+        records = np.arange(weave.records * sum(inputs) * size).reshape(weave.records, -1, size)
+        streams = [part.ravel() for part in np.split(records, np.cumsum(inputs)[:-1], axis=1)]
+        expected = np.split(records[:, order], np.cumsum(outputs)[:-1], axis=1)
         for actual, wanted in zip(interpret(weave, streams), expected, strict=True):
             np.testing.assert_array_equal(actual, wanted.ravel())
 

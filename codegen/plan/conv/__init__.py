@@ -1,13 +1,16 @@
 """Lowers a convolution, with the ops fused into it, to stages, and picks each one's core."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
+from ..finish import Finish
 from ..lowering import Lowering
 from ..move.shuffle import Shuffle
 from ..pointwise import operand_source
 from ..stage import Reach, Source, Stage
+from ..store import Destination
 from .core import ConvCore
 from .correlation import Correlation, correlations, joined
 from .depth import most_error_gain
@@ -21,6 +24,14 @@ from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
 
 if TYPE_CHECKING:
     from ...ops.convolution import Conv
+
+_DIRECT_CORES = (over_filters, over_pixels, over_channels, over_planes)
+_OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
+    "auto": _DIRECT_CORES,
+    "direct": _DIRECT_CORES,
+    "winograd": _DIRECT_CORES,  # for the phases of a transposed convolution that it can't take
+    "im2col": (partial(over_filters, im2col=True),),
+}
 
 
 def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
@@ -38,21 +49,29 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
     output, front, back = fusion.nodes[-1].output, fusion.front, fusion.back
     operands = tuple(lowering.access(operand, output) for operand in back.operands)
     outer = all(lowering.view(tensor).buffer.port is not None for tensor in (source, output))
+    real = pieces[0].real
+    finish = Finish(
+        real=real,
+        lanes=lowering.target.lanes(real.bytes),
+        channels=output.channels,
+        vector_ops=back.vector_ops,
+        operands=operands,
+        output=lowering.access(output),
+        staged=True,
+    )
     layers = []
     for piece in pieces:
         conv = _shuffled(piece, fusion.shuffle) if fusion.shuffle else piece
+        digits = filter_digits(node, piece, fusion.shuffle, lowering.view(output).planar)
+        axes = conv.rows.stepping, conv.columns.stepping
         layers.append(
             Layer(
                 target=lowering.target,
                 conv=conv,
                 steps=(conv.rows.steps, conv.columns.steps),
-                front=front.vector_ops,
-                back=back.vector_ops,
-                digits=filter_digits(node, piece, fusion.shuffle, lowering.view(output).planar),
+                digits=digits,
                 source=lowering.access(source),
-                operands=operands,
-                output=lowering.access(output),
-                output_channels=output.channels,
+                destination=Destination(axes, digits, front.vector_ops, finish),
                 images=max(batch, 1) if outer and isinstance(batch, int) else 1,
                 joins_rows=outer and conv.is_pointwise and all(a.pixel_step for a in operands),
                 most_error_gain=most_error_gain(lowering, source.dtype),
@@ -92,21 +111,19 @@ def _shuffled(conv: Correlation, shuffle: Shuffle) -> Correlation:
 
 @lru_cache(maxsize=256)  # networks repeat their layers
 def _winograd(layer: Layer, algorithm: str) -> ConvCore | None:
-    if why_not(layer):
+    enough_channels = layer.conv.group_channels >= LEAST_AUTO_CHANNELS
+    allowed = {"auto": enough_channels, "winograd": True, "direct": False, "im2col": False}
+    if why_not(layer) or not allowed[algorithm]:
         return None
-    if algorithm == "auto" and layer.conv.group_channels >= LEAST_AUTO_CHANNELS:
-        core = winograd(layer)
-        fits = core.scratch_bytes <= layer.target.l3_bytes
-        return core if fits and core.is_accurate_for(layer) else None
-    return winograd(layer) if algorithm == "winograd" else None
+    core = winograd(layer)
+    suits = core.scratch_bytes <= layer.target.l3_bytes and core.is_accurate_for(layer)
+    return core if suits or algorithm == "winograd" else None
 
 
 @lru_cache(maxsize=256)
 def _choose(layer: Layer, algorithm: str) -> ConvCore:
     cores = [_winograd(layer, algorithm)]
-    if algorithm == "im2col":
-        cores = [over_filters(layer, im2col=True)]
-    elif not (cores[0] and (algorithm == "winograd" or layer.conv.has_short_phases)):
-        cores += [over_filters(layer), over_pixels(layer), over_channels(layer), over_planes(layer)]
+    if not (cores[0] and (algorithm == "winograd" or layer.conv.has_short_phases)):
+        cores += [plan(layer) for plan in _OTHER_CORES[algorithm]]
     ranked = sorted(filter(None, cores), key=lambda core: core.cycles)
     return replace(ranked[0], rivals=tuple((core.method, core.cycles) for core in ranked))

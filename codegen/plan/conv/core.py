@@ -3,13 +3,15 @@
 from abc import abstractmethod
 from dataclasses import dataclass, field
 
-from ...expression import round_up
+from ...c_text import Constants
 from ...targets import CACHE_LINE
+from ..arithmetic import FLOAT_HEADERS
+from ..memory import Arena
 from ..stage import Core
+from ..store import Store
 from .correlation import Correlation
 from .lookahead import Lookahead
-from .microkernel import Packing
-from .store import Store
+from .packing import Packing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,28 +39,52 @@ class ConvCore(Core):
 
     @property
     def headers(self) -> tuple[str, ...]:
-        return ("simd/math.h.j2", "simd/rearrange.h.j2", "conv/blocks.h", "conv/prefetch.h")
+        return (*Store.headers, *FLOAT_HEADERS, "conv/prefetch.h")
+
+    @property
+    def own_scratch(self) -> dict[str, int]:
+        """The bytes of each region that only this kind of core has."""
+        return {}
+
+    @property
+    def own_packed(self) -> dict[str, int]:
+        return {}
 
     @property
     @abstractmethod
-    def own_scratch_bytes(self) -> int:
-        """What comes first in the scratch memory; then the staged block, then the prefetch list."""
+    def own_constants(self) -> Constants: ...
+
+    @property
+    def scratch(self) -> Arena:
+        ahead = {"ahead": self.lookahead.bytes if self.lookahead else 0}
+        return Arena(self.own_scratch | self.store.scratch_regions | ahead)
+
+    @property
+    def packed(self) -> Arena:
+        return Arena(self.packing.regions | self.store.packed_regions | self.own_packed)
 
     @property
     def scratch_bytes(self) -> int:
-        lookahead = self.lookahead.bytes if self.lookahead else 0
-        return self.own_scratch_bytes + self.store.scratch_bytes + lookahead
-
-    @property
-    def finish_end(self) -> int:
-        """In packed elements. The parameters of a staged store follow the weights."""
-        staging = self.store.staging
-        finish_bytes = round_up(staging.finish.packed_bytes, CACHE_LINE) if staging else 0
-        return self.packing.elements + finish_bytes // self.conv.real.bytes
+        return self.scratch.bytes
 
     @property
     def packed_bytes(self) -> int:
-        return max(self.finish_end * self.conv.real.bytes, CACHE_LINE)
+        return max(self.packed.bytes, CACHE_LINE)
+
+    @property
+    def constants(self) -> Constants:
+        size = self.conv.real.bytes
+        return {
+            **self.conv.constants,
+            "Elements in a vector.": {"LANES": self.lanes},
+            **self.own_constants,
+            **self.packing.constants,
+            **self.store.constants,
+            **(self.lookahead.constants if self.lookahead else {}),
+            "Where each region of the packed and the scratch memory starts, in elements.": (
+                self.packed.starts("PACKED", size) | self.scratch.starts("SCRATCH", size)
+            ),
+        }
 
     @property
     def step_cycles(self) -> float:

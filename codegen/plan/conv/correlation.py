@@ -9,8 +9,10 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, product
 from typing import TYPE_CHECKING
 
+from ...c_text import Constants
 from ...expression import ceil_div
-from ..arithmetic import REALS, Real
+from ..arithmetic import FMA, REALS, Arithmetic, Real
+from ..gather import WindowAxis
 from ..stage import Reach, Stepping
 
 if TYPE_CHECKING:
@@ -20,12 +22,12 @@ _MOST_PHASES = 256
 
 
 @dataclass(frozen=True)
-class Axis:
-    """Step q reads from q * stride - pad_before, and writes from q * scale + first_phase - crop."""
+class Axis(WindowAxis):
+    """Step q reads from q * stride - pad_before, and writes from q * scale + first_phase - crop.
 
-    taps: int  # 0 for phases that no tap reaches
-    stride: int = 1
-    dilation: int = 1
+    It has no taps for phases that none reaches.
+    """
+
     pad_before: int | str = 0  # "same" or "same_lower" where the call decides
     most_pad_after: int = 0
     first_tap: int = 0  # tap t of phase p is the user's first_tap + t * tap_step + p
@@ -38,16 +40,16 @@ class Axis:
     steps: int | None = field(default=None, compare=False)  # where the spec fixes the size
 
     @property
-    def extent(self) -> int:
-        return max(self.dilation * (self.taps - 1) + 1, 0)
+    def odd_before(self) -> bool:
+        """Whether an odd padding that the call decides has its extra pixel first."""
+        return {"same": False, "same_lower": True}[str(self.pad_before)]
 
     @property
     def pad_range(self) -> tuple[int, int]:
         if isinstance(self.pad_before, int):
             return self.pad_before, self.pad_before
-        odd_before = self.pad_before == "same_lower"
         totals = max(self.extent - self.stride, 0), self.extent - 1
-        return (totals[0] + odd_before) // 2, (totals[1] + odd_before) // 2
+        return (totals[0] + self.odd_before) // 2, (totals[1] + self.odd_before) // 2
 
     @property
     def is_point(self) -> bool:
@@ -79,7 +81,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Correlation:
-    real: Real
+    arithmetic: Arithmetic
     rows: Axis
     columns: Axis
     groups: int
@@ -89,6 +91,10 @@ class Correlation:
     # Distances in the user's weights between input channels, and between rows of taps.
     channel_weights: int
     row_weights: int
+
+    @property
+    def real(self) -> Real:
+        return REALS[self.arithmetic.accumulator]
 
     @property
     def axes(self) -> tuple[Axis, Axis]:
@@ -120,6 +126,26 @@ class Correlation:
         """Pixel for pixel, so that rows can be joined into one."""
         return all(a.is_point and a.stride == 1 and a.scale == 1 for a in self.axes)
 
+    @property
+    def constants(self) -> Constants:
+        values: dict[str, int | str] = {
+            "CHANNELS": self.channels,
+            "FILTERS": self.filters,
+            "GROUPS": self.groups,
+            "GROUP_CHANNELS": self.group_channels,
+            "GROUP_FILTERS": self.group_filters,
+            "TAPS": self.taps,
+            "TERMS": self.terms,
+            "BORDER": f"CG_{self.border.upper()}",
+        }
+        for way, axis in zip(("DOWN", "ACROSS"), self.axes, strict=True):
+            values[f"TAPS_{way}"] = axis.taps
+            values[f"STRIDE_{way}"] = axis.stride
+            values[f"DILATION_{way}"] = axis.dilation
+            values[f"WINDOW_{way}"] = axis.extent
+            values[f"FULL_PHASES_{way}"] = axis.phases - axis.short_phases
+        return {"The convolution.": values}
+
 
 def correlations(node: "Conv") -> list[Correlation]:
     source, output = node.sources[0], node.output
@@ -140,7 +166,7 @@ def correlations(node: "Conv") -> list[Correlation]:
     area = node.windows[0].kernel * node.windows[1].kernel
     return [
         Correlation(
-            real=REALS[source.dtype],
+            arithmetic=FMA[source.dtype],
             rows=down,
             columns=across,
             groups=node.groups,

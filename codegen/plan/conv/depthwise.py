@@ -1,13 +1,15 @@
 """Depthwise convolution of an interleaved tensor: lanes over channels, read in place."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+from ...c_text import Constants
 from ...expression import ceil_div
 from ..stage import Grain
+from ..store import plan_store
 from .core import ConvCore
 from .layer import Layer
-from .microkernel import LONGEST_SUM, plan_packing
-from .store import plan_store
+from .microkernel import LONGEST_SUM
+from .packing import plan_packing
 from .tiles import Tile, crowds_l1
 
 _MOST_UNROLLED_PRODUCTS = 256
@@ -31,8 +33,23 @@ class Depthwise(ConvCore):
         return "direct, lanes over channels"
 
     @property
-    def own_scratch_bytes(self) -> int:
-        return 0
+    def own_constants(self) -> Constants:
+        return {
+            "Tiles, the columns that one reads, and the largest block.": {
+                "TILE_COLUMNS": self.tile_columns,
+                "TILE_INPUTS": len(self.uses),
+                "TILE_LAST_INPUT": max(self.uses),
+                "BLOCK_ROWS": self.block[0],
+                "BLOCK_COLUMNS": self.block[1],
+                "SOURCE_PIXEL_STEP": self.source_pixel_step,
+            }
+        }
+
+    @property
+    def new_rows(self) -> range:
+        """The rows of taps whose inputs the tile above did not read."""
+        down = self.conv.rows
+        return range(max(down.taps - down.stride, 0), down.taps)
 
     @property
     def grain(self) -> Grain:
@@ -71,12 +88,12 @@ def over_channels(layer: Layer) -> Depthwise | None:
     across = max(_BLOCK_BYTES // (conv.channels * conv.real.bytes * pixels), 1)
     if width := conv.columns.steps:
         across = min(across, ceil_div(width, pixels))
-    store = plan_store(layer, False, (1, across * pixels), conv.filters)
-    packing = plan_packing(conv, Tile(1, pixels, layer.lanes, layer.lanes), store.parameters)
+    packing = plan_packing(layer, Tile(1, pixels, layer.lanes, layer.lanes), across_groups=True)
+    store = plan_store(layer.destination, False, (1, across * pixels), conv.filters, packing.slots)
     return Depthwise(
         conv=conv,
         lanes=layer.lanes,
-        packing=replace(packing, groups=1, group_filters=conv.filters),
+        packing=packing,
         store=store,
         cycles=cycles(pixels) + store.staging_cycles(conv.filters, across * pixels),
         tile_columns=pixels,

@@ -7,15 +7,17 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
-from ...expression import ceil_div, round_up
-from ...targets import CACHE_LINE
+from ...c_text import Constants
+from ...expression import ceil_div, symbol
+from ..gather import Patch, by_phase, by_tap, dense, plan_patch, smallest
+from ..memory import Arena
 from ..stage import Grain
+from ..store import plan_store
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
-from .microkernel import LONGEST_SUM, Loop, Microkernel, in_order, microkernel, plan_packing
-from .patch import Patch, by_phase, by_tap, dense, plan_patch, smallest
-from .store import filters_kept_together, plan_store
+from .microkernel import LANES, LONGEST_SUM, Loop, Microkernel, microkernel
+from .packing import plan_packing
 from .tiles import Tile, direct_cycles, fetch_cycles, filter_tiles, overlapped, pixel_tiles
 
 _BLOCK_CYCLES = 150
@@ -32,8 +34,8 @@ class Direct(ConvCore):
     microkernel: Microkernel
     patch: Patch
     block: tuple[int, int]  # the most rows and columns
-    unit_blocks: int  # blocks of filters that are never split among threads or parts
-    part_units: int  # the most units that one patch serves
+    unit_panels: int  # panels that are never split among threads or blocks
+    block_units: int  # the most units that one patch serves
     im2col: bool
     reads_in_place: bool
     joins_rows: bool
@@ -49,30 +51,44 @@ class Direct(ConvCore):
 
     @property
     def units(self) -> int:
-        return ceil_div(self.packing.blocks, self.unit_blocks)
+        return ceil_div(self.packing.panels, self.unit_panels)
 
     @property
     def unit_filters(self) -> int:
         if self.conv.groups > 1:
             return self.conv.filters // self.units
-        return self.unit_blocks * self.tile.filters
+        return self.unit_panels * self.tile.filters
 
     @property
     def joined_pixel_bytes(self) -> tuple[int, ...]:
         """Of the sources and the output, if their rows are to be joined."""
-        source = self.patch.source_step * self.conv.real.bytes
-        others = (access.pixel_bytes for access in (*self.store.beside, self.store.output))
-        return (source, *others) if self.joins_rows else ()
+        back = self.store.destination.back
+        accesses = (self.patch.source.access, *back.operands, back.output)
+        return tuple(access.pixel_bytes for access in accesses) if self.joins_rows else ()
 
     @property
-    def col_buffer_bytes(self) -> int:
-        """Caffe's col_buffer, for one block and one group."""
-        size = math.prod(self.block) * self.conv.terms * self.conv.real.bytes
-        return round_up(size, CACHE_LINE) if self.im2col else 0
+    def own_scratch(self) -> dict[str, int]:
+        col_buffer = math.prod(self.block) * self.conv.terms * self.conv.real.bytes
+        return {"patch": self.patch.bytes, "col_buffer": col_buffer if self.im2col else 0}
 
     @property
-    def own_scratch_bytes(self) -> int:
-        return self.patch.bytes + self.col_buffer_bytes
+    def own_constants(self) -> Constants:
+        return {
+            "Tiles, the largest block, and the units that threads share.": {
+                "TILE_ROWS": self.tile.rows,
+                "TILE_COLUMNS": self.tile.columns,
+                "TILE_TURNS": self.microkernel.terms,
+                "TURN_WEIGHTS": self.microkernel.weights_per_term,
+                "BLOCK_ROWS": self.block[0],
+                "BLOCK_COLUMNS": self.block[1],
+                "BLOCK_UNITS": self.block_units,
+                "UNITS": self.units,
+                "UNIT_CHANNELS": self.conv.channels // self.units,
+                "UNIT_FILTERS": self.unit_filters,
+                "UNIT_PANELS": self.unit_panels,
+            },
+            **self.patch.constants,
+        }
 
     @property
     def grain(self) -> Grain:
@@ -108,14 +124,14 @@ def over_pixels(layer: Layer) -> Direct:
 
 def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
     conv, planar = layer.conv, tile.pixel_lanes
-    group_blocks = ceil_div(conv.group_filters, tile.filters)
-    together = filters_kept_together(layer, planar)
+    group_panels = ceil_div(conv.group_filters, tile.filters)
+    together = layer.destination.filters_kept_together(planar)
     if conv.groups > 1:
         unit_groups = math.lcm(conv.group_filters, together) // conv.group_filters
-        unit_blocks, units = unit_groups * group_blocks, conv.groups // unit_groups
+        unit_panels, units = unit_groups * group_panels, conv.groups // unit_groups
     else:
-        unit_blocks = min(math.lcm(tile.filters, together) // tile.filters, group_blocks)
-        units = ceil_div(group_blocks, unit_blocks)
+        unit_panels = min(math.lcm(tile.filters, together) // tile.filters, group_panels)
+        units = ceil_div(group_panels, unit_panels)
 
     # Planes of different groups have nothing in common, so they are taken a few at a time.
     by_groups = conv.groups > 1 and planar and layer.source.planar
@@ -132,45 +148,48 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         columns = dense(conv.columns)
     else:
         columns = smallest(block[1], dense(conv.columns), by_tap(conv.columns))
-    part_units = units
+    block_units = units
     if by_groups:
-        unit_bytes = plan_patch(layer, (rows, columns), block, unit_channels, planar).bytes
-        part_units = min(max(layer.target.l1_bytes // 2 // max(unit_bytes, 1), 1), units)
-    part_channels = unit_channels * part_units if by_groups else conv.channels
-    part_filters = conv.filters // units * part_units if by_groups else conv.filters
+        unit_bytes = plan_patch(
+            layer.patch_source, (rows, columns), block, unit_channels, planar
+        ).bytes
+        block_units = min(max(layer.target.l1_bytes // 2 // max(unit_bytes, 1), 1), units)
+    block_channels = unit_channels * block_units if by_groups else conv.channels
+    block_filters = conv.filters // units * block_units if by_groups else conv.filters
 
-    patch = plan_patch(layer, (rows, columns), block, part_channels, planar)
+    patch = plan_patch(layer.patch_source, (rows, columns), block, block_channels, planar)
     patch = patch.spaced_as_source() if in_place else patch
-    store = plan_store(layer, planar, block, part_filters)
-    packing = plan_packing(conv, tile, store.parameters)
+    packing = plan_packing(layer, tile)
+    store = plan_store(layer.destination, planar, block, block_filters, packing.slots)
 
     height, width = (min(size or most, most) for size, most in zip(layer.size, block, strict=True))
     gather = 0 if in_place else patch.cycles(height, width)
-    weights_bytes = packing.elements * conv.real.bytes
+    weights_bytes = Arena(packing.regions).bytes
     fetch = fetch_cycles(weights_bytes, weights_bytes, layer.target) / (height * width)
     cycles = (
         overlapped(direct_cycles(layer, tile), fetch)
-        + (gather + _BLOCK_CYCLES * units / part_units) / (height * width)
+        + (gather + _BLOCK_CYCLES * units / block_units) / (height * width)
         + (store.vector_cycles - 1) * packing.slots / layer.lanes
         + store.staging_cycles(conv.filters, width)
         + (1.5 * conv.taps * conv.channels if im2col else 0)
     )
     kernel = _microkernel(layer, tile, patch, im2col)
-    terms = math.prod(block) // tile.pixels * packing.blocks * kernel.terms
+    terms = math.prod(block) // tile.pixels * packing.panels * kernel.terms
+    lookahead = plan_lookahead(layer, store, touched_lines(layer, *block), terms)
     return Direct(
         conv=conv,
         lanes=layer.lanes,
         packing=packing,
         store=store,
         # A few whole planes at a time is a pattern that the hardware follows by itself.
-        lookahead=None if by_groups else plan_lookahead(layer, touched_lines(layer, *block), terms),
+        lookahead=None if by_groups else lookahead,
         cycles=cycles,
         tile=tile,
         microkernel=kernel,
         patch=patch,
         block=block,
-        unit_blocks=unit_blocks,
-        part_units=part_units,
+        unit_panels=unit_panels,
+        block_units=block_units,
         im2col=im2col,
         reads_in_place=in_place,
         joins_rows=layer.joins_rows,
@@ -203,21 +222,15 @@ def _block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int
 
 
 def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microkernel:
-    conv, lanes = layer.conv, layer.lanes
+    conv, arithmetic = layer.conv, layer.conv.arithmetic
     if im2col:
-        pixels = tuple(pixel * conv.terms for pixel in range(tile.columns))
-        return microkernel(tile, pixels, [Loop("k", range(0, conv.terms, tile.fold))])
+        terms = Loop("k", range(0, conv.terms, tile.fold))
+        return microkernel(arithmetic, tile, (0, symbol("TERMS")), [terms])
     step = max(patch.channel_step, 1)
     channel = Loop("c", range(0, conv.group_channels * step, step * tile.fold))
-    taps = [Loop("ky", patch.row_offsets), Loop("kx", patch.column_offsets)]
-    pixels = tuple(
-        row * patch.rows.advance * patch.row_step
-        + column * patch.columns.advance * patch.column_step
-        for row in range(tile.rows)
-        for column in range(0, tile.columns, lanes if tile.pixel_lanes else 1)
-    )
-    loops = in_order(tile, channel, *taps)
+    loops = tile.in_order(channel, Loop("ky", patch.row_offsets), Loop("kx", patch.column_offsets))
+    steps = symbol("WINDOW_ROW_STEP"), LANES if tile.pixel_lanes else symbol("WINDOW_COLUMN_STEP")
     if tile.stacked == 1:
-        return microkernel(tile, pixels, loops)
-    kernel = microkernel(tile, pixels, loops[:-1])
-    return replace(kernel, row_step=patch.row_step, longest_sum=LONGEST_SUM // tile.stacked)
+        return microkernel(arithmetic, tile, steps, loops)
+    kernel = microkernel(arithmetic, tile, steps, loops[:-1])
+    return replace(kernel, longest_sum=LONGEST_SUM // tile.stacked)

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 from ...graph.nodes import Node
 from ..chain import Chain
+from ..digits import split_run
 from ..formula import ARGUMENT, VALUE
 from ..move.shuffle import Shuffle
 from ..pointwise import Pointwise
 from .correlation import Correlation
-from .filter_order import filter_digits, split_run
+from .filter_order import filter_digits
 
 if TYPE_CHECKING:
     from ...ops.convolution import Conv

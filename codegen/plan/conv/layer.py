@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 from ...targets import Target
-from ..chain import VectorOp
+from ..arithmetic import REALS
+from ..gather import PatchSource
+from ..store import Destination
 from ..views import Access
 from .correlation import Correlation
-from .filter_order import Digit
+from .filter_order import FilterDigit
 
 _TYPICAL_SIZE = 360  # stands in for a named extent in estimates
 
@@ -16,13 +18,9 @@ class Layer:
     target: Target
     conv: Correlation
     steps: tuple[int | None, int | None]  # down and across, where the spec fixes them
-    front: tuple[VectorOp, ...]  # as in Fusion
-    back: tuple[VectorOp, ...]
-    digits: tuple[Digit, ...]
+    digits: tuple[FilterDigit, ...]
     source: Access
-    operands: tuple[Access, ...]  # of the vector ops in `back`
-    output: Access
-    output_channels: int
+    destination: Destination
     images: int
     joins_rows: bool  # a pointwise layer between the caller's tensors runs as one long row
     most_error_gain: float  # of Winograd's tiles, for the network to keep its bound
@@ -32,8 +30,14 @@ class Layer:
         return self.target.lanes(self.conv.real.bytes)
 
     @property
+    def patch_source(self) -> PatchSource:
+        conv = self.conv
+        real = REALS[conv.arithmetic.sample]
+        return PatchSource(self.source, conv.channels, real, self.lanes, conv.border)
+
+    @property
     def joins_images(self) -> bool:
-        return self.joins_rows and not self.source.planar and not self.output.planar
+        return self.joins_rows and not self.source.planar and not self.destination.back.planar
 
     @property
     def size(self) -> tuple[int | None, int | None]:

@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
-from ...expression import ceil_div, round_up
+from ...c_text import Constants
+from ...expression import ceil_div
 from ...targets import CACHE_LINE
+from ..arithmetic import size_of
+from ..store import Store
+from ..views import Access
 from .layer import Layer
 
 _MOST_EACH_TERM = 4
@@ -12,36 +16,67 @@ _ADDRESS_BYTES = 8
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """What a block touches of each of a tensor's pixels."""
+
+    name: str
+    access: Access
+    channels: int
+
+    @property
+    def constants(self) -> dict[str, int]:
+        access, name = self.access, self.name.upper()
+        channels = 1 if access.channel_step == 0 else self.channels
+        return {
+            f"{name}_PIXEL_BYTES": access.pixel_bytes,
+            f"{name}_USED_BYTES": size_of(access.dtype) * (1 if access.planar else channels),
+            f"{name}_PLANES": channels if access.planar else 1,
+        }
+
+
+@dataclass(frozen=True)
 class Lookahead:
     capacity: int  # cache lines
     each_term: int
+    footprints: tuple[Footprint, ...]
 
     @property
     def bytes(self) -> int:
-        return round_up((self.capacity + _SLACK) * _ADDRESS_BYTES, CACHE_LINE)
+        return (self.capacity + _SLACK) * _ADDRESS_BYTES
+
+    @property
+    def constants(self) -> Constants:
+        values = {"AHEAD_LINES": self.capacity, "AHEAD_EACH_TERM": self.each_term}
+        for footprint in self.footprints:
+            values |= footprint.constants
+        return {"What is prefetched for the next block.": values}
 
 
-def plan_lookahead(layer: Layer, lines: int, terms: int) -> Lookahead | None:
+def plan_lookahead(layer: Layer, store: Store, lines: int, terms: int) -> Lookahead | None:
     """For blocks of about this many cache lines and terms. None if the tensors stay in L2."""
     conv, target = layer.conv, layer.target
     read = conv.channels * conv.rows.stride * conv.columns.stride
     if not terms or layer.pixels * (read + conv.filters) * conv.real.bytes <= target.l2_bytes // 2:
         return None
     each_term = min(ceil_div(lines, terms), _MOST_EACH_TERM)
-    return Lookahead(min(2 * lines, target.l2_bytes // CACHE_LINE), each_term)
+    footprints = (
+        Footprint("source", layer.source, conv.channels),
+        *(Footprint(n, a, layer.destination.back.channels) for n, a in store.tensors.items()),
+    )
+    return Lookahead(min(2 * lines, target.l2_bytes // CACHE_LINE), each_term, footprints)
 
 
 def touched_lines(layer: Layer, rows: int, columns: int) -> int:
     """By a block of this many steps, in its source and its output."""
-    conv = layer.conv
+    conv, back = layer.conv, layer.destination.back
     height = min(
         (rows - 1) * conv.rows.stride + conv.rows.taps,
         rows * conv.rows.taps,
     )
     width = (columns - 1) * conv.columns.stride + conv.columns.extent
     source_planes = conv.channels if layer.source.planar else 1
-    output_planes = layer.output_channels if layer.output.planar else 1
-    tensors = 1 + len(layer.operands)
+    output_planes = back.channels if back.planar else 1
+    tensors = 1 + len(back.operands)
     read = width * conv.channels * conv.real.bytes // CACHE_LINE + source_planes
     written = columns * conv.filters * conv.real.bytes // CACHE_LINE + output_planes
     return height * read + rows * written * tensors

@@ -1,24 +1,23 @@
-"""The register tile that every core but the depthwise one runs on, and its packed weights.
+"""The register tile that every core but the depthwise ones runs on.
 
 A tile multiplies some scalars by some vectors, term after term. One side is the input and the
-other the weights, which are packed in the order that they are used.
+other the weights, which are packed in the order that they are used. Both are read as the words of
+its arithmetic, so a word may hold several samples or weights.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import TypeVar
 
-from ...expression import ceil_div, round_up
-from ...targets import CACHE_LINE
-from .correlation import Correlation
+from ...expression import Integer, ceil_div, symbol
+from ..arithmetic import Arithmetic
 from .tiles import Tile
 
-# Rounding errors of like terms add up. A longer sum is made in parts, which keeps the error bound.
+# Rounding errors of like terms add up. A longer sum is split, which keeps the error bound.
 LONGEST_SUM = 640
 
-_T = TypeVar("_T")
+LANES = symbol("LANES")
 
 
 @dataclass(frozen=True)
@@ -41,45 +40,61 @@ class Loop:
 
 @dataclass(frozen=True)
 class Microkernel:
+    """Its offsets, from the input or the weights, are in terms of its core's constants."""
+
+    arithmetic: Arithmetic
     tile: Tile
-    input_offsets: tuple[int, ...]
+    input_steps: tuple[Integer, Integer]  # from a row, and a pixel or vector of them, to the next
     loops: tuple[Loop, ...]  # outermost first
     longest_sum: int = LONGEST_SUM
-    skips_absent_taps: bool = False
-    row_step: int = 0  # of the input, if taps are stacked
 
     @property
     def weights_per_term(self) -> int:
         return self.tile.filters * self.tile.fold * self.tile.stacked
 
     @property
-    def scalars(self) -> Sequence[int]:
-        """Offsets from the input or the weights, as are the vectors'."""
-        return range(self.tile.filters) if self.tile.pixel_lanes else self.input_offsets
+    def scalars(self) -> Sequence[Integer]:
+        return range(self.tile.filters) if self.tile.pixel_lanes else self._inputs
 
     @property
-    def vectors(self) -> Sequence[int]:
+    def vectors(self) -> Sequence[Integer]:
         if self.tile.pixel_lanes:
-            return self.input_offsets
-        return range(0, self.weights_per_term, self.tile.lanes)
+            return self._inputs
+        return [LANES * n for n in range(ceil_div(self.weights_per_term, self.tile.lanes))]
 
     @property
-    def stacked_uses(self) -> dict[int, list[tuple[int, int]]]:
+    def stacked_uses(self) -> dict[Integer, list[tuple[int, int]]]:
         """For each input offset, the (vector of sums, tap) pairs that it serves."""
-        uses: dict[int, list[tuple[int, int]]] = {}
-        for (vector, offset), tap in product(enumerate(self.vectors), range(self.tile.stacked)):
-            uses.setdefault(offset + tap * self.row_step, []).append((vector, tap))
-        return dict(sorted(uses.items()))
+        uses: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        for vector, (row, column) in enumerate(self.places):
+            for tap in range(self.tile.stacked):
+                uses.setdefault((row + tap, column), []).append((vector, tap))
+        return {self._offset(*place): pairs for place, pairs in sorted(uses.items())}
 
     @property
-    def folds(self) -> list[int]:
-        """How many vectors there are before each halving."""
-        return [ceil_div(len(self.vectors), fold) for fold in (1, 2) if fold < self.tile.fold]
+    def places(self) -> list[tuple[int, int]]:
+        """The row of each of the tile's inputs, and its number in that row."""
+        tile = self.tile
+        across = tile.columns // tile.lanes if tile.pixel_lanes else tile.columns
+        return list(product(range(tile.rows), range(across)))
 
     @property
-    def results(self) -> range:
+    def _inputs(self) -> list[Integer]:
+        return [self._offset(*place) for place in self.places]
+
+    def _offset(self, row: int, column: int) -> Integer:
+        return self.input_steps[0] * row + self.input_steps[1] * column
+
+    @property
+    def folds(self) -> list[tuple[int, int, int]]:
+        """In turn: a vector of sums, and the two whose neighbouring lanes are added to make it."""
+        counts = (ceil_div(len(self.vectors), fold) for fold in (1, 2) if fold < self.tile.fold)
+        return [(v // 2, v, min(v + 1, count - 1)) for count in counts for v in range(0, count, 2)]
+
+    @property
+    def results(self) -> list[Integer]:
         """With lanes over filters, the first filter of each vector of sums."""
-        return range(0, self.tile.filters, self.tile.lanes)
+        return [LANES * n for n in range(ceil_div(self.tile.filters, self.tile.lanes))]
 
     @property
     def terms(self) -> int:
@@ -91,26 +106,21 @@ class Microkernel:
         return len(self.vectors) <= len(self.scalars)
 
     @property
-    def parts(self) -> tuple[int, int] | None:
-        """For a long sum: a loop, and after how many of its turns a part ends."""
-        if self.terms <= self.longest_sum:
+    def split(self) -> tuple[int, int] | None:
+        """For a long sum: a loop, and after how many of its turns a partial sum ends."""
+        if self.terms <= self.longest_sum or not self.arithmetic.is_float:
             return None
         level, body = 0, self.terms // self.loops[0].count
         while body > self.longest_sum:
             level += 1
             body //= self.loops[level].count
         turns, most = self.terms // body, self.longest_sum // body
-        return level, min(turns // ceil_div(turns, most) + 1, most)  # about equal parts
+        return level, min(turns // ceil_div(turns, most) + 1, most)  # about equal ones
 
 
-def in_order(tile: Tile, channels: _T, rows: _T, columns: _T) -> list[_T]:
-    """The order of a sum's loops: the innermost walks along the patch's memory."""
-    if tile.stacked > 1:
-        return [channels, columns, rows]
-    return [channels, rows, columns] if tile.pixel_lanes else [rows, columns, channels]
-
-
-def microkernel(tile: Tile, input_offsets: tuple[int, ...], loops: list[Loop]) -> Microkernel:
+def microkernel(
+    arithmetic: Arithmetic, tile: Tile, input_steps: tuple[Integer, Integer], loops: list[Loop]
+) -> Microkernel:
     """Joins loops that walk the input as one, and drops those of a single turn."""
     joined: list[Loop] = []
     for loop in loops:
@@ -118,73 +128,7 @@ def microkernel(tile: Tile, input_offsets: tuple[int, ...], loops: list[Loop]) -
             continue
         if joined and loop.step and loop.count and joined[-1].step == loop.step * loop.count:
             outer = joined.pop()
-            loop = Loop(loop.name, range(0, outer.count * loop.count * loop.step, loop.step))
+            offsets = range(0, outer.count * loop.count * loop.step, loop.step)
+            loop = Loop(f"{outer.name}_{loop.name}", offsets)
         joined.append(loop)
-    return Microkernel(tile, input_offsets, tuple(joined))
-
-
-@dataclass(frozen=True)
-class Packing:
-    """[parameter][slot], then [block][term][filter of the block]. A group has whole blocks."""
-
-    groups: int
-    group_filters: int
-    block_filters: int
-    first_weight: int
-    term_loops: tuple[tuple[int, int], ...]  # count, and step in the user's weights
-    parameters: int
-    element_bytes: int
-    fold: int  # this many terms lie side by side for each filter
-
-    @property
-    def group_blocks(self) -> int:
-        return ceil_div(self.group_filters, self.block_filters)
-
-    @property
-    def blocks(self) -> int:
-        return self.groups * self.group_blocks
-
-    @property
-    def slots(self) -> int:
-        return self.blocks * self.block_filters
-
-    @property
-    def has_partial_blocks(self) -> bool:
-        return self.group_filters % self.block_filters != 0 or self.fold > 1
-
-    @property
-    def block_weights(self) -> int:
-        return self.block_filters * math.prod(count for count, _ in self.term_loops)
-
-    @property
-    def weights_start(self) -> int:
-        return self._whole_lines(self.parameters * self.slots)
-
-    @property
-    def elements(self) -> int:
-        return self._whole_lines(self.weights_start + self.blocks * self.block_weights)
-
-    def term_offset(self, term: str) -> str:
-        """In C: where in a block the first filter has this term."""
-        if self.fold == 1:
-            return f"{term} * {self.block_filters}"
-        return f"{term} / {self.fold} * {self.block_filters * self.fold} + {term} % {self.fold}"
-
-    def _whole_lines(self, elements: int) -> int:
-        return round_up(elements, CACHE_LINE // self.element_bytes)
-
-
-def plan_packing(conv: Correlation, tile: Tile, parameters: int) -> Packing:
-    rows, columns = conv.axes
-    channel = (conv.group_channels, conv.channel_weights)
-    taps = (rows.taps, rows.tap_step * conv.row_weights), (columns.taps, columns.tap_step)
-    return Packing(
-        groups=conv.groups,
-        group_filters=conv.group_filters,
-        block_filters=tile.filters,
-        first_weight=rows.first_tap * conv.row_weights + columns.first_tap,
-        term_loops=tuple(in_order(tile, channel, *taps)),
-        parameters=parameters,
-        element_bytes=conv.real.bytes,
-        fold=tile.fold,
-    )
+    return Microkernel(arithmetic, tile, input_steps, tuple(joined))

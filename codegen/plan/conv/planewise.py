@@ -5,14 +5,14 @@ Masked loads supply the zeros beside the image, and each loaded vector serves a 
 
 from dataclasses import dataclass
 
-from ...expression import ceil_div, round_up
-from ...targets import CACHE_LINE
+from ...c_text import Constants
+from ...expression import ceil_div
 from ..stage import Grain
+from ..store import plan_store
 from .core import ConvCore
 from .correlation import Axis
 from .layer import Layer
-from .microkernel import plan_packing
-from .store import is_direct, plan_store
+from .packing import plan_packing
 from .tiles import Tile
 
 _MOST_TAPS = 49  # they are unrolled for every row of the tile
@@ -38,8 +38,21 @@ class Planewise(ConvCore):
         return "direct, lanes over pixels, in place"
 
     @property
-    def own_scratch_bytes(self) -> int:
-        return round_up(self.block_rows * _PLACE_BYTES * (1 + len(self.store.beside)), CACHE_LINE)
+    def own_scratch(self) -> dict[str, int]:
+        return {"places": self.block_rows * _PLACE_BYTES * len(self.store.tensors)}
+
+    @property
+    def own_constants(self) -> Constants:
+        down = self.conv.rows
+        return {
+            "Tiles, their loads in each row, and the largest block.": {
+                "TILE_ROWS": self.tile_rows,
+                "LOADS": len(self.loads),
+                "BLOCK_ROWS": self.block_rows,
+                "BLOCK_VECTORS": self.block_vectors,
+                "BLOCK_SOURCE_ROWS": (self.block_rows - 1) * down.stride + down.extent,
+            }
+        }
 
     @property
     def grain(self) -> Grain:
@@ -54,13 +67,20 @@ class Planewise(ConvCore):
         """The columns from which vectors are loaded. A strided tap picks from two of them."""
         return _loads(self.conv.columns, self.lanes)
 
+    @property
+    def column_taps(self) -> list[tuple[int, int, int]]:
+        """For each, the two loads that it picks from, and the first lane that it takes."""
+        axis = self.conv.columns
+        places = (divmod(tap * axis.dilation, axis.stride) for tap in range(axis.taps))
+        return [(at * axis.stride, at * axis.stride + self.lanes, lane) for at, lane in places]
+
     def tiling(self) -> dict[str, object]:
         return {"tile": f"{self.tile_rows} x {self.lanes} pixels"}
 
 
 def _loads(axis: Axis, lanes: int) -> list[int]:
     starts = {tap * axis.dilation // axis.stride * axis.stride for tap in range(axis.taps)}
-    return sorted({start + part * lanes for start in starts for part in range(axis.stride)})
+    return sorted({start + n * lanes for start in starts for n in range(axis.stride)})
 
 
 def over_planes(layer: Layer) -> Planewise | None:
@@ -68,7 +88,7 @@ def over_planes(layer: Layer) -> Planewise | None:
     fits = (
         conv.group_channels == conv.group_filters == 1
         and layer.source.planar
-        and is_direct(layer, planar=True)
+        and layer.destination.is_direct(planar=True)
         and conv.border == "constant"
         and 1 < conv.taps <= _MOST_TAPS
         and max(rows.stride, columns.stride) <= _MOST_STRIDE
@@ -92,13 +112,12 @@ def over_planes(layer: Layer) -> Planewise | None:
     vectors = min(ceil_div(layer.steps[1] or 256, layer.lanes), 16)
     row_bytes = vectors * layer.target.vector_bytes * (1 + rows.stride * columns.stride)
     tiles_down = max(min(layer.target.l1_bytes // row_bytes, 128) // tile_rows, 1)
-    store = plan_store(layer, True, (1, 1), conv.filters)
+    packing = plan_packing(layer, Tile(tile_rows, layer.lanes, 1, layer.lanes, True))
+    store = plan_store(layer.destination, True, (1, 1), conv.filters, packing.slots)
     return Planewise(
         conv=conv,
         lanes=layer.lanes,
-        packing=plan_packing(
-            conv, Tile(tile_rows, layer.lanes, 1, layer.lanes, True), store.parameters
-        ),
+        packing=packing,
         store=store,
         cycles=cycles(tile_rows),
         tile_rows=tile_rows,

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ...expression import ceil_div
 from ...targets import CACHE_LINE, Target
@@ -13,6 +14,8 @@ _TILE_CALL_CYCLES = 25
 _MOST_HELD = 5
 _CACHE_WAY_BYTES = 4096  # addresses this far apart compete for one set of L1
 _CACHE_WAYS = 8
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,8 @@ class Tile:
     lanes: int
     pixel_lanes: bool = False
     fold: int = 1
-    stacked: int = (
-        1  # with lanes over pixels, a term may be this many rows of taps, which share loads
-    )
+    # With lanes over pixels, a term may be this many rows of taps, which share loads.
+    stacked: int = 1
 
     @property
     def pixels(self) -> int:
@@ -43,6 +45,12 @@ class Tile:
     @property
     def scalars(self) -> int:
         return self.filters if self.pixel_lanes else self.pixels
+
+    def in_order(self, channels: _T, rows: _T, columns: _T) -> list[_T]:
+        """The order of a sum's loops: the innermost walks along the patch's memory."""
+        if self.stacked > 1:
+            return [channels, columns, rows]
+        return [channels, rows, columns] if self.pixel_lanes else [rows, columns, channels]
 
     def sum_cycles(self, terms: int, vector_loads: float = 1) -> float:
         """For the tile's sums, of this many products each, and their stores."""
@@ -103,7 +111,7 @@ def crowds_l1(lines: int, step_bytes: int) -> bool:
 def direct_cycles(layer: Layer, tile: Tile) -> float:
     """For each pixel, all filters."""
     conv = layer.conv
-    blocks = conv.groups * ceil_div(conv.group_filters, tile.filters)
+    panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
     if tile.pixel_lanes:
         # All columns of taps but the first straddle cache lines, at two accesses a load.
         straddling = layer.target.vector_bytes / CACHE_LINE * (1 - 1 / max(conv.columns.taps, 1))
@@ -111,10 +119,10 @@ def direct_cycles(layer: Layer, tile: Tile) -> float:
     else:
         step_bytes = conv.channels * conv.columns.stride * conv.real.bytes
         cycles = tile.sum_cycles(conv.terms) * (1.5 if crowds_l1(tile.pixels, step_bytes) else 1)
-        # Passes that each write a part of every pixel touch the output's lines out of order.
-        cycles += 2 * tile.pixels if blocks > 1 else 0
+        # Passes that each write some of every pixel touch the output's lines out of order.
+        cycles += 2 * tile.pixels if panels > 1 else 0
     each = (cycles + _TILE_CALL_CYCLES) / tile.pixels
-    return blocks * each * layer.padded_share(tile.rows, tile.columns)
+    return panels * each * layer.padded_share(tile.rows, tile.columns)
 
 
 def fetch_cycles(size: float, resident: float, target: Target) -> float:

@@ -14,13 +14,24 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from ..formula import Formula, fma
+
 # Along an axis. Past these, float32 loses too many bits.
 LARGEST_TILE = 8  # inputs
 MOST_OUTPUTS = 6
 
 # The positive points, by how many finite points there are; an odd count adds 0. Among short binary
 # fractions, which keep A and B exact, these magnify rounding errors about the least.
-_PAIRS = {2: "1", 3: "1", 4: "5/8 3/2", 5: "5/8 3/2", 6: "5/16 7/8 13/8", 7: "9/16 1 7/4"}
+_PAIRS = {
+    0: "",
+    1: "",
+    2: "1",
+    3: "1",
+    4: "5/8 3/2",
+    5: "5/8 3/2",
+    6: "5/16 7/8 13/8",
+    7: "9/16 1 7/4",
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,21 @@ class Sum:
 
     name: str
     terms: tuple[tuple[float, str], ...]
+
+    @property
+    def is_result(self) -> bool:
+        return self.name.startswith("out")
+
+    @property
+    def formula(self) -> Formula:
+        (factor, name), *others = self.terms
+        total = Formula(name) if factor == 1 else Formula(name) * factor
+        for factor, name in others:
+            if abs(factor) == 1:
+                total = total + Formula(name) if factor > 0 else total - Formula(name)
+            else:
+                total = fma(factor, Formula(name), total)
+        return total
 
 
 @dataclass(frozen=True)
@@ -60,7 +86,7 @@ def _matrix(sums: tuple[Sum, ...], inputs: int) -> NDArray[np.float64]:
     rows = {f"in[{i}]": row for i, row in enumerate(np.eye(inputs))}
     for each in sums:
         rows[each.name] = np.sum([factor * rows[name] for factor, name in each.terms], axis=0)
-    return np.array([row for name, row in rows.items() if name.startswith("out")])
+    return np.array([rows[each.name] for each in sums if each.is_result])
 
 
 def operations(sums: tuple[Sum, ...]) -> int:
@@ -70,7 +96,7 @@ def operations(sums: tuple[Sum, ...]) -> int:
 @cache
 def transform(outputs: int, taps: int) -> Transform:
     finite = outputs + taps - 2
-    pairs = tuple(map(Fraction, _PAIRS.get(finite, "").split()))
+    pairs = tuple(map(Fraction, _PAIRS[finite].split()))
     points = [sign * point for point in pairs for sign in (1, -1)] + [Fraction(0)] * (finite % 2)
     weights = [
         [p**k / math.prod(p - q for q in points if q != p) for k in range(taps)] for p in points

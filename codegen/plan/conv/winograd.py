@@ -6,19 +6,22 @@ A dilated convolution is an undilated one on each of dilation x dilation interle
 
 import math
 from dataclasses import dataclass, replace
-from itertools import product
 
-from ...expression import ceil_div, round_up
+from ...c_text import Constants
+from ...expression import ceil_div, round_up, symbol
 from ...targets import CACHE_LINE
+from ..arithmetic import MARKED_FMA
 from ..chain import VectorOp
 from ..formula import ARGUMENT, VALUE
+from ..gather import Patch, Strands, dense, plan_patch
+from ..memory import odd_lines
 from ..stage import Grain
+from ..store import plan_store
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
-from .microkernel import Loop, Microkernel, microkernel, plan_packing
-from .patch import Patch, Strands, dense, plan_patch
-from .store import filters_kept_together, is_direct, plan_store
+from .microkernel import Loop, Microkernel, microkernel
+from .packing import plan_packing
 from .toom_cook import LARGEST_TILE, Transform, error_gain
 from .winograd_choice import Choice, choose, direct_tile
 from .winograd_guard import Guard, plan_guard
@@ -46,7 +49,7 @@ class Winograd(ConvCore):
     position_step: int  # elements; the scratch memory is indexed [tile][position][channel]
     block_cells: int
     chunk_cells: int  # gathered, and staged, at once
-    unit_blocks: int  # blocks of filters that are never split among threads
+    unit_panels: int  # panels that are never split among threads
 
     @property
     def algorithm(self) -> str:
@@ -80,7 +83,8 @@ class Winograd(ConvCore):
 
     @property
     def tile_step(self) -> int:
-        return _tile_step(self.positions, self.position_step, self.conv.real.bytes)
+        """With room for one more position: each one's products overwrite the one before."""
+        return odd_lines((self.positions + 1) * self.position_step, self.conv.real.bytes)
 
     @property
     def slots(self) -> int:
@@ -88,26 +92,62 @@ class Winograd(ConvCore):
         return self.block_tiles + len(self.products[0].scalars) - 1
 
     @property
-    def tiles_bytes(self) -> int:
-        return self.slots * self.tile_step * self.conv.real.bytes
+    def position_weights(self) -> int:
+        """Of one panel, at one position or one tap."""
+        return self.conv.group_channels * self.packing.panel_filters
 
     @property
-    def own_scratch_bytes(self) -> int:
-        return self.tiles_bytes + self.patch.bytes
+    def own_scratch(self) -> dict[str, int]:
+        tiles = self.slots * self.tile_step * self.conv.real.bytes
+        return {"tiles": tiles, "patch": self.patch.bytes}
 
     @property
-    def block_weights(self) -> int:
-        """Transformed weights of one position and one block of filters."""
-        return self.conv.group_channels * self.packing.block_filters
+    def own_packed(self) -> dict[str, int]:
+        size = self.conv.real.bytes
+        transformed = self.positions * self.packing.panels * self.position_weights
+        return {"transformed": transformed * size, "guard": self.guard.elements * size}
 
     @property
-    def guard_start(self) -> int:
-        """In packed elements: after the transformed weights."""
-        return self.finish_end + self.positions * self.packing.blocks * self.block_weights
-
-    @property
-    def packed_bytes(self) -> int:
-        return (self.guard_start + self.guard.elements) * self.conv.real.bytes
+    def own_constants(self) -> Constants:
+        products, direct = self.products[0], self.direct
+        return {
+            "A tile. Those that share a stretch of a dilated row are a cell.": {
+                "INPUTS_DOWN": self.down.inputs,
+                "INPUTS_ACROSS": self.across.inputs,
+                "OUTPUTS_DOWN": self.down.outputs,
+                "OUTPUTS_ACROSS": self.across.outputs,
+                "POSITIONS": self.positions,
+                "CELL_COLUMNS": self.cell_columns,
+                "INPUT_COLUMN_STEP": self.conv.columns.dilation * self.patch.column_step,
+                "NEXT_TILE_STEP": self.next_tile * self.patch.column_step,
+            },
+            "A block's tiles lie in slots, indexed [tile][position][channel].": {
+                "BLOCK_CELLS": self.block_cells,
+                "BLOCK_TILES": self.block_tiles,
+                "CELL_MULTIPLE": self.cell_multiple,
+                "CHUNK_COLUMNS": self.chunk_cells * self.cell_columns,
+                "SLOTS": self.slots,
+                "TILE_STEP": self.tile_step,
+                "POSITION_STEP": self.position_step,
+                "KEPT_ROW_STEP": self.across.inputs * self.position_step,
+            },
+            "Register tiles for the products and for direct sums; the units that threads share.": {
+                "PRODUCT_TILES": len(products.scalars),
+                "FEWER_PRODUCT_TILES": len(self.products[-1].scalars),
+                "PRODUCT_TURNS": products.terms,
+                "LONGEST_SUM": products.longest_sum,
+                "TURN_WEIGHTS": products.weights_per_term,
+                "TURN_BYTES": self.term_bytes,
+                "POSITION_WEIGHTS": self.position_weights,
+                "DIRECT_ROWS": direct.tile.rows,
+                "DIRECT_COLUMNS": direct.tile.columns,
+                "DIRECT_VECTORS": len(direct.results),
+                "UNITS": self.units,
+                "UNIT_PANELS": self.unit_panels,
+            },
+            **self.guard.constants,
+            **self.patch.constants,
+        }
 
     @property
     def has_bias(self) -> bool:
@@ -115,7 +155,7 @@ class Winograd(ConvCore):
 
     @property
     def units(self) -> int:
-        return ceil_div(self.packing.blocks, self.unit_blocks)
+        return ceil_div(self.packing.panels, self.unit_panels)
 
     @property
     def cell_multiple(self) -> int:
@@ -134,7 +174,7 @@ class Winograd(ConvCore):
 
     @property
     def weight_prefetches(self) -> int:
-        """For each term, so that the passes over one block of weights fetch all of the next."""
+        """For each term, so that the passes over one panel of weights fetch all of the next."""
         passes = ceil_div(self.block_tiles, len(self.products[0].scalars))
         return ceil_div(self.term_bytes, passes * CACHE_LINE)
 
@@ -158,7 +198,7 @@ class Winograd(ConvCore):
     def tiling(self) -> dict[str, object]:
         tiles = len(self.products[0].scalars)
         return {
-            "tile": f"{tiles} tiles x {self.packing.block_filters} filters",
+            "tile": f"{tiles} tiles x {self.packing.panel_filters} filters",
             "block": f"{self.block_tiles} tiles",
         }
 
@@ -174,26 +214,17 @@ def why_not(layer: Layer) -> str | None:
     return None
 
 
-def _tile_step(positions: int, position_step: int, element_bytes: int) -> int:
-    """An odd number of cache lines, to use all cache sets.
-
-    There is room for one more position: each one's products overwrite the inputs of the one before.
-    """
-    line = CACHE_LINE // element_bytes
-    return (ceil_div((positions + 1) * position_step, line) | 1) * line
-
-
 def _direct(layer: Layer, choice: Choice, channel: Loop, column_step: int) -> Microkernel:
     """Reads a tile from its slot, where it lies row by row."""
     tile, row_step = direct_tile(layer, choice), choice.across.inputs * column_step
-    pixels = product(range(tile.rows), range(tile.columns))
     loops = [
         Loop("ky", range(0, choice.down.taps * row_step, row_step)),
         Loop("kx", range(0, choice.across.taps * column_step, column_step)),
         channel,
     ]
-    kernel = microkernel(tile, tuple(y * row_step + x * column_step for y, x in pixels), loops)
-    return replace(kernel, skips_absent_taps=layer.conv.has_short_phases)
+    conv = layer.conv
+    arithmetic = MARKED_FMA[conv.real.dtype] if conv.has_short_phases else conv.arithmetic
+    return microkernel(arithmetic, tile, (symbol("KEPT_ROW_STEP"), symbol("POSITION_STEP")), loops)
 
 
 def winograd(layer: Layer) -> Winograd:
@@ -202,26 +233,28 @@ def winograd(layer: Layer) -> Winograd:
     cell_columns = across.outputs * columns.dilation
     block_cells = ceil_div(choice.block_tiles, columns.dilation)
     chunk_cells = 1
-    if layer.source.planar or not is_direct(layer, planar=False):
+    if layer.source.planar or not layer.destination.is_direct(planar=False):
         chunk_cells = max((_TRANSPOSED_COLUMNS - (columns.extent - 1)) // cell_columns, 1)
     chunk = (down.outputs, chunk_cells * cell_columns)
 
     tile_rows = Strands(1, 0, rows.dilation, 1, rows.taps, tuple((0, t) for t in range(rows.taps)))
-    patch = plan_patch(layer, (tile_rows, dense(columns)), chunk, conv.channels, planar=False)
+    strands = tile_rows, dense(columns)
+    patch = plan_patch(layer.patch_source, strands, chunk, conv.channels, planar=False)
     if layer.source.planar and conv.channels > lanes:  # so that the transposes' stores are aligned
         patch = replace(patch, spare_channels=-conv.channels % lanes)
     if not layer.source.planar:
         patch = patch.spaced_as_source()
-    store = plan_store(layer, False, chunk, conv.filters, row_spacing=rows.dilation)
-    packing = plan_packing(conv, tile, store.parameters)
+    packing = plan_packing(layer, tile)
+    store = plan_store(layer.destination, False, chunk, conv.filters, packing.slots, rows.dilation)
 
     channel = Loop("c", range(0, conv.group_channels, tile.fold))
     position_step = round_up(max(conv.channels, packing.slots), lanes)
     if position_step * conv.real.bytes % 1024 == 0:  # a tile would crowd a few cache sets
         position_step += CACHE_LINE // conv.real.bytes
-    tile_step = _tile_step(down.inputs * across.inputs, position_step, conv.real.bytes)
     products = (
-        microkernel(tile, tuple(range(0, count * tile_step, tile_step)), [channel])
+        microkernel(
+            conv.arithmetic, replace(tile, columns=count), (0, symbol("TILE_STEP")), [channel]
+        )
         for count in dict.fromkeys((tile.columns, ceil_div(tile.columns, 2)))
     )
 
@@ -231,14 +264,15 @@ def winograd(layer: Layer) -> Winograd:
     if layer.source.planar:
         cycles += patch.cycles(down.outputs, width) / (down.outputs * width)
     lines = touched_lines(layer, down.outputs, block_cells * cell_columns)
-    sums = down.inputs * across.inputs * packing.blocks * (choice.block_tiles // tile.columns)
-    unit_blocks = math.lcm(tile.filters, filters_kept_together(layer, False)) // tile.filters
+    sums = down.inputs * across.inputs * packing.panels * (choice.block_tiles // tile.columns)
+    together = layer.destination.filters_kept_together(planar=False)
+    unit_panels = math.lcm(tile.filters, together) // tile.filters
     return Winograd(
         conv=conv,
         lanes=lanes,
         packing=packing,
         store=store,
-        lookahead=plan_lookahead(layer, lines, sums * channel.count),
+        lookahead=plan_lookahead(layer, store, lines, sums * channel.count),
         cycles=cycles,
         down=down,
         across=across,
@@ -249,5 +283,5 @@ def winograd(layer: Layer) -> Winograd:
         position_step=position_step,
         block_cells=block_cells,
         chunk_cells=chunk_cells,
-        unit_blocks=packing.blocks if conv.groups > 1 else unit_blocks,
+        unit_panels=packing.panels if conv.groups > 1 else unit_panels,
     )

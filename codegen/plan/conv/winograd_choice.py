@@ -73,11 +73,11 @@ def _choices(
     tile_bytes = positions * max(input_vectors, output_vectors) * target.vector_bytes
 
     for tile in tiles:
-        blocks = conv.groups * ceil_div(conv.group_filters, tile.filters)
-        weights_bytes = positions * blocks * conv.group_channels * tile.filters * conv.real.bytes
+        panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
+        weights_bytes = positions * panels * conv.group_channels * tile.filters * conv.real.bytes
         passes = max(round(_block_tiles(layer, tile_bytes, weights_bytes) / tile.columns), 1)
         block = min(passes, ceil_div(all_tiles, tile.columns)) * tile.columns
-        products = positions * blocks * (tile.sum_cycles(conv.group_channels) + 15) / tile.columns
+        products = positions * panels * (tile.sum_cycles(conv.group_channels) + 15) / tile.columns
         products *= max(block / all_tiles, 1)
         resident = weights_bytes + block * tile_bytes
         fetch = (
@@ -85,8 +85,8 @@ def _choices(
         )
         spilling = 1.3 if resident > target.l2_bytes else 1
         cycles = overlapped(products, fetch) + transforms * spilling
-        if all_tiles < conv.group_filters / 2 and blocks % 2:  # threads would split these filters
-            cycles *= 1 + 0.2 / blocks
+        if all_tiles < conv.group_filters / 2 and panels % 2:  # threads would split these filters
+            cycles *= 1 + 0.2 / panels
         if conv.groups > 1 and all_tiles < _MOST_REGISTER_TILES:  # too few for threads to share
             cycles *= 1.4
         yield Choice(down, across, tile, block, cycles * tiles_per_pixel)

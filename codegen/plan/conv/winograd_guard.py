@@ -11,11 +11,13 @@ Cauchy-Schwarz, a filter's load is at most a norm of its weights times sqrt(sum 
 `lower` is, for each channel, the least of any filter's allowed weight over that norm.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
+from ...c_text import Constants
 from ...expression import ceil_div, round_up
 from .correlation import Axis, Correlation
 from .toom_cook import Transform, error_gain
@@ -28,11 +30,11 @@ _WINDOW_BOUNDS = {"float32": 1e-3, "float64": 1e-12}
 _ROUNDINGS_PER_GAIN = 24
 _LARGEST_RATIO = 64
 _WORST_TAPS = 1.5  # the variance of their errors, over that of equal taps of the same norm
-_MOST_CHAINS = 4
+_MOST_PARTIAL_SUMS = 4
 
 
 @dataclass(frozen=True)
-class Span:
+class Overlap:
     """Along one axis: inputs that the windows of some neighbouring outputs all hold."""
 
     inputs: range
@@ -60,7 +62,7 @@ class Guard:
     ratio: float  # the most that a tile's load may be, over a probe's
     negligible_load: float  # as a share of the bias: its error is lost when the two are added
     group_vectors: int  # of filters
-    chains: int  # a load is summed in this many parts at once, to hide latency
+    partial_sums: int  # of a load, made at once, to hide latency
     envelope_channels: int
     tap_share: float  # a channel's squared weights, times this, err as its peak squared would
     smallest_normal: float
@@ -70,28 +72,49 @@ class Guard:
     def has_envelope(self) -> bool:
         return self.envelope_channels > 0
 
+    @property
+    def constants(self) -> Constants:
+        return {
+            "The guard, which sums a tile directly if the transforms could err too much.": {
+                "PROBES": len(self.probes),
+                "GROUP_VECTORS": self.group_vectors,
+                "PARTIAL_SUMS": self.partial_sums,
+                "ENVELOPE_CHANNELS": self.envelope_channels,
+                "RATIO_OF_ONE_TERM": self.ratio * self.free_like_terms,
+                "FREE_LIKE_TERMS": self.free_like_terms,
+                "LIKENESS": self.likeness,
+                "NEGLIGIBLE_LOAD": self.negligible_load,
+                "TAP_SHARE": self.tap_share,
+                "LARGEST_SHARE_OF_A_TAP": self.largest_share_of_a_tap,
+                "LARGEST_SAFE_PRODUCT": self.largest_safe_product,
+                "SMALLEST_NORMAL": self.smallest_normal,
+            }
+        }
 
-def _spans(axis: Axis, transform: Transform) -> list[Span]:
+
+def _overlaps(axis: Axis, transform: Transform) -> list[Overlap]:
     first_tap = 1 if axis.short_phases else 0
     taps = transform.taps - first_tap
-    served = taps - 1 if taps > 2 else taps  # so that a span is two inputs long, where it can be
-    spans = []
+    served = (
+        taps - 1 if taps > 2 else taps
+    )  # so that an overlap is two inputs long, where it can be
+    overlaps = []
     for first in range(0, transform.outputs, served):
         last = min(first + served, transform.outputs) - 1
         inputs = range(last + first_tap, first + transform.taps)
-        spans.append(Span(inputs[:2], max(transform.error_gains[first : last + 1])))
-    return spans
+        overlaps.append(Overlap(inputs[:2], max(transform.error_gains[first : last + 1])))
+    return overlaps
 
 
 def plan_guard(conv: Correlation, transforms: tuple[Transform, Transform], lanes: int) -> Guard:
-    spans = list(product(*map(_spans, conv.axes, transforms)))
+    overlaps = list(product(*map(_overlaps, conv.axes, transforms)))
     worst = error_gain(*transforms)
     probes = tuple(
         Probe(
             tuple(product(down.inputs, across.inputs)),
-            worst / (down.error_gain * across.error_gain),
+            math.floor(worst / (down.error_gain * across.error_gain) * 1000) / 1000,
         )
-        for down, across in spans
+        for down, across in overlaps
     )
     pixels = set(product(range(transforms[0].inputs), range(transforms[1].inputs)))
     others = tuple(sorted(pixels.difference(*(probe.pixels for probe in probes))))
@@ -106,7 +129,9 @@ def plan_guard(conv: Correlation, transforms: tuple[Transform, Transform], lanes
         ratio=min(_WINDOW_BOUNDS[conv.real.dtype] / (roundings * rounding), _LARGEST_RATIO),
         negligible_load=1 / (4 * roundings),
         group_vectors=vectors,
-        chains=max(n for n in range(1, _MOST_CHAINS + 1) if conv.group_channels % n == 0),
+        partial_sums=max(
+            n for n in range(1, _MOST_PARTIAL_SUMS + 1) if conv.group_channels % n == 0
+        ),
         envelope_channels=envelope_channels,
         tap_share=_WORST_TAPS / conv.taps,
         smallest_normal=float(limits.smallest_normal),

@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from ...c_text import Constants, c_identifiers
 from ...graph.nodes import Border
 from ...graph.requirements import Requirement
 from ...runtime.fixed_point import MOST_BITS
 from ...targets import Target
+from ..arithmetic import FLOAT_HEADERS, Span, integer_headers, size_of
 from ..stage import Core, Grain, Reach, Source, Stage, streaming_grain
 from .choose import for_data, for_listed
 from .methods import Geometry, Method
-from .multipliers import Span, size_of
 from .taps import FACTOR_TOLERANCE, Taps, factors
 
 if TYPE_CHECKING:
@@ -47,12 +48,32 @@ class FilterCore(Core):
 
     @property
     def headers(self) -> tuple[str, ...]:
-        return (*integer_headers(self.methods[0].target), "filter/weights.h", "filter/sweep.h")
+        integers = integer_headers(self.methods[0].target)
+        return (*FLOAT_HEADERS, *integers, "filter/weights.h", "filter/sweep.h")
+
+    @property
+    def method_names(self) -> list[str]:
+        return c_identifiers(method.name for method in self.methods)
+
+    @property
+    def constants(self) -> Constants:
+        geometry = self.geometry
+        return {
+            "The kernel, and the elements from one pixel to the next.": {
+                "HEIGHT": geometry.height,
+                "WIDTH": geometry.width,
+                "LEFT": geometry.width // 2,
+                "HALO": geometry.width - 1,
+                "QBITS": geometry.qbits,
+                "MOST_BITS": self.most_bits,
+                "STEP": geometry.step,
+            }
+        }
 
     @property
     def packed_bytes(self) -> int:
         return _PACKED_HEAD_BYTES + max(
-            sum(each.packed_words * size_of(each.multiplier.word) for each in method.passes)
+            sum(each.packed_words * size_of(each.arithmetic.word) for each in method.passes)
             for method in self.methods
         )
 
@@ -76,11 +97,6 @@ class FilterCore(Core):
         return {"algorithm": "filter", **first, **self.fixed_point} | (
             {"fallbacks": others} if others else {}
         )
-
-
-def integer_headers(target: Target) -> tuple[str, ...]:
-    own = {"x86_64": "x86.h.j2", "aarch64": "neon.h.j2", None: "portable.h"}[target.machine]
-    return ("filter/vectors.h", f"filter/{own}")
 
 
 def filter_stage(node: "Filter", core: Core, rules: tuple[Requirement, ...] = ()) -> Stage:

@@ -10,16 +10,17 @@ import numpy as np
 
 from ...runtime.fixed_point import for_filter
 from ...targets import Target
+from ..arithmetic import FMA, MASKED_FMA, Arithmetic, Span, integer_arithmetics, size_of
 from .lanes import Operand, can_gather, operands
-from .methods import Geometry, Method, Reading
-from .multipliers import FLOAT_MULTIPLIERS, Multiplier, Span, integer_multipliers, size_of
+from .methods import Geometry, Method, Reading, most_qbits
 from .passes import Pass
-from .taps import Run, Taps, factors, find_runs, sum_span, takes_weights
+from .taps import Stack, Taps, factors, find_stacks, sum_span, takes_weights
 
 # Another method costs compile time, so it must be this much faster than the one it falls back on.
 _WORTH_A_METHOD = 1.5
 _TALLEST_FUSED = 7  # a vector of sums is live for each row of the kernel
 _SPARE_REGISTERS = 8  # for operands, weights and products
+_FLOATS = (FMA["float32"], MASKED_FMA)
 _MOST_ROWS = 6  # more save few loads, and crowd the cache
 
 
@@ -58,7 +59,7 @@ def _for_any_taps(geometry: Geometry, target: Target) -> tuple[list[Method], lis
 def _for_floats(geometry: Geometry, target: Target) -> tuple[Method, ...]:
     """Weights with zeros have methods of their own, so that others pay nothing for the masks."""
     dense, separable = (
-        [next(m for m in methods if m.first == multiplier) for multiplier in FLOAT_MULTIPLIERS]
+        [next(m for m in methods if m.first == arithmetic) for arithmetic in _FLOATS]
         for methods in _for_any_taps(geometry, target)
     )
     return (*separable, *dense) if _beats(separable[0], dense[0]) else tuple(dense)
@@ -83,9 +84,13 @@ def _for_fractions(geometry: Geometry, target: Target) -> tuple[Method, ...]:
         exact += [m for m in separable if split and _is_roomy(m) and _is_exact(m, split, taps)][:1]
         wanted.append(replace(min(exact, key=lambda m: m.cycles), geometry=geometry))
     dense, separable = _for_any_taps(geometry, target)
-    doubles, last = (next(m for m in dense if m.first.name == name) for name in ("f64", "s64"))
+    doubles, last = (
+        next(m for m in dense if m.first.instruction == name) for name in ("f64", "s64")
+    )
     wide = next(
-        m for m in separable if m.first.name == ("s64" if size_of(geometry.input) == 2 else "f64")
+        m
+        for m in separable
+        if m.first.instruction == ("s64" if size_of(geometry.input) == 2 else "f64")
     )
     wanted += [doubles, wide] if _beats(wide, doubles) else [doubles]
     distinct = {(m.first, m.separable): m for m in wanted}
@@ -143,74 +148,76 @@ def _methods(
     geometry: Geometry, kernel: tuple[Taps, ...], target: Target, listed: bool
 ) -> Iterator[Method]:
     """Every method that the image's type allows. `kernel` is the taps, or a row and a column."""
-    multipliers = FLOAT_MULTIPLIERS if geometry.input == "float32" else integer_multipliers(target)
-    for multiplier, shifts in product(multipliers, (1, 2)):
-        offset = multiplier.offset_for(geometry.input)
-        if offset is None or not can_gather(multiplier, geometry.step):
+    arithmetics = _FLOATS if geometry.input == "float32" else integer_arithmetics(target)
+    for arithmetic, shifts in product(arithmetics, (1, 2)):
+        offset = arithmetic.offset_for(geometry.input)
+        if offset is None or not can_gather(arithmetic, geometry.step):
             continue
-        if shifts > (multiplier.taps if geometry.step == 1 else 1):
+        if shifts > (arithmetic.taps if geometry.step == 1 else 1):
             continue
-        if geometry.qbits > multiplier.most_qbits:
+        if geometry.qbits > most_qbits(arithmetic):
             continue
-        runs = find_runs(kernel[0], multiplier.taps, shifts=shifts)
-        rows, parts = _tile(multiplier, geometry, target, shifts * runs[0].words * (shifts > 1))
+        stacks = find_stacks(kernel[0], arithmetic.taps, shifts=shifts)
+        rows, vectors = _tile(arithmetic, geometry, target, shifts * stacks[0].words * (shifts > 1))
         first = Pass(
-            multiplier,
-            runs,
-            operands(multiplier, geometry.width, geometry.step, parts, target.vector_bytes, shifts),
+            arithmetic,
+            stacks,
+            operands(
+                arithmetic, geometry.width, geometry.step, vectors, target.vector_bytes, shifts
+            ),
         )
         choices: list[tuple[tuple[Pass, ...], bool]] = [((first,), False)]
         if len(kernel) == 2:
-            downs = list(_down_passes(first, kernel[1], multipliers))
+            downs = list(_down_passes(first, kernel[1], arithmetics))
             choices = [((first, down), False) for down in downs]
             if first.unrolled and geometry.height <= _TALLEST_FUSED:
                 choices.append(((first, _fused(downs[0], kernel[1], listed)), True))
         # Narrowing takes the top bit for a sign, so only a shift makes room for other readings.
-        cramped = not multiplier.is_float and multiplier.sum_bits < 64
+        cramped = not arithmetic.is_float and arithmetic.sum_bits < 64
         readings = get_args(Reading) if geometry.qbits and cramped else ["signed"]
-        as_wide = size_of(multiplier.sample) == size_of(geometry.input)
+        as_wide = size_of(arithmetic.sample) == size_of(geometry.input)
         places = (False, True) if as_wide else (False,)
         for (passes, fused), reading, in_place in product(choices, readings, places):
             yield Method(geometry, target, passes, offset, in_place, fused, reading, rows)
 
 
 def _fused(down: Pass, column: Taps, listed: bool) -> Pass:
-    """The pass down as one run. Listed integers are constants, so that a weight of 1 is free."""
-    known = listed and down.multiplier.word == "uint32"
+    """The pass down as one stack. Listed integers are constants, so that a weight of 1 is free."""
+    known = listed and down.arithmetic.word == "uint32"
     constants = tuple(int(weight) for weight in column.flat) if known else ()
     gaps = tuple(np.flatnonzero(column == 0).tolist()) if listed and not known else ()
-    return replace(down, runs=(Run(0, 0, len(column)),), constants=constants, gaps=gaps)
+    return replace(down, stacks=(Stack(0, 0, len(column)),), constants=constants, gaps=gaps)
 
 
-def _down_passes(first: Pass, column: Taps, multipliers: tuple[Multiplier, ...]) -> Iterator[Pass]:
+def _down_passes(first: Pass, column: Taps, arithmetics: tuple[Arithmetic, ...]) -> Iterator[Pass]:
     """A second pass reads the first one's sums as they are, or else two rows to a lane."""
-    total = first.multiplier.total
-    for each in multipliers:
+    total = first.arithmetic.accumulator
+    for each in arithmetics:
         fills_lane = each.taps * size_of(each.sample) == size_of(total)
-        alike = each.total == total and each.takes_zeros == first.multiplier.takes_zeros
+        alike = each.accumulator == total and each.takes_zeros == first.arithmetic.takes_zeros
         if alike and fills_lane and size_of(each.sample) > 1:
             samples = len(first.operands[0].elements) * each.taps
             fetched = tuple(
-                Operand((part * samples,), None, operand.elements)
-                for part, operand in enumerate(first.operands)
+                Operand((vector * samples,), None, operand.elements)
+                for vector, operand in enumerate(first.operands)
             )
-            yield Pass(each, find_runs(column, 1, each.taps), fetched, down=each.taps)
+            yield Pass(each, find_stacks(column, 1, each.taps), fetched, down=each.taps)
 
 
 def _tile(
-    multiplier: Multiplier, geometry: Geometry, target: Target, words: int
+    arithmetic: Arithmetic, geometry: Geometry, target: Target, words: int
 ) -> tuple[int, int]:
-    """Rows, and parts enough for whole output vectors, such that `words` stay in registers."""
-    parts = max(size_of(multiplier.total) // size_of(geometry.output), multiplier.taps, 2)
-    rows = (target.registers - max(_SPARE_REGISTERS, words + parts)) // parts
-    return min(max(rows, 1), _MOST_ROWS), parts
+    """Rows, and vectors enough for whole output vectors, such that `words` stay in registers."""
+    vectors = max(size_of(arithmetic.accumulator) // size_of(geometry.output), arithmetic.taps, 2)
+    rows = (target.registers - max(_SPARE_REGISTERS, words + vectors)) // vectors
+    return min(max(rows, 1), _MOST_ROWS), vectors
 
 
 def _is_exact(method: Method, kernel: tuple[Taps, ...], taps: Taps) -> bool:
     """cg_pack_filter makes the same checks in C, on weights that are data."""
     if not all(
-        takes_weights(each.multiplier, factor, each.across, each.down, each.shifts)
-        and (each.multiplier.takes_zeros or not each.multiplies_a_zero(factor))
+        takes_weights(each.arithmetic, factor, each.across, each.down, each.shifts)
+        and (each.arithmetic.takes_zeros or not each.multiplies_a_zero(factor))
         for each, factor in zip(method.passes, kernel, strict=True)
     ):
         return False

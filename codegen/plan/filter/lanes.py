@@ -1,13 +1,14 @@
 """Which element of a row each lane holds, from the loads to the stores.
 
-A block of a row is summed in several vectors, its parts. Elements go to the lanes cheapest
+A block of a row is summed in several vectors. Elements go to the lanes cheapest
 to load, and are put back in order once, after narrowing.
 """
 
 from dataclasses import dataclass
 
+from ...expression import Integer, symbol
+from ..arithmetic import Arithmetic, size_of
 from ..widening import widened
-from .multipliers import Multiplier, size_of
 
 GROUP_BYTES = 16  # x86 shuffles and packs within groups of this size; a NEON vector is one
 
@@ -15,55 +16,59 @@ Elements = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Shuffle:
+class Pick:
     """Picks lanes of `bits` bits from two vectors laid end to end."""
 
     bits: int
     lanes: tuple[int, ...]
 
     @classmethod
-    def widest(cls, lane_bytes: int, lanes: list[int]) -> "Shuffle":
+    def widest(cls, lane_bytes: int, lanes: list[int]) -> "Pick":
         wide_bytes, order = widened(lane_bytes, lanes)
         return cls(8 * wide_bytes, order)
 
 
 @dataclass(frozen=True)
 class Operand:
-    """How one part's samples are fetched: one load, or a shuffle of two (which may be the same)."""
+    """How a vector's samples are fetched: one load, or a pick from two (which may be the same)."""
 
     loads: tuple[int, ...]  # samples from the start of the block
-    shuffle: Shuffle | None
+    shuffle: Pick | None
     elements: Elements  # what the lanes of the sum stand for
     shift: int = 0  # by how many taps its weights are moved to the right
 
+    @property
+    def addresses(self) -> list[Integer]:
+        return [symbol("samples") + load for load in self.loads]
+
 
 @dataclass(frozen=True)
-class Store:
+class OutputVector:
     """One vector of output: narrowed vectors `first` and `second` through the shuffles in turn."""
 
     first: int
     second: int
-    shuffles: tuple[Shuffle, ...]
+    shuffles: tuple[Pick, ...]
 
 
-def can_gather(multiplier: Multiplier, step: int) -> bool:
+def can_gather(arithmetic: Arithmetic, step: int) -> bool:
     """Four taps of four neighbours, `step` bytes apart, must lie within one group."""
-    return multiplier.taps < 4 or 4 + 3 * step <= GROUP_BYTES
+    return arithmetic.taps < 4 or 4 + 3 * step <= GROUP_BYTES
 
 
 def operands(
-    multiplier: Multiplier, width: int, step: int, parts: int, vector_bytes: int, shifts: int
+    arithmetic: Arithmetic, width: int, step: int, vectors: int, vector_bytes: int, shifts: int
 ) -> tuple[Operand, ...]:
     """For a kernel of `width` taps, whose samples are `step` apart.
 
     With two `shifts`, neighbouring phases share a load, and the second moves its weights instead.
     """
-    taps, sample_bytes = multiplier.taps, size_of(multiplier.sample)
-    lanes = vector_bytes // size_of(multiplier.total)
+    taps, sample_bytes = arithmetic.taps, size_of(arithmetic.sample)
+    lanes = vector_bytes // size_of(arithmetic.accumulator)
     samples, group = lanes * taps, GROUP_BYTES // sample_bytes
     found = []
-    for part in range(parts):
-        start, phase = part // taps * samples, part % taps
+    for vector in range(vectors):
+        start, phase = vector // taps * samples, vector % taps
         if taps == 1 or step == 1:
             # A lane's taps lie side by side already; each phase serves every taps-th element.
             elements = tuple(range(start + phase, start + samples, taps))
@@ -82,11 +87,13 @@ def operands(
             loads = (start + skip - within,) * 2
             picks = [p + within + min(tap, reach) * step for p in places for tap in range(taps)]
         elements = tuple(start + skip + place for place in places)
-        found.append(Operand(loads, Shuffle.widest(sample_bytes, picks), elements))
+        found.append(Operand(loads, Pick.widest(sample_bytes, picks), elements))
     return tuple(found)
 
 
-def stores(sums: list[Elements], lane_bytes: int, output_bytes: int) -> tuple[Store, ...]:
+def output_vectors(
+    sums: list[Elements], lane_bytes: int, output_bytes: int
+) -> tuple[OutputVector, ...]:
     """Follows the elements through the narrowing, and undoes what it and the loads did to them."""
     while lane_bytes > output_bytes:
         # Doubles are converted and joined whole; integers are packed group by group.
@@ -110,9 +117,9 @@ def stores(sums: list[Elements], lane_bytes: int, output_bytes: int) -> tuple[St
         shuffles = []
         for order in orders:
             if order != held:
-                shuffles.append(Shuffle.widest(lane_bytes, [held.index(e) for e in order]))
+                shuffles.append(Pick.widest(lane_bytes, [held.index(e) for e in order]))
             held = order
-        found.append(Store(first, second, tuple(shuffles)))
+        found.append(OutputVector(first, second, tuple(shuffles)))
     return tuple(found)
 
 

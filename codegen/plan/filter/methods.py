@@ -5,13 +5,16 @@ from functools import cached_property
 from math import gcd
 from typing import Literal
 
+from ...c_text import Constants
 from ...expression import round_up
 from ...targets import CACHE_LINE, Target
-from .lanes import Store, stores
-from .multipliers import WHOLE_DOUBLES, Multiplier, Span, size_of
+from ..arithmetic import WHOLE_DOUBLES, Arithmetic, Span, size_of
+from ..memory import odd_lines
+from .lanes import OutputVector, output_vectors
 from .passes import Pass, Work
 
 _NARROWEST_STRIP_BLOCKS = 8
+_NARROWING_INSTRUCTIONS = {"float32": 0, "int16": 2, "int32": 2, "int64": 6, "float64": 6}
 
 # How a final sum is read. A centred one is moved into the signed range, and back after the shift.
 Reading = Literal["signed", "unsigned", "centred"]
@@ -71,16 +74,16 @@ class Method:
         return self.in_place and self.offset != 0
 
     @property
-    def first(self) -> Multiplier:
-        return self.passes[0].multiplier
+    def first(self) -> Arithmetic:
+        return self.passes[0].arithmetic
 
     @property
-    def parts(self) -> int:
+    def vectors(self) -> int:
         return len(self.passes[0].operands)
 
     @property
     def sum_bytes(self) -> int:
-        return size_of(self.first.total)
+        return size_of(self.first.accumulator)
 
     @property
     def output_bytes(self) -> int:
@@ -89,11 +92,11 @@ class Method:
     @property
     def block(self) -> int:
         """Elements of a row in one tile."""
-        return self.parts * self.target.lanes(self.sum_bytes)
+        return self.vectors * self.target.lanes(self.sum_bytes)
 
     @property
     def accumulator(self) -> str:
-        return ("u" if self.reading == "unsigned" else "") + self.first.total
+        return ("u" if self.reading == "unsigned" else "") + self.first.accumulator
 
     @property
     def sums(self) -> Span:
@@ -106,9 +109,9 @@ class Method:
         return self.sums.holds(sums)
 
     @cached_property
-    def stores(self) -> tuple[Store, ...]:
+    def output_vectors(self) -> tuple[OutputVector, ...]:
         elements = [operand.elements for operand in self.passes[0].operands]
-        return stores(elements, self.sum_bytes, self.output_bytes)
+        return output_vectors(elements, self.sum_bytes, self.output_bytes)
 
     @property
     def packs(self) -> tuple[str, ...]:
@@ -126,7 +129,7 @@ class Method:
     def reach(self) -> int:
         """How many samples the loads for a block span."""
         first = self.passes[0]
-        column = max(run.column for run in first.runs) * self.geometry.step
+        column = max(stack.column for stack in first.stacks) * self.geometry.step
         load = max(load for operand in first.operands for load in operand.loads)
         return column + load + self.target.lanes(size_of(self.first.sample))
 
@@ -159,12 +162,12 @@ class Method:
         """With room for the loads of a whole block and a whole word past the last pixel."""
         pixels = self.strip_pixels + self.geometry.width + self.first.taps
         samples = pixels * self.geometry.step + 2 * self.block
-        return _odd_lines(self.staged_lead + samples * size_of(self.first.sample))
+        return odd_lines(self.staged_lead + samples * size_of(self.first.sample))
 
     @property
     def sums_pitch(self) -> int:
         elements = round_up(self.strip_pixels * self.geometry.step, self.block) + self.block
-        return _odd_lines(elements * self.sum_bytes) if self.keeps_row_sums else 0
+        return odd_lines(elements * self.sum_bytes) if self.keeps_row_sums else 0
 
     @property
     def spare_bytes(self) -> int:
@@ -183,29 +186,52 @@ class Method:
         """For one element of the output."""
         # A load as wide as a cache line nearly always touches two.
         unaligned = 0.3 + 1.2 * self.target.vector_bytes / CACHE_LINE
-        finishing = Work(
-            instructions={"float32": 0, "float64": 6, "int64": 6}.get(self.first.total, 2)
-            + (self.reading == "centred")
-        )
+        narrowing = _NARROWING_INSTRUCTIONS[self.first.accumulator]
+        finishing = Work(instructions=narrowing + (self.reading == "centred"))
         first = self.passes[0].work(self.rows, unaligned, self.flips)
         if self.fused:
             down = self.passes[1].work(self.rows, 0)
-            part = finishing.plus(down).plus(first, self.ring_rows / self.rows).cycles
+            vector = finishing.plus(down).plus(first, self.ring_rows / self.rows).cycles
         elif self.separable:
             keeping = Work(instructions=3 * (self.passes[1].down - 1), load_cycles=1)
-            part = first.plus(keeping).cycles + 1
-            part += finishing.plus(self.passes[1].work(self.rows, 0.5)).cycles
+            vector = first.plus(keeping).cycles + 1
+            vector += finishing.plus(self.passes[1].work(self.rows, 0.5)).cycles
         else:
-            part = finishing.plus(first).cycles
+            vector = finishing.plus(first).cycles
         staging = 0 if self.in_place else 2.5 / self.target.lanes(size_of(self.staged))
-        return part / self.target.lanes(self.sum_bytes) + staging
+        return vector / self.target.lanes(self.sum_bytes) + staging
+
+    @property
+    def name(self) -> str:
+        return f"{'separable' if self.separable else 'dense'}_{self.first.instruction}"
+
+    @property
+    def pass_names(self) -> tuple[str, ...]:
+        return ("across", "down") if self.separable else ("pass",)
+
+    @property
+    def most_qbits(self) -> int:
+        return most_qbits(self.first)
+
+    @property
+    def constants(self) -> Constants:
+        return {
+            "A tile is ROWS rows of BLOCK elements, each summed in VECTORS vectors.": {
+                "ROWS": self.rows,
+                "BLOCK": self.block,
+                "VECTORS": self.vectors,
+                "OUTPUT_VECTORS": len(self.output_vectors),
+                "SUM_BYTES": self.sum_bytes,
+                "SAMPLE_OFFSET": self.staging_offset,
+            }
+        }
 
     def describe(self) -> dict[str, object]:
         return {
             "separable": self.separable,
             "fused": self.fused,
             "in_place": self.in_place,
-            "instructions": [each.multiplier.name for each in self.passes],
+            "instructions": [each.arithmetic.instruction for each in self.passes],
             "multiplies_per_vector": [each.words for each in self.passes],
             "accumulator": self.accumulator,
             "tile": [self.rows, self.block],
@@ -214,6 +240,6 @@ class Method:
         }
 
 
-def _odd_lines(size: int) -> int:
-    """Rows an odd number of cache lines apart fall in different sets."""
-    return round_up(size, CACHE_LINE) | CACHE_LINE
+def most_qbits(arithmetic: Arithmetic) -> int:
+    """cg_floor_doubles adds whole numbers of 17 bits to the shifted sum, exactly."""
+    return 53 - 17 if arithmetic.accumulator == "float64" else arithmetic.sum_bits - 1

@@ -4,20 +4,26 @@ from dataclasses import astuple, dataclass
 from functools import cached_property
 from itertools import groupby
 
+from ..arithmetic import Arithmetic, size_of
 from .lanes import Operand
-from .multipliers import Multiplier
-from .taps import Run, Taps
+from .taps import Stack, Taps
 
 # Adding n float32 products in turn errs by up to n * 2^-24, so long sums are made in blocks.
 _MOST_FLOAT_TAPS_IN_TURN = 256
-_RUNS_IN_BLOCK = 32
+_STACKS_IN_BLOCK = 32
 _MOST_UNROLLED_WORDS = 28
-_MOST_UNROLLED_RUNS = 8
+_MOST_UNROLLED_STACKS = 8
+_WORD_KINDS = {
+    "uint32": "CG_INTEGER_WORDS",
+    "uint64": "CG_LONG_WORDS",
+    "float32": "CG_FLOAT_WORDS",
+    "float64": "CG_DOUBLE_WORDS",
+}
 
 
 @dataclass(frozen=True)
-class Loop:
-    """Runs `begin` to `end`, which all have one length."""
+class StackGroup:
+    """Stacks `begin` to `end`, which all have one length."""
 
     begin: int
     end: int
@@ -37,15 +43,15 @@ class Work:
 
     @property
     def cycles(self) -> float:
-        """The busiest unit sets the pace, and the others get in its way a little."""
+        """The busiest resource sets the pace, and the others get in its way a little."""
         busiest = max(self.multiplier_cycles, self.instructions / 3.5, self.load_cycles)
         return busiest + self.instructions / 24 + self.load_cycles / 8
 
 
 @dataclass(frozen=True)
 class Pass:
-    multiplier: Multiplier
-    runs: tuple[Run, ...]
+    arithmetic: Arithmetic
+    stacks: tuple[Stack, ...]
     operands: tuple[Operand, ...]
     down: int = 1  # a word's taps lie side by side, or with 2 one above the other
     constants: tuple[int, ...] = ()  # its weights, where the compiler is to see them
@@ -53,7 +59,16 @@ class Pass:
 
     @property
     def across(self) -> int:
-        return self.multiplier.taps // self.down
+        return self.arithmetic.taps // self.down
+
+    @property
+    def word_kind(self) -> str:
+        return _WORD_KINDS[self.arithmetic.word]
+
+    @property
+    def top_bits(self) -> int:
+        """Of the samples in a word."""
+        return {1: 0x80808080, 2: 0x80008000}[size_of(self.arithmetic.sample)]
 
     @property
     def shifts(self) -> int:
@@ -66,40 +81,46 @@ class Pass:
 
     @cached_property
     def words(self) -> int:
-        return sum(run.words for run in self.runs)
+        return sum(stack.words for stack in self.stacks)
 
     def multiplies_a_zero(self, taps: Taps) -> bool:
         """For words of one tap."""
         rows = (
-            (row, run.column) for run in self.runs for row in range(run.row, run.row + run.words)
+            (row, stack.column)
+            for stack in self.stacks
+            for row in range(stack.row, stack.row + stack.words)
         )
         return any(taps[row, column] == 0 and row not in self.gaps for row, column in rows)
 
     @property
-    def loops(self) -> tuple[Loop, ...]:
-        loops, begin = [], 0
-        for words, runs in groupby(run.words for run in self.runs):
-            loops.append(Loop(begin, begin := begin + len(list(runs)), words))
-        return tuple(loops)
+    def groups(self) -> tuple[StackGroup, ...]:
+        groups, begin = [], 0
+        for words, stacks in groupby(stack.words for stack in self.stacks):
+            groups.append(StackGroup(begin, begin := begin + len(list(stacks)), words))
+        return tuple(groups)
+
+    def packed_step(self, group: StackGroup) -> int:
+        """Packed words from one of its stacks to the next."""
+        return group.words * self.shifts
 
     @property
     def unrolled(self) -> bool:
-        return self.words <= _MOST_UNROLLED_WORDS and len(self.runs) <= _MOST_UNROLLED_RUNS
+        return self.words <= _MOST_UNROLLED_WORDS and len(self.stacks) <= _MOST_UNROLLED_STACKS
 
     @property
-    def runs_in_block(self) -> int | None:
-        long = self.multiplier.total == "float32" and self.words > _MOST_FLOAT_TAPS_IN_TURN
-        return _RUNS_IN_BLOCK if long else None
+    def stacks_in_block(self) -> int | None:
+        long = self.arithmetic.accumulator == "float32" and self.words > _MOST_FLOAT_TAPS_IN_TURN
+        return _STACKS_IN_BLOCK if long else None
 
     @property
     def constant_words(self) -> tuple[int, ...]:
-        bits = self.multiplier.sum_bits
+        bits = self.arithmetic.sum_bits
         return tuple(weight % 2**bits * (2**32 // (2**bits - 1)) for weight in self.constants)
 
     def work(self, rows: int, load_cycles: float, flips: bool = False) -> Work:
-        multiplier, words = self.multiplier, self.words
+        arithmetic, words = self.arithmetic, self.words
         fetches = (
-            sum(min(r.words * rows, (r.words - 1) * self.down + rows) for r in self.runs) / rows
+            sum(min(r.words * rows, (r.words - 1) * self.down + rows) for r in self.stacks) / rows
         )
         loads = (
             fetches * len({at for each in self.operands for at in each.loads}) / len(self.operands)
@@ -109,6 +130,6 @@ class Pass:
             # Equal weights share a product, and a power of two is a shift.
             sizes = {abs(weight) for weight in self.constants} - {0, 1}
             products = fetches * sum(size.bit_count() > 1 for size in sizes)
-            return Work(products * multiplier.cycles, words + fetches * len(sizes))
-        instructions = words * multiplier.instructions + preparing
-        return Work(words * multiplier.cycles, instructions, loads * load_cycles)
+            return Work(products * arithmetic.cycles, words + fetches * len(sizes))
+        instructions = words * arithmetic.operations + preparing
+        return Work(words * arithmetic.cycles, instructions, loads * load_cycles)

@@ -1,4 +1,4 @@
-"""What the planner works out from a kernel's weights: bounds, factors and runs of taps.
+"""What the planner works out from a kernel's weights: bounds, factors and stacks of taps.
 
 filter/weights.h works out bounds and factors too. Listed weights need them before there is any C,
 and data needs them in C programs, which have no Python.
@@ -11,26 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...expression import ceil_div
-from .multipliers import Multiplier, Span
+from ..arithmetic import Arithmetic, Span
 
 Taps = NDArray[np.float64]  # holds every type of weight exactly
 
 # Rounding an outer product to float32 moves a weight by 2^-24 of itself, and its factors with it.
 FACTOR_TOLERANCE = 2.0**-20
-_LONGEST_RUN = 8  # words; the code for a run is unrolled
+_LONGEST_STACK = 8  # words; the code for a stack is unrolled
 
 
 @dataclass(frozen=True)
-class Run:
-    """Words one below the other. Each vector loaded for a run serves several output rows."""
+class Stack:
+    """Words one below the other. Each vector loaded for a stack serves several output rows."""
 
     row: int
     column: int
     words: int
-
-    @property
-    def c_text(self) -> str:
-        return f"{{{self.row},{self.column},{self.words}}}"
 
 
 def sum_span(taps: Taps, pixels: Span) -> Span:
@@ -76,26 +72,28 @@ def _words(taps: Taps, across: int, down: int, shifts: int) -> tuple[Taps, int, 
     return np.stack(words, axis=2).reshape(rows, columns, shifts, -1), down - 1 - above, left
 
 
-def takes_weights(multiplier: Multiplier, taps: Taps, across: int, down: int, shifts: int) -> bool:
-    if not multiplier.weights.holds(Span(taps.min(), taps.max())):
+def takes_weights(arithmetic: Arithmetic, taps: Taps, across: int, down: int, shifts: int) -> bool:
+    if not arithmetic.weights.holds(Span(taps.min(), taps.max())):
         return False
-    if multiplier.word_limit is None:
+    if arithmetic.word_limit is None:
         return True
     words, _, _ = _words(taps, across, down, shifts)
     largest = max(side.clip(min=0).sum(axis=3).max() for side in (words, -words))
-    return bool(largest <= multiplier.word_limit)
+    return bool(largest <= arithmetic.word_limit)
 
 
-def find_runs(taps: Taps, across: int, down: int = 1, shifts: int = 1) -> tuple[Run, ...]:
-    """Runs that cover the words which are not all zero, longest first."""
+def find_stacks(taps: Taps, across: int, down: int = 1, shifts: int = 1) -> tuple[Stack, ...]:
+    """Stacks that cover the words which are not all zero, longest first."""
     words, top, left = _words(taps, across, down, shifts)
     used = np.abs(words).sum(axis=(2, 3)) > 0
     used[0, 0] |= not used.any()  # a kernel of zeros is a kernel like any other
-    runs = []
+    stacks = []
     for column in range(used.shape[1]):
         edges = np.flatnonzero(np.diff(used[:, column], prepend=False, append=False))
         for begin, end in edges.reshape(-1, 2).tolist():
-            pieces = ceil_div(end - begin, _LONGEST_RUN)
+            pieces = ceil_div(end - begin, _LONGEST_STACK)
             cuts = [begin + (end - begin) * piece // pieces for piece in range(pieces + 1)]
-            runs += [Run(top + a * down, left + column * across, b - a) for a, b in pairwise(cuts)]
-    return tuple(sorted(runs, key=lambda run: -run.words))
+            stacks += [
+                Stack(top + a * down, left + column * across, b - a) for a, b in pairwise(cuts)
+            ]
+    return tuple(sorted(stacks, key=lambda stack: -stack.words))

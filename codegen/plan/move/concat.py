@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ...c_text import Constants
 from ...graph.nodes import Node
 from ..lowering import Lowering
 from ..runs import Runs
@@ -24,31 +25,38 @@ class Joining(Move):
     first_bytes: tuple[int, ...]  # where each source starts in a pixel of the output
 
     @property
+    def constants(self) -> Constants:
+        values = {"PIXEL_BYTES": self.runs.output.pixel_bytes}
+        for n, (source, first) in enumerate(zip(self.runs.sources, self.first_bytes, strict=True)):
+            values |= {f"SOURCE{n}_BYTES": source.pixel_bytes, f"SOURCE{n}_START": first}
+        return {"A pixel of the output, and each source's share of it.": values}
+
+    @property
     def grain(self) -> Grain:
         return self.runs.grain
 
 
 def lower_concat(node: Node, first_channels: Sequence[int], lowering: Lowering) -> list[Stage]:
     output, target = node.output, lowering.target
-    parts = [
-        (source, part)
+    copies = [
+        (source, place)
         for source, first in zip(node.sources, first_channels, strict=True)
-        for part in [lowering.part_of(output, range(first, first + source.channels))]
-        if lowering.view(source) != lowering.view(part)
+        for place in [lowering.slice_of(output, range(first, first + source.channels))]
+        if lowering.view(source) != lowering.view(place)
     ]
     is_dense = all(lowering.access(t).is_dense(t.channels) for t in (*node.sources, output))
-    at_once = len(parts) == len(node.sources) <= _MOST_JOINED and is_dense
+    at_once = len(copies) == len(node.sources) <= _MOST_JOINED and is_dense
     if lowering.view(output).planar or not at_once:
         return [
             Stage(
                 ops=(node.name,),
                 core=copying(
-                    lowering.access(source), lowering.access(part), range(part.channels), target
+                    lowering.access(source), lowering.access(place), range(place.channels), target
                 ),
                 sources=(Source(source),),
-                output=part,
+                output=place,
             )
-            for source, part in parts
+            for source, place in copies
         ]
     size, channels = output.element_bytes, [source.channels for source in node.sources]
     weaves: tuple[Weave, ...] = ()

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...expression import Integer
+from ...c_text import Constants
+from ...expression import Integer, symbol
 from ...graph.nodes import Border, Node
 from ...targets import Target
 from ..lowering import Lowering
@@ -107,6 +108,20 @@ class Copying(Move):
         return in_order and self.source_step == self.output.pixel_bytes == run_bytes
 
     @property
+    def constants(self) -> Constants:
+        values: dict[str, int | str] = {
+            "ELEMENT_BYTES": self.element_bytes,
+            "PIXEL_ELEMENTS": self.pixel_elements,
+            "FIRST_CHANNEL": self.channels[0],
+            "SOURCE_PIXEL_BYTES": self.source.pixel_bytes,
+            "FROM_STEP": self.source_step,
+            "TO_STEP": self.output.pixel_bytes,
+            "STRIDE_DOWN": self.axes[0].step if self.axes else 1,
+            "BORDER": f"CG_{self.border.upper()}",
+        }
+        return {"What is copied of a pixel. Steps are bytes from one to the next.": values}
+
+    @property
     def runs(self) -> Runs:
         planes = self.output_channels if self.planar else 1
         is_all = planes == 1 or self.channels == range(planes)
@@ -128,11 +143,18 @@ def copying(
 ) -> Copying:
     size, planar = np.dtype(source.dtype).itemsize, source.planar and output.planar
     picked = [0] if source.planar else list(channels)
-    unit = source.pixel_step * (axes[-1].step if axes else 1)
+    record = source.pixel_step * (axes[-1].step if axes else 1)
     weaves: tuple[Weave, ...] = ()
-    is_quick = _is_run(picked) and (unit == len(picked) or copies_well(len(picked) * size, target))
-    if not is_quick and unit > 0 and output.pixel_step == len(picked) and fits(unit * size, target):
-        weaves = plan_weaves(Pattern.of(size, [unit], [len(picked)], picked), None, target)
+    is_quick = _is_run(picked) and (
+        record == len(picked) or copies_well(len(picked) * size, target)
+    )
+    if (
+        not is_quick
+        and record > 0
+        and output.pixel_step == len(picked)
+        and fits(record * size, target)
+    ):
+        weaves = plan_weaves(Pattern.of(size, [record], [len(picked)], picked), None, target)
     return Copying(
         planar=planar,
         element_bytes=size,
@@ -158,6 +180,22 @@ class Transposing(Move):
     @property
     def pixel_step(self) -> int:
         return max(self.runs.sources[0].pixel_step, self.runs.output.pixel_step)
+
+    @property
+    def streams(self) -> list[Integer]:
+        """Of its weaves, outputs first."""
+        planes = [symbol("planes") + symbol("pitch") * n for n in range(self.output_channels)]
+        return [*planes, symbol("pixels")] if self.planar else [symbol("pixels"), *planes]
+
+    @property
+    def constants(self) -> Constants:
+        return {
+            "The elements of a pixel, and from one pixel to the next.": {
+                "CHANNELS": self.output_channels,
+                "ELEMENT_BYTES": self.element_bytes,
+                "PIXEL_STEP": self.pixel_step,
+            }
+        }
 
     @property
     def headers(self) -> tuple[str, ...]:

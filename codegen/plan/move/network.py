@@ -51,10 +51,10 @@ class Network:
         bins: list[dict[Element, None]] = [{}]
         places = []
         for want in group:
-            part = {element: None for element in want if loads[0] <= element[0] <= loads[-1]}
-            if len(bins[-1] | part) > self.lanes:
+            taken = {element: None for element in want if loads[0] <= element[0] <= loads[-1]}
+            if len(bins[-1] | taken) > self.lanes:
                 bins.append({})
-            bins[-1] |= part
+            bins[-1] |= taken
             places.append(len(bins) - 1)
         return [tuple(bins[place]) for place in places]
 

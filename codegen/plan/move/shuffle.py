@@ -10,6 +10,8 @@ from typing import Literal
 
 import numpy as np
 
+from ...c_text import Constants
+from ...expression import Integer, symbol
 from ...graph.nodes import Node, Pair
 from ...targets import Target
 from ..lowering import Lowering
@@ -20,11 +22,22 @@ from .weave import MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
 _MOST_STREAMS = 4  # each holds one of the few write-combining buffers
 _OVERFLOW = 1.25  # input and output of this many times the last cache gain nothing from it
 
+Mode = Literal["crd", "dcr", "repeat"]
+
+
+def deep_steps(mode: Mode, rows: int, columns: int, channels: int) -> tuple[int, int, int]:
+    """From one deep channel to that of the next wide channel, row and column."""
+    return {
+        "crd": (rows * columns, columns, 1),
+        "dcr": (1, columns * channels, channels),
+        "repeat": (1, 0, 0),
+    }[mode]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Shuffle(Node):
     scale: Pair
-    mode: Literal["crd", "dcr", "repeat"]
+    mode: Mode
     inverse: bool
 
     def lower(self, lowering: Lowering) -> list[Stage]:
@@ -37,24 +50,27 @@ class Shuffling(Move):
     template = "move/shuffle.c.j2"
 
     inverse: bool
-    repeats: bool  # as an upsample does
+    mode: Mode
     rows: int
     columns: int
     channels: int  # of the wide tensor
-    channels_last: bool  # among the deep channels, as in dcr
     strip_pixels: int  # deep pixels that a planar tensor moves as one piece of work
-    across_channels: bool = False  # the weaves' unit is a channel of one pixel, not a pixel
+    across_channels: bool = False  # the weaves' record is not a pixel, but a channel of one
     streams_from: int | None = None  # bytes of output, from which stores go past the caches
-    step_weave: Weave | None = None  # for short rows with no gaps between them; its unit is a step
+    step_weave: Weave | None = None  # for short rows that adjoin; its record is a step
+
+    @property
+    def repeats(self) -> bool:
+        return self.mode == "repeat"
+
+    @property
+    def channels_last(self) -> bool:
+        """Among the deep channels."""
+        return {"crd": False, "dcr": True, "repeat": True}[self.mode]
 
     @property
     def strides(self) -> tuple[int, int, int]:
-        """From one deep channel to that of the next wide channel, row and column."""
-        if self.repeats:
-            return 1, 0, 0
-        if self.channels_last:
-            return 1, self.columns * self.channels, self.channels
-        return self.rows * self.columns, self.columns, 1
+        return deep_steps(self.mode, self.rows, self.columns, self.channels)
 
     @property
     def block(self) -> list[tuple[int, int]]:
@@ -70,6 +86,55 @@ class Shuffling(Move):
         """Wide pixels in a row that are one run in the deep tensor too, with channels last."""
         return 1 if self.repeats else self.columns
 
+    def to_and_from(self, deep: str | list[Integer], wide: str | list[Integer]) -> str:
+        """The arguments of a copy or a weave, from an address or some streams of each tensor."""
+        sides = [[symbol(side)] if isinstance(side, str) else side for side in (deep, wide)]
+        to, source = sides if self.inverse else reversed(sides)
+        return ", ".join(map(str, (*to, *source)))
+
+    def deep_rows(self, first: str) -> list[Integer]:
+        """The planes' rows that one wide row interleaves."""
+        return [symbol(first) + symbol("pitch") * j for j in range(self.columns)]
+
+    @property
+    def deep_planes(self) -> list[Integer]:
+        """Those of a whole step."""
+        _, row, column = self.strides
+        planes = [i * row + j * column for i, j in self.block] if self.planar else [0]
+        return [symbol("first") + symbol("deep.plane_pitch") * plane for plane in planes]
+
+    @property
+    def wide_rows(self) -> list[Integer]:
+        return [symbol(f"wide{i}") for i in range(self.rows)]
+
+    @property
+    def wide_pixels(self) -> list[Integer]:
+        """Of the step that starts `at` bytes into each row."""
+        pixel = symbol("WIDE_PIXEL_BYTES")
+        return [symbol(f"wide{i}") + symbol("at") + pixel * j for i, j in self.block]
+
+    @property
+    def constants(self) -> Constants:
+        size, (channel, row, column) = self.element_bytes, self.strides
+        return {
+            "A deep pixel stands for ROWS x COLUMNS wide ones.": {
+                "ROWS": self.rows,
+                "COLUMNS": self.columns,
+                "CHANNELS": self.channels,
+                "ELEMENT_BYTES": size,
+                "WIDE_PIXEL_BYTES": size * (1 if self.planar else self.channels),
+                "DEEP_PIXEL_BYTES": size * (1 if self.planar else self.channels * self.depth),
+                "RUN_PIXELS": self.run_pixels,
+                "STRIP_PIXELS": self.strip_pixels,
+                "STREAMS_FROM_BYTES": self.streams_from or 0,
+            },
+            "Deep channels from one wide channel, row and column to the next.": {
+                "CHANNEL_STEP": channel,
+                "ROW_STEP": row,
+                "COLUMN_STEP": column,
+            },
+        }
+
     @property
     def step_cycles(self) -> float:
         return super().step_cycles * (1 if self.inverse else self.rows * self.columns)
@@ -83,20 +148,20 @@ class Shuffling(Move):
 
 def _stage(node: Shuffle, planar: bool, target: Target) -> Stage:
     source, (rows, columns) = node.sources[0], node.scale
-    inverse, crd = node.inverse, node.mode == "crd"
+    inverse = node.inverse
     deep, wide = (node.output, source) if inverse else (source, node.output)
+    orders_agree = wide.channels == 1 or rows * columns == 1
     core = Shuffling(
         planar=planar,
         element_bytes=source.element_bytes,
         output_channels=node.output.channels,
         weaves=(),
         inverse=inverse,
-        repeats=node.mode == "repeat",
+        mode="dcr" if node.mode == "crd" and orders_agree else node.mode,
         rows=rows,
         columns=columns,
         channels=wide.channels,
         strip_pixels=target.l2_bytes // 4 // (rows * columns * source.element_bytes),
-        channels_last=not crd or wide.channels == 1 or rows * columns == 1,
     )
     core = (_planar if planar else _interleaved)(core, deep.width, target)
     core = replace(core, step_weave=_step_weave(core, deep.height, deep.width, target))
@@ -179,7 +244,9 @@ def _can_stream(core: Shuffling, target: Target) -> bool:
     if target.machine != "x86_64" or not core.weaves or core.across_channels:
         return False
     weave = core.weaves[0]
-    whole_vectors = all(weave.units * size % weave.vector_bytes == 0 for size in weave.output_bytes)
+    whole_vectors = all(
+        weave.records * size % weave.vector_bytes == 0 for size in weave.output_bytes
+    )
     return whole_vectors and weave.vector_bytes >= 16 and len(weave.output_bytes) <= _MOST_STREAMS
 
 

@@ -1,14 +1,14 @@
 """Weaves: vector code that rearranges some contiguous streams into others.
 
-Each stream is a sequence of units, such as pixels, and every unit is rearranged alike. A weave
-does a block of units. Its loads and stores stay inside the block, overlapping where they must.
+Each stream is a sequence of records, such as pixels, which are all rearranged alike. A weave does
+a block of them. Its loads and stores stay inside the block, overlapping where they must.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -21,15 +21,15 @@ MOST_VECTORS = 64  # that a block stores: it is unrolled, and its lane indices t
 _NARROWEST_VECTOR = 8
 _NEAR_BEST = 1.1  # a shorter block may take this many times the accesses of the best one
 _STRADDLING = 1.25  # the cost of an access in a block that leaves the next one unaligned
-_FEW_UNITS = 4  # rows shorter than this are left to plain loops
+_FEW_RECORDS = 4  # rows shorter than this are left to plain loops
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """One unit, in lanes. With the streams set end to end, output k is input `order[k]`."""
+    """One record, in lanes. With the streams set end to end, output k is input `order[k]`."""
 
     lane_bytes: int
-    inputs: tuple[int, ...]  # the lanes that a unit has in each stream
+    inputs: tuple[int, ...]  # the lanes that a record has in each stream
     outputs: tuple[int, ...]
     order: tuple[int, ...]
 
@@ -49,42 +49,44 @@ class Pattern:
 
 
 @dataclass(frozen=True)
-class Access:
+class Transfer:
+    """A vector's load from an input stream, or its store to an output stream."""
+
+    kind: Literal["load", "store"]
+    vector: int
     stream: int
     offset: int  # bytes
 
 
 @dataclass(frozen=True)
-class Step:
-    """Makes `vector` by a load or a mix, or stores it."""
+class Mixing:
+    kind = "mix"
 
     vector: int
-    load: Access | None = None
-    mix: Mix | None = None
-    store: Access | None = None
+    mix: Mix
 
 
 @dataclass(frozen=True)
 class Weave:
     lane_bytes: int
     vector_bytes: int
-    units: int  # in a block
-    input_bytes: tuple[int, ...]  # of one unit, in each stream
+    records: int  # in a block
+    input_bytes: tuple[int, ...]  # of one record, in each stream
     output_bytes: tuple[int, ...]
-    steps: tuple[Step, ...]
+    instructions: tuple[Transfer | Mixing, ...]
 
     def describe(self) -> dict[str, object]:
         return {
             "vector_bytes": self.vector_bytes,
-            "block": self.units,
-            "shuffles": sum(step.mix is not None for step in self.steps),
-            "stores": sum(step.store is not None for step in self.steps),
+            "block": self.records,
+            "shuffles": sum(each.kind == "mix" for each in self.instructions),
+            "stores": sum(each.kind == "store" for each in self.instructions),
         }
 
 
-def fits(unit_bytes: int, target: Target) -> bool:
-    """Whether a unit is small enough to be worth spelling out as a pattern."""
-    return unit_bytes <= MOST_VECTORS * target.vector_bytes
+def fits(record_bytes: int, target: Target) -> bool:
+    """Whether a record is small enough to be worth spelling out as a pattern."""
+    return record_bytes <= MOST_VECTORS * target.vector_bytes
 
 
 def copies_well(run_bytes: int, target: Target) -> bool:
@@ -94,15 +96,15 @@ def copies_well(run_bytes: int, target: Target) -> bool:
 
 @cache
 def plan_weaves(pattern: Pattern, count: int | None, target: Target) -> tuple[Weave, ...]:
-    """The weave for `count` units, or for an unknown count several, the longest block first."""
+    """The weave for `count` records, or several for an unknown count, the longest block first."""
     weaves: list[Weave] = []
     vector_bytes = _widest_shuffle(pattern.lane_bytes, target)
     while vector_bytes >= max(_NARROWEST_VECTOR, 2 * pattern.lane_bytes):
         lanes = vector_bytes // pattern.lane_bytes
-        units = _block_units(pattern, lanes, count)
-        if units and (not weaves or units < weaves[-1].units):
-            weaves.append(_weave(pattern, lanes, units))
-            if count or units <= _FEW_UNITS:
+        records = _block_records(pattern, lanes, count)
+        if records and (not weaves or records < weaves[-1].records):
+            weaves.append(_weave(pattern, lanes, records))
+            if count or records <= _FEW_RECORDS:
                 break
         vector_bytes //= 2
     return tuple(weaves)
@@ -114,73 +116,73 @@ def _widest_shuffle(lane_bytes: int, target: Target) -> int:
     return target.vector_bytes if lane_bytes >= 4 or crosses else 16
 
 
-def _block_units(pattern: Pattern, lanes: int, count: int | None) -> int | None:
+def _block_records(pattern: Pattern, lanes: int, count: int | None) -> int | None:
     """The shortest block that fills its vectors well, if any is short enough."""
     sizes = pattern.inputs + pattern.outputs
     costs: dict[int, float] = {}
-    for units in range(ceil_div(lanes, min(sizes)), min(lanes, count or lanes) + 1):
-        if sum(ceil_div(units * size, lanes) for size in pattern.outputs) > MOST_VECTORS:
+    for records in range(ceil_div(lanes, min(sizes)), min(lanes, count or lanes) + 1):
+        if sum(ceil_div(records * size, lanes) for size in pattern.outputs) > MOST_VECTORS:
             break
-        spans = [units * size for size in sizes]
+        spans = [records * size for size in sizes]
         accesses = sum(ceil_div(n, lanes) * (_STRADDLING if n % lanes else 1) for n in spans)
-        costs[units] = accesses * (ceil_div(count, units) if count else 1 / units)
+        costs[records] = accesses * (ceil_div(count, records) if count else 1 / records)
     good_enough = _NEAR_BEST * min(costs.values(), default=0)
-    return next((units for units, cost in costs.items() if cost <= good_enough), None)
+    return next((records for records, cost in costs.items() if cost <= good_enough), None)
 
 
-def _cover(sizes: tuple[int, ...], lanes: int, units: int) -> list[tuple[int, int]]:
+def _cover(sizes: tuple[int, ...], lanes: int, records: int) -> list[tuple[int, int]]:
     """The stream and first lane of each vector of a block, all streams advancing together."""
     vectors = [
-        (stream, min(start, units * size - lanes))
+        (stream, min(start, records * size - lanes))
         for stream, size in enumerate(sizes)
-        for start in range(0, units * size, lanes)
+        for start in range(0, records * size, lanes)
     ]
     return sorted(vectors, key=lambda vector: vector[1] / sizes[vector[0]])
 
 
-def _weave(pattern: Pattern, lanes: int, units: int) -> Weave:
-    loads: list[Access] = []
+def _weave(pattern: Pattern, lanes: int, records: int) -> Weave:
+    loads: list[tuple[int, int]] = []  # a stream and an offset
     inputs: list[list[Element]] = [[] for _ in pattern.inputs]
-    for stream, start in _cover(pattern.inputs, lanes, units):
+    for stream, start in _cover(pattern.inputs, lanes, records):
         inputs[stream] += [(len(loads), n) for n in range(len(inputs[stream]) - start, lanes)]
-        loads.append(Access(stream, start * pattern.lane_bytes))
-    by_unit: list[list[Element]] = [[] for _ in range(units)]
+        loads.append((stream, start * pattern.lane_bytes))
+    by_record: list[list[Element]] = [[] for _ in range(records)]
     for elements, size in zip(inputs, pattern.inputs, strict=True):
-        for unit, found in enumerate(by_unit):
-            found += elements[unit * size : (unit + 1) * size]
+        for record, found in enumerate(by_record):
+            found += elements[record * size : (record + 1) * size]
     outputs = [
-        [found[k] for found in by_unit for k in pattern.order[begin:end]]
+        [found[k] for found in by_record for k in pattern.order[begin:end]]
         for begin, end in pairwise(accumulate(pattern.outputs, initial=0))
     ]
     stores = {
-        Access(stream, start * pattern.lane_bytes): tuple(outputs[stream][start : start + lanes])
-        for stream, start in _cover(pattern.outputs, lanes, units)
+        (stream, start * pattern.lane_bytes): tuple(outputs[stream][start : start + lanes])
+        for stream, start in _cover(pattern.outputs, lanes, records)
     }
     network = Network(len(loads), lanes)
     vectors = network.make(list(stores.values()))
 
     # Depth first, so that few vectors are live at once.
-    steps: list[Step] = []
+    instructions: list[Transfer | Mixing] = []
     numbers: dict[int, int] = {}
 
     def emit(vector: int) -> int:
         if vector not in numbers:
             if vector < len(loads):
-                steps.append(Step(len(numbers), load=loads[vector]))
+                instructions.append(Transfer("load", len(numbers), *loads[vector]))
             else:
                 mix = network.mixes[vector - len(loads)]
                 mix = Mix(emit(mix.first), emit(mix.second), mix.lanes)
-                steps.append(Step(len(numbers), mix=mix))
+                instructions.append(Mixing(len(numbers), mix))
             numbers[vector] = len(numbers)
         return numbers[vector]
 
     for store, want in stores.items():
-        steps.append(Step(emit(vectors[want]), store=store))
+        instructions.append(Transfer("store", emit(vectors[want]), *store))
     return Weave(
         lane_bytes=pattern.lane_bytes,
         vector_bytes=lanes * pattern.lane_bytes,
-        units=units,
+        records=records,
         input_bytes=tuple(size * pattern.lane_bytes for size in pattern.inputs),
         output_bytes=tuple(size * pattern.lane_bytes for size in pattern.outputs),
-        steps=tuple(steps),
+        instructions=tuple(instructions),
     )

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from ...c_text import Constants, c_identifier
 from ...expression import ceil_div, known, symbol
 from ...graph.nodes import Border, Graph
 from ...targets import Target
-from ..filter import filter_stage, integer_headers
+from ..arithmetic import integer_headers
+from ..filter import filter_stage
 from ..stage import Core, Grain, Stage
 from .layout import SUPERBANK_BYTES, SUPERBANKS, Layout
 from .rules import check_filter, check_graph, last_tiles_rule, layout_of, size_rules
@@ -44,6 +46,24 @@ class PvaCore(Core):
     @property
     def headers(self) -> tuple[str, ...]:
         return (*integer_headers(self.target), "pva/vpu.h.j2", "pva/conv2d.h")
+
+    @property
+    def constants(self) -> Constants:
+        layout = self.layout
+        return {
+            "A tile, the rows beside it, and the elements from one pixel to the next.": {
+                "TILE_ROWS": layout.tile[0],
+                "TILE_COLUMNS": layout.tile[1],
+                "HALO": layout.size // 2,
+                "STEP": 1 if self.planar else self.channels,
+                "ELEMENT_BYTES": layout.element_bytes,
+                "KERNEL_BYTES": layout.kernel_bytes,
+            },
+            "Addresses in superbanks A, B and C.": {
+                f"VMEM_{c_identifier(name).upper()}": region.address
+                for name, region in layout.regions.items()
+            },
+        }
 
     @property
     def packed_bytes(self) -> int:

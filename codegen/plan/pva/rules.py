@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ...expression import Integer, greatest, round_up
 from ...graph.nodes import Border, Graph, Pair
 from ...graph.requirements import Requirement
-from ..filter.multipliers import size_of
+from ..arithmetic import size_of
 from .layout import KERNEL_SIZES, SUPERBANK_BYTES, Layout
 
 if TYPE_CHECKING:

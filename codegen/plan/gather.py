@@ -1,12 +1,40 @@
-"""A patch: the input of one block, padded, in the layout that its core reads."""
+"""The gather: it copies the input of one block into a patch, padded, in the layout that its core
+reads. Any core that slides a window can use it; see templates/gather.c.j2."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
-from ...expression import round_up
-from ...targets import CACHE_LINE
-from ..transposers import Transposer, transposer, transposer_cycles
-from .correlation import Axis
-from .layer import Layer
+from ..c_text import Constants, c_float
+from ..expression import ceil_div, round_up
+from .arithmetic import Real
+from .memory import odd_lines
+from .transposers import Transposer, transposer, transposer_cycles
+from .views import Access
+
+Routine = Literal["run", "pixels", "planes", "strided_planes", "elements", "transposed"]
+
+
+@dataclass(frozen=True)
+class WindowAxis:
+    taps: int
+    stride: int = 1
+    dilation: int = 1
+
+    @property
+    def extent(self) -> int:
+        return max(self.dilation * (self.taps - 1) + 1, 0)
+
+
+@dataclass(frozen=True)
+class PatchSource:
+    """The tensor that is gathered, and what lies around it."""
+
+    access: Access
+    channels: int
+    real: Real
+    lanes: int
+    border: str
+    fill: float = 0  # of a constant border
 
 
 @dataclass(frozen=True)
@@ -26,23 +54,32 @@ class Strands:
     def size(self, outputs: int) -> int:
         return self.count * self.length(outputs)
 
+    def constants(self, axis: str) -> dict[str, int]:
+        return {
+            f"{axis}_STRANDS": self.count,
+            f"{axis}_STRAND_OFFSET": self.offset,
+            f"{axis}_STRAND_SPACING": self.step,
+            f"{axis}_STRAND_ADVANCE": self.advance,
+            f"{axis}_STRAND_OVERHANG": self.overhang,
+        }
 
-def dense(axis: Axis) -> Strands:
+
+def dense(axis: WindowAxis) -> Strands:
     taps = tuple((0, tap * axis.dilation) for tap in range(axis.taps))
     return Strands(1, 0, 1, axis.stride, axis.extent, taps)
 
 
-def by_tap(axis: Axis) -> Strands:
+def by_tap(axis: WindowAxis) -> Strands:
     """Leaves out the pixels that wide strides and dilations skip."""
     taps = tuple((tap, 0) for tap in range(axis.taps))
     return Strands(axis.taps, axis.dilation, axis.stride, 1, 1, taps)
 
 
-def by_phase(axis: Axis) -> Strands:
+def by_phase(axis: WindowAxis) -> Strands:
     """Puts neighbouring outputs' pixels side by side, whatever the stride."""
     places = (divmod(tap * axis.dilation, axis.stride) for tap in range(axis.taps))
     taps = tuple((phase, place) for place, phase in places)
-    return Strands(axis.stride, 1, axis.stride, 1, (axis.extent - 1) // axis.stride + 1, taps)
+    return Strands(axis.stride, 1, axis.stride, 1, ceil_div(axis.extent, axis.stride), taps)
 
 
 def smallest(outputs: int, *choices: Strands) -> Strands:
@@ -53,18 +90,20 @@ def smallest(outputs: int, *choices: Strands) -> Strands:
 class Patch:
     """Indexed [row strand][row][column strand], then [channel][column] if planar, else reversed."""
 
+    headers = ("simd/math.h.j2", "simd/rearrange.h.j2")
+
     rows: Strands
     columns: Strands
     height: int  # of a strand
     width: int
     channels: int
     planar: bool
-    planar_source: bool
-    source_channels: int
-    source_pixel_step: int
-    lanes: int
-    element_bytes: int
+    source: PatchSource
     spare_channels: int = 0  # after each pixel, if it is interleaved
+
+    @property
+    def lanes(self) -> int:
+        return self.source.lanes
 
     @property
     def column_step(self) -> int:
@@ -82,13 +121,11 @@ class Patch:
 
     @property
     def row_step(self) -> int:
-        """An odd number of cache lines, so that rows fall into different cache sets."""
-        line = CACHE_LINE // self.element_bytes
-        return (round_up(self.columns.count * self.strand_step, line) // line | 1) * line
+        return odd_lines(self.columns.count * self.strand_step, self.source.real.bytes)
 
     @property
     def bytes(self) -> int:
-        return self.rows.count * self.height * self.row_step * self.element_bytes
+        return self.rows.count * self.height * self.row_step * self.source.real.bytes
 
     @property
     def row_offsets(self) -> tuple[int, ...]:
@@ -101,18 +138,18 @@ class Patch:
     @property
     def source_step(self) -> int:
         """Elements of the source from one column of a strand to the next."""
-        return self.columns.step * self.source_pixel_step
+        return self.columns.step * self.source.access.pixel_step
 
     @property
     def takes_all_channels(self) -> bool:
-        return self.channels == self.source_channels
+        return self.channels == self.source.channels
 
     @property
-    def routine(self) -> str:
+    def routine(self) -> Routine:
         """How the inside of a row is copied."""
-        if self.planar_source and self.planar:
+        if self.source.access.planar and self.planar:
             return "planes" if self.source_step == 1 else "strided_planes"
-        if self.planar_source:
+        if self.source.access.planar:
             return "transposed" if self.source_step == 1 else "elements"
         if self.planar:
             return "transposed"
@@ -125,43 +162,65 @@ class Patch:
         dense = self.takes_all_channels and not self.spare_channels
         return transposer(self.lanes, dense_rows=self.channels if dense else 0)
 
+    @property
+    def constants(self) -> Constants:
+        source = self.source
+        return {
+            "The source. Steps count elements.": {
+                "SOURCE_PIXEL_STEP": source.access.pixel_step,
+                "SOURCE_STRAND_STEP": self.source_step,
+                "BORDER": f"CG_{source.border.upper()}",
+                "FILL": c_float(source.fill, source.real.dtype),
+            },
+            "A patch holds a block's input, as strands of evenly spaced rows and columns.": {
+                **self.rows.constants("ROW"),
+                **self.columns.constants("COLUMN"),
+                "PATCH_CHANNELS": self.channels,
+                "PATCH_STRAND_ROWS": self.height,
+                "PATCH_ROW_STEP": self.row_step,
+                "PATCH_STRAND_STEP": self.strand_step,
+                "PATCH_COLUMN_STEP": self.column_step,
+                "PATCH_CHANNEL_STEP": self.channel_step,
+            },
+            "From the window of one output to that of the next.": {
+                "WINDOW_ROW_STEP": self.rows.advance * self.row_step,
+                "WINDOW_COLUMN_STEP": self.columns.advance * self.column_step,
+            },
+        }
+
     def spaced_as_source(self) -> "Patch":
         """So that one register tile reads it, and the source in place."""
-        return replace(self, spare_channels=self.source_pixel_step - self.channels)
+        return replace(self, spare_channels=self.source.access.pixel_step - self.channels)
 
     def cycles(self, rows: int, columns: int) -> float:
         """To gather all channels for a block of this many outputs."""
-        width, channels = self.columns.length(columns), self.source_channels
-        vectors = -(-width // self.lanes)
+        width, channels = self.columns.length(columns), self.source.channels
+        vectors = ceil_div(width, self.lanes)
         line = {
             "planes": channels * (1.5 * vectors + 3),
             "strided_planes": channels * (vectors * min(self.source_step + 1, self.lanes * 3) + 4),
             "transposed": transposer_cycles(self.transposer, self.lanes, channels, width),
             "elements": 1.5 * width * channels,
             "run": 1.5 * width * channels / self.lanes,
-            "pixels": 1.5 * width * -(-channels // self.lanes),
+            "pixels": 1.5 * width * ceil_div(channels, self.lanes),
         }[self.routine]
         return self.rows.size(rows) * self.columns.count * (line + 15)
 
 
 def plan_patch(
-    layer: Layer,
+    source: PatchSource,
     strands: tuple[Strands, Strands],
     block: tuple[int, int],
     channels: int,
     planar: bool,
 ) -> Patch:
-    conv = layer.conv
+    """For blocks of at most this many rows, columns and channels."""
     return Patch(
         rows=strands[0],
         columns=strands[1],
         height=strands[0].length(block[0]),
         width=strands[1].length(block[1]),
         channels=channels,
-        planar=planar or conv.channels == 1,
-        planar_source=layer.source.planar,
-        source_pixel_step=layer.source.pixel_step,
-        source_channels=conv.channels,
-        lanes=layer.lanes,
-        element_bytes=conv.real.bytes,
+        planar=planar or source.channels == 1,
+        source=source,
     )

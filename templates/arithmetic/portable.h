@@ -1,7 +1,7 @@
-/* The filters' narrowing for any CPU. cg_pack_TYPE narrows the signed lanes of `a`, then those of
+/* Narrowing for any CPU. cg_pack_TYPE narrows the signed lanes of `a`, then those of
  * `b`, to TYPE with saturation. */
-#ifndef CONVGEN_FILTER_PORTABLE_H
-#define CONVGEN_FILTER_PORTABLE_H
+#ifndef CONVGEN_ARITHMETIC_PORTABLE_H
+#define CONVGEN_ARITHMETIC_PORTABLE_H
 
 #define CG_DEFINE_PACK(name, wide, narrow, low, high)                  \
     CG_INLINE cg_u32v cg_pack_##name(cg_u32v a, cg_u32v b)             \

@@ -1,6 +1,6 @@
-/* Cuts a convolution's box into the blocks that fit the cache. */
-#ifndef CONVGEN_CONV_BLOCKS_H
-#define CONVGEN_CONV_BLOCKS_H
+/* Cuts a box into the blocks that fit the cache. */
+#ifndef CONVGEN_BLOCKS_H
+#define CONVGEN_BLOCKS_H
 
 /* The padding before a source. */
 typedef struct {

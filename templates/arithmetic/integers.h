@@ -1,7 +1,7 @@
-/* Integer vectors, and the filters' arithmetic that needs no instruction of a particular ISA.
+/* Integer vectors, and the arithmetic that needs no instruction of a particular ISA.
  * Integer sums and operands travel as cg_u32v, whatever their lanes are. Sums wrap. */
-#ifndef CONVGEN_FILTER_VECTORS_H
-#define CONVGEN_FILTER_VECTORS_H
+#ifndef CONVGEN_ARITHMETIC_INTEGERS_H
+#define CONVGEN_ARITHMETIC_INTEGERS_H
 
 typedef uint8_t cg_u8v __attribute__((vector_size(CG_VECTOR_BYTES)));
 typedef uint16_t cg_u16v __attribute__((vector_size(CG_VECTOR_BYTES)));
@@ -38,14 +38,6 @@ CG_INLINE cg_u64v cg_splat_long(uint64_t word)
 CG_INLINE cg_u32v cg_mac_s16(cg_u32v sums, cg_u32v a, cg_u32v b) { return (cg_u32v)((cg_u16v)sums + (cg_u16v)a * (cg_u16v)b); }
 CG_INLINE cg_u32v cg_mac_s32(cg_u32v sums, cg_u32v a, cg_u32v b) { return sums + a * b; }
 CG_INLINE cg_u64v cg_mac_s64(cg_u64v sums, cg_u64v a, cg_u64v b) { return sums + a * b; }
-CG_INLINE f32v cg_mac_f32(f32v sums, f32v a, f32v b) { return f32_fma(a, b, sums); }
-CG_INLINE f64v cg_mac_f64(f64v sums, f64v a, f64v b) { return f64_fma(a, b, sums); }
-
-/* A weight of zero in `b` hides its sample, which may be NaN or infinite. */
-CG_INLINE f32v cg_mac_masked_f32(f32v sums, f32v a, f32v b)
-{
-    return f32_fma((f32v)((cg_s32v)a & (cg_s32v)(b != f32_splat(0))), b, sums);
-}
 
 CG_INLINE cg_u32v cg_at_least_zero_s16(cg_u32v v) { return v & ~(cg_u32v)((cg_s16v)v >> 15); }
 
