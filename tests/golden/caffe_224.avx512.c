@@ -27,51 +27,138 @@
 #include "convgen-simd-avx512.h"
 #include "convgen-simd-math.h"
 #include "convgen-simd-rearrange.h"
-#include "convgen-conv-blocks.h"
+#include "convgen-blocks.h"
+#include "convgen-arithmetic-floats.h"
 #include "convgen-conv-prefetch.h"
 
 /* ---- conv1 ---- */
 
 /* im2col, lanes over filters: 3 channels to 64, 3 x 3 taps, tiles of 1 x 6 pixels x 64 filters. */
 
-CG_INLINE void cg_0_conv1_clear(float *to, int64_t columns, int64_t channels)
+/* The convolution. */
+#define CHANNELS 3
+#define FILTERS 64
+#define GROUP_CHANNELS 3
+#define TERMS 27
+#define BORDER CG_CONSTANT
+#define TAPS_DOWN 3
+#define STRIDE_DOWN 1
+#define WINDOW_DOWN 3
+#define TAPS_ACROSS 3
+#define STRIDE_ACROSS 1
+#define WINDOW_ACROSS 3
+/* Elements in a vector. */
+#define LANES 16
+/* Tiles, the largest block, and the units that threads share. */
+#define TILE_ROWS 1
+#define TILE_COLUMNS 6
+#define TILE_TURNS 27
+#define TURN_WEIGHTS 64
+#define BLOCK_ROWS 9
+#define BLOCK_COLUMNS 114
+#define BLOCK_UNITS 1
+#define UNITS 1
+#define UNIT_FILTERS 64
+#define UNIT_PANELS 1
+/* The source. Steps count elements. */
+#define SOURCE_PIXEL_STEP 1
+#define FILL 0x0p+0f
+/* A patch holds a block's input, as strands of evenly spaced rows and columns. */
+#define ROW_STRANDS 1
+#define ROW_STRAND_OFFSET 0
+#define ROW_STRAND_SPACING 1
+#define ROW_STRAND_ADVANCE 1
+#define ROW_STRAND_OVERHANG 3
+#define COLUMN_STRANDS 1
+#define COLUMN_STRAND_OFFSET 0
+#define COLUMN_STRAND_SPACING 1
+#define COLUMN_STRAND_ADVANCE 1
+#define COLUMN_STRAND_OVERHANG 3
+#define PATCH_CHANNELS 3
+#define PATCH_STRAND_ROWS 11
+#define PATCH_ROW_STEP 368
+#define PATCH_STRAND_STEP 352
+#define PATCH_COLUMN_STEP 3
+/* From the window of one output to that of the next. */
+#define WINDOW_ROW_STEP 368
+#define WINDOW_COLUMN_STEP 3
+/* Steps in the weights as they are given. */
+#define GIVEN_CHANNEL_STEP 9
+#define GIVEN_ROW_STEP 3
+#define GIVEN_COLUMN_STEP 1
+/* They are packed in panels of one tile's filters, with FOLD terms side by side. */
+#define PANELS 1
+#define GROUP_PANELS 1
+#define PANEL_FILTERS 64
+#define PANEL_WEIGHTS 1728
+#define FOLD 1
+/* The store. Step q writes from output q * SCALE + FIRST on. */
+#define ROW_SPACING 1
+#define OUTPUT_PIXEL_STEP 64
+#define OUTPUT_CHANNEL_STEP 1
+#define SCALE_DOWN 1
+#define CROP_DOWN 0
+#define SCALE_ACROSS 1
+#define CROP_ACROSS 0
+/* A staged block, and its lines. */
+#define STAGED_ROW_STEP 8192
+#define STAGED_COLUMN_STEP 64
+#define STAGED_FILTER_STEP 1
+/* What is prefetched for the next block. */
+#define AHEAD_LINES 9888
+#define AHEAD_EACH_TERM 2
+#define SOURCE_PIXEL_BYTES 4
+#define SOURCE_USED_BYTES 4
+#define SOURCE_PLANES 3
+#define OUTPUT_PIXEL_BYTES 4
+#define OUTPUT_USED_BYTES 4
+#define OUTPUT_PLANES 64
+/* Where each region of the packed and the scratch memory starts, in elements. */
+#define PACKED_WEIGHTS 64
+#define SCRATCH_PATCH 0
+#define SCRATCH_COL_BUFFER 4048
+#define SCRATCH_STAGED 31760
+#define SCRATCH_AHEAD 107536LL
+
+CG_INLINE void cg_0_conv1_fill(float *to, int64_t columns, int64_t channels)
 {
     (void)channels;
-    f32_clear(to, columns * 3);
+    f32_fill(to, FILL, columns * PATCH_COLUMN_STEP);
 }
 
-/* `columns` pixels of a row, from column x on in steps of 1. */
+/* `columns` pixels of a row, from column x on in steps of COLUMN_STRAND_SPACING. */
 CG_INLINE void cg_0_conv1_gather_strand(float *to, const float *row, const cg_tensor *source, int64_t x, int64_t columns, int64_t channels)
 {
     const int64_t plane = source->plane_pitch / (int64_t)sizeof *row;
-    const int64_t begin = cg_clamp(cg_ceil_div(-x, 1), 0, columns);
-    const int64_t end = cg_clamp(cg_ceil_div(source->width - x, 1), begin, columns);
-    cg_0_conv1_clear(to, begin, channels);
-    cg_0_conv1_clear(to + end * 3, columns - end, channels);
+    const int64_t begin = cg_clamp(cg_ceil_div(-x, COLUMN_STRAND_SPACING), 0, columns);
+    const int64_t end = cg_clamp(cg_ceil_div(source->width - x, COLUMN_STRAND_SPACING), begin, columns);
+    cg_0_conv1_fill(to, begin, channels);
+    cg_0_conv1_fill(to + end * PATCH_COLUMN_STEP, columns - end, channels);
     if (begin == end)
         return;
-    const float *const from = row + (x + begin);
+    const float *const from = row + (x + begin * COLUMN_STRAND_SPACING) * SOURCE_PIXEL_STEP;
     const int64_t count = end - begin;
-    to += begin * 3;
-    f32_weave(to, 3, from, plane, channels, count);
+    to += begin * PATCH_COLUMN_STEP;
+    f32_weave(to, PATCH_COLUMN_STEP, from, plane, channels, count);
 }
 
-/* For `rows` x `columns` outputs, whose first window starts at (top, left). Rows after `last_row` are zero. */
+/* For `rows` x `columns` outputs, whose first window starts at (top, left). Rows after `last_row` are filled. */
 CG_NOINLINE void cg_0_conv1_gather(float *patch, const cg_tensor *source, int64_t image, int64_t top, int64_t left,
     int64_t rows, int64_t columns, int64_t last_row)
 {
-    const cg_range wanted = {0, 3};
-    const int64_t height = (rows - 1) + 3, width = (columns - 1) + 3;
-    for (int64_t down = 0; down < 1; down++) {
+    const cg_range wanted = {0, PATCH_CHANNELS};
+    const int64_t height = (rows - 1) * ROW_STRAND_ADVANCE + ROW_STRAND_OVERHANG;
+    const int64_t width = (columns - 1) * COLUMN_STRAND_ADVANCE + COLUMN_STRAND_OVERHANG;
+    for (int64_t down = 0; down < ROW_STRANDS; down++) {
         for (int64_t i = 0; i < height; i++) {
-            const int64_t padded_y = top + down * 0 + i;
-            const int64_t y = padded_y > last_row ? -1 : cg_border_index(padded_y, source->height, CG_CONSTANT);
-            for (int64_t across = 0; across < 1; across++) {
-                float *const to = patch + (down * 11 + i) * 368 + across * 352;
+            const int64_t padded_y = top + down * ROW_STRAND_OFFSET + i * ROW_STRAND_SPACING;
+            const int64_t y = padded_y > last_row ? -1 : cg_border_index(padded_y, source->height, BORDER);
+            for (int64_t across = 0; across < COLUMN_STRANDS; across++) {
+                float *const to = patch + (down * PATCH_STRAND_ROWS + i) * PATCH_ROW_STEP + across * PATCH_STRAND_STEP;
                 if (y < 0)
-                    cg_0_conv1_clear(to, width, cg_length(wanted));
+                    cg_0_conv1_fill(to, width, cg_length(wanted));
                 else
-                    cg_0_conv1_gather_strand(to, (const float *)cg_plane_row(source, image, y, wanted.begin), source, left + across * 0, width, cg_length(wanted));
+                    cg_0_conv1_gather_strand(to, (const float *)cg_plane_row(source, image, y, wanted.begin), source, left + across * COLUMN_STRAND_OFFSET, width, cg_length(wanted));
             }
         }
     }
@@ -87,20 +174,20 @@ CG_INLINE cg_0_conv1_place cg_0_conv1_place_at(const cg_job *job, float *staged,
 {
     cg_0_conv1_place place;
     (void)job;
-    place.output_plane = 1;
-    place.output = staged + row * 8192 + (filter - block->filters.begin) * place.output_plane;
+    place.output_plane = STAGED_FILTER_STEP;
+    place.output = staged + row * STAGED_ROW_STEP + (filter - block->filters.begin) * place.output_plane;
     return place;
 }
 
-CG_INLINE cg_0_conv1_place cg_0_conv1_moved(cg_0_conv1_place place, int64_t pixels, int64_t filters)
+CG_INLINE cg_0_conv1_place cg_0_conv1_advanced(cg_0_conv1_place place, int64_t pixels, int64_t filters)
 {
-    place.output += pixels * 64 + filters;
+    place.output += pixels * OUTPUT_PIXEL_STEP + filters * OUTPUT_CHANNEL_STEP;
     return place;
 }
 
 CG_INLINE void cg_0_conv1_store(cg_0_conv1_place place, const float *parameters, int64_t pixel, int64_t filter, f32v v, int64_t lanes)
 {
-    place = cg_0_conv1_moved(place, pixel, filter);
+    place = cg_0_conv1_advanced(place, pixel, filter);
     v = v + f32_load(parameters + filter);
     f32_store_first(place.output, v, lanes);
 }
@@ -108,29 +195,34 @@ CG_INLINE void cg_0_conv1_store(cg_0_conv1_place place, const float *parameters,
 /* Transposes a staged block into the planes of the output. */
 CG_NOINLINE void cg_0_conv1_scatter(const cg_job *job, float *staged, const cg_block *block)
 {
-    for (int64_t y = block->rows.begin; y < block->rows.end; y += 1, staged += 8192) {
+    for (int64_t y = block->rows.begin; y < block->rows.end; y += ROW_SPACING, staged += STAGED_ROW_STEP) {
         if (!cg_holds(job->stored_rows, y))
             continue;
         float *const to = (float *)cg_plane_row(job->output, block->image, y, block->filters.begin) + block->columns.begin;
-        f32_transpose(to, job->output->plane_pitch / (int64_t)sizeof *to, staged, 64, cg_length(block->columns), cg_length(block->filters));
+        f32_transpose(to, job->output->plane_pitch / (int64_t)sizeof *to, staged, STAGED_COLUMN_STEP, cg_length(block->columns), cg_length(block->filters));
     }
 }
+
+/* Where in a panel its first filter has this term. */
+CG_INLINE int64_t cg_0_conv1_term_offset(int64_t term) { return term / FOLD * (PANEL_FILTERS * FOLD) + term % FOLD; }
 
 static void cg_0_conv1_pack(const void *const *arrays, void *memory)
 {
     float *const packed = (float *)memory;
-    for (int64_t block = 0; block < 1; block++) {
-        const int64_t filter = block * 64, filters = cg_min(64 - filter, 64);
+    for (int64_t panel = 0; panel < PANELS; panel++) {
+        const int64_t filter = panel * PANEL_FILTERS, filters = cg_min(FILTERS - filter, PANEL_FILTERS);
         for (int64_t lane = 0, n = filter; lane < filters; lane++, n++) {
-            packed[0 + block * 64 + lane] = ((const float *)arrays[1])[n];
+            packed[panel * PANEL_FILTERS + lane] = ((const float *)arrays[1])[n];
             const float *const from = (const float *)arrays[0];
-            const int64_t first = n * 27;
-            float *const to = packed + 64 + block * 1728 + lane;
+            const int64_t first_weight = n * 27;
+            float *const to = packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS + lane * FOLD;
             int64_t term = 0;
-            for (int64_t i = 0; i < 3; i++) {
-                for (int64_t j = 0; j < 3; j++) {
-                    for (int64_t k = 0; k < 3; k++, term++)
-                        to[term * 64] = from[first + i * 3 + j + k * 9];
+            for (int64_t ky = 0; ky < TAPS_DOWN; ky++) {
+                for (int64_t kx = 0; kx < TAPS_ACROSS; kx++) {
+                    for (int64_t c = 0; c < GROUP_CHANNELS; c++, term++) {
+                        const float weight = from[first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP];
+                        to[cg_0_conv1_term_offset(term)] = weight;
+                    }
                 }
             }
         }
@@ -139,16 +231,16 @@ static void cg_0_conv1_pack(const void *const *arrays, void *memory)
 
 static void cg_0_conv1_list_input(cg_ahead *ahead, const cg_job *job, const cg_padding *padding, const cg_block *block)
 {
-    const cg_range rows = {block->rows.begin - padding->top, (block->rows.end - 1) + 3 - padding->top};
-    const cg_range columns = {block->columns.begin - padding->left, (block->columns.end - 1) + 3 - padding->left};
-    cg_ahead_add(ahead, job->sources[0], block->image, rows, 1, columns, 4, 4, 3);
+    const cg_range rows = {block->rows.begin * STRIDE_DOWN - padding->top, (block->rows.end - 1) * STRIDE_DOWN + WINDOW_DOWN - padding->top};
+    const cg_range columns = {block->columns.begin * STRIDE_ACROSS - padding->left, (block->columns.end - 1) * STRIDE_ACROSS + WINDOW_ACROSS - padding->left};
+    cg_ahead_add(ahead, job->sources[0], block->image, rows, ROW_STRAND_SPACING, columns, SOURCE_PIXEL_BYTES, SOURCE_USED_BYTES, SOURCE_PLANES);
 }
 
 static void cg_0_conv1_list_output(cg_ahead *ahead, const cg_job *job, const cg_block *block)
 {
-    const cg_range rows = {block->rows.begin, block->rows.end};
-    const cg_range columns = {block->columns.begin, block->columns.end};
-    cg_ahead_add(ahead, job->output, block->image, rows, 1, columns, 4, 4, 64);
+    const cg_range rows = {block->rows.begin * SCALE_DOWN - CROP_DOWN, block->rows.end * SCALE_DOWN - CROP_DOWN};
+    const cg_range columns = {block->columns.begin * SCALE_ACROSS - CROP_ACROSS, block->columns.end * SCALE_ACROSS - CROP_ACROSS};
+    cg_ahead_add(ahead, job->output, block->image, rows, ROW_SPACING, columns, OUTPUT_PIXEL_BYTES, OUTPUT_USED_BYTES, OUTPUT_PLANES);
 }
 
 CG_NOINLINE void cg_0_conv1_tile(const float *input, const float *weights, const float *parameters,
@@ -161,44 +253,45 @@ CG_NOINLINE void cg_0_conv1_tile(const float *input, const float *weights, const
     f32v acc_s3_v0 = f32_zero(); f32v acc_s3_v1 = f32_zero(); f32v acc_s3_v2 = f32_zero(); f32v acc_s3_v3 = f32_zero();
     f32v acc_s4_v0 = f32_zero(); f32v acc_s4_v1 = f32_zero(); f32v acc_s4_v2 = f32_zero(); f32v acc_s4_v3 = f32_zero();
     f32v acc_s5_v0 = f32_zero(); f32v acc_s5_v1 = f32_zero(); f32v acc_s5_v2 = f32_zero(); f32v acc_s5_v3 = f32_zero();
-    CG_ROLLED for (int64_t k = 0; k < 27; k++) {
-        const float *const at_k = input + k;
+    const int64_t k_turns = 27, k_step = 1;
+    CG_ROLLED for (int64_t k = 0; k < k_turns; k++) {
+        const float *const at_k = input + k * k_step;
         const f32v v0 = f32_in_register(f32_load(weights));
-        const f32v v1 = f32_in_register(f32_load(weights + 16));
-        const f32v v2 = f32_in_register(f32_load(weights + 32));
-        const f32v v3 = f32_in_register(f32_load(weights + 48));
+        const f32v v1 = f32_in_register(f32_load(weights + LANES));
+        const f32v v2 = f32_in_register(f32_load(weights + LANES * 2));
+        const f32v v3 = f32_in_register(f32_load(weights + LANES * 3));
         const f32v s0 = f32_splat(at_k[0]);
-        acc_s0_v0 = f32_fma(s0, v0, acc_s0_v0);
-        acc_s0_v1 = f32_fma(s0, v1, acc_s0_v1);
-        acc_s0_v2 = f32_fma(s0, v2, acc_s0_v2);
-        acc_s0_v3 = f32_fma(s0, v3, acc_s0_v3);
-        const f32v s1 = f32_splat(at_k[27]);
-        acc_s1_v0 = f32_fma(s1, v0, acc_s1_v0);
-        acc_s1_v1 = f32_fma(s1, v1, acc_s1_v1);
-        acc_s1_v2 = f32_fma(s1, v2, acc_s1_v2);
-        acc_s1_v3 = f32_fma(s1, v3, acc_s1_v3);
-        const f32v s2 = f32_splat(at_k[54]);
-        acc_s2_v0 = f32_fma(s2, v0, acc_s2_v0);
-        acc_s2_v1 = f32_fma(s2, v1, acc_s2_v1);
-        acc_s2_v2 = f32_fma(s2, v2, acc_s2_v2);
-        acc_s2_v3 = f32_fma(s2, v3, acc_s2_v3);
-        const f32v s3 = f32_splat(at_k[81]);
-        acc_s3_v0 = f32_fma(s3, v0, acc_s3_v0);
-        acc_s3_v1 = f32_fma(s3, v1, acc_s3_v1);
-        acc_s3_v2 = f32_fma(s3, v2, acc_s3_v2);
-        acc_s3_v3 = f32_fma(s3, v3, acc_s3_v3);
-        const f32v s4 = f32_splat(at_k[108]);
-        acc_s4_v0 = f32_fma(s4, v0, acc_s4_v0);
-        acc_s4_v1 = f32_fma(s4, v1, acc_s4_v1);
-        acc_s4_v2 = f32_fma(s4, v2, acc_s4_v2);
-        acc_s4_v3 = f32_fma(s4, v3, acc_s4_v3);
-        const f32v s5 = f32_splat(at_k[135]);
-        acc_s5_v0 = f32_fma(s5, v0, acc_s5_v0);
-        acc_s5_v1 = f32_fma(s5, v1, acc_s5_v1);
-        acc_s5_v2 = f32_fma(s5, v2, acc_s5_v2);
-        acc_s5_v3 = f32_fma(s5, v3, acc_s5_v3);
-        weights += 64;
-        cg_ahead_term(&fetch, 2);
+        acc_s0_v0 = cg_mac_f32(acc_s0_v0, s0, v0);
+        acc_s0_v1 = cg_mac_f32(acc_s0_v1, s0, v1);
+        acc_s0_v2 = cg_mac_f32(acc_s0_v2, s0, v2);
+        acc_s0_v3 = cg_mac_f32(acc_s0_v3, s0, v3);
+        const f32v s1 = f32_splat(at_k[TERMS]);
+        acc_s1_v0 = cg_mac_f32(acc_s1_v0, s1, v0);
+        acc_s1_v1 = cg_mac_f32(acc_s1_v1, s1, v1);
+        acc_s1_v2 = cg_mac_f32(acc_s1_v2, s1, v2);
+        acc_s1_v3 = cg_mac_f32(acc_s1_v3, s1, v3);
+        const f32v s2 = f32_splat(at_k[TERMS * 2]);
+        acc_s2_v0 = cg_mac_f32(acc_s2_v0, s2, v0);
+        acc_s2_v1 = cg_mac_f32(acc_s2_v1, s2, v1);
+        acc_s2_v2 = cg_mac_f32(acc_s2_v2, s2, v2);
+        acc_s2_v3 = cg_mac_f32(acc_s2_v3, s2, v3);
+        const f32v s3 = f32_splat(at_k[TERMS * 3]);
+        acc_s3_v0 = cg_mac_f32(acc_s3_v0, s3, v0);
+        acc_s3_v1 = cg_mac_f32(acc_s3_v1, s3, v1);
+        acc_s3_v2 = cg_mac_f32(acc_s3_v2, s3, v2);
+        acc_s3_v3 = cg_mac_f32(acc_s3_v3, s3, v3);
+        const f32v s4 = f32_splat(at_k[TERMS * 4]);
+        acc_s4_v0 = cg_mac_f32(acc_s4_v0, s4, v0);
+        acc_s4_v1 = cg_mac_f32(acc_s4_v1, s4, v1);
+        acc_s4_v2 = cg_mac_f32(acc_s4_v2, s4, v2);
+        acc_s4_v3 = cg_mac_f32(acc_s4_v3, s4, v3);
+        const f32v s5 = f32_splat(at_k[TERMS * 5]);
+        acc_s5_v0 = cg_mac_f32(acc_s5_v0, s5, v0);
+        acc_s5_v1 = cg_mac_f32(acc_s5_v1, s5, v1);
+        acc_s5_v2 = cg_mac_f32(acc_s5_v2, s5, v2);
+        acc_s5_v3 = cg_mac_f32(acc_s5_v3, s5, v3);
+        weights += TURN_WEIGHTS;
+        cg_ahead_term(&fetch, AHEAD_EACH_TERM);
     }
     ahead->position = fetch.position;
 
@@ -206,64 +299,67 @@ CG_NOINLINE void cg_0_conv1_tile(const float *input, const float *weights, const
     (void)filters;
     if (pixels <= 0)
         return;
-    cg_0_conv1_store(place, parameters, 0, 0, acc_s0_v0, 16);
-    cg_0_conv1_store(place, parameters, 0, 16, acc_s0_v1, 16);
-    cg_0_conv1_store(place, parameters, 0, 32, acc_s0_v2, 16);
-    cg_0_conv1_store(place, parameters, 0, 48, acc_s0_v3, 16);
+    cg_0_conv1_store(place, parameters, 0, 0, acc_s0_v0, LANES);
+    cg_0_conv1_store(place, parameters, 0, LANES, acc_s0_v1, LANES);
+    cg_0_conv1_store(place, parameters, 0, LANES * 2, acc_s0_v2, LANES);
+    cg_0_conv1_store(place, parameters, 0, LANES * 3, acc_s0_v3, LANES);
     if (pixels <= 1)
         return;
-    cg_0_conv1_store(place, parameters, 1, 0, acc_s1_v0, 16);
-    cg_0_conv1_store(place, parameters, 1, 16, acc_s1_v1, 16);
-    cg_0_conv1_store(place, parameters, 1, 32, acc_s1_v2, 16);
-    cg_0_conv1_store(place, parameters, 1, 48, acc_s1_v3, 16);
+    cg_0_conv1_store(place, parameters, 1, 0, acc_s1_v0, LANES);
+    cg_0_conv1_store(place, parameters, 1, LANES, acc_s1_v1, LANES);
+    cg_0_conv1_store(place, parameters, 1, LANES * 2, acc_s1_v2, LANES);
+    cg_0_conv1_store(place, parameters, 1, LANES * 3, acc_s1_v3, LANES);
     if (pixels <= 2)
         return;
-    cg_0_conv1_store(place, parameters, 2, 0, acc_s2_v0, 16);
-    cg_0_conv1_store(place, parameters, 2, 16, acc_s2_v1, 16);
-    cg_0_conv1_store(place, parameters, 2, 32, acc_s2_v2, 16);
-    cg_0_conv1_store(place, parameters, 2, 48, acc_s2_v3, 16);
+    cg_0_conv1_store(place, parameters, 2, 0, acc_s2_v0, LANES);
+    cg_0_conv1_store(place, parameters, 2, LANES, acc_s2_v1, LANES);
+    cg_0_conv1_store(place, parameters, 2, LANES * 2, acc_s2_v2, LANES);
+    cg_0_conv1_store(place, parameters, 2, LANES * 3, acc_s2_v3, LANES);
     if (pixels <= 3)
         return;
-    cg_0_conv1_store(place, parameters, 3, 0, acc_s3_v0, 16);
-    cg_0_conv1_store(place, parameters, 3, 16, acc_s3_v1, 16);
-    cg_0_conv1_store(place, parameters, 3, 32, acc_s3_v2, 16);
-    cg_0_conv1_store(place, parameters, 3, 48, acc_s3_v3, 16);
+    cg_0_conv1_store(place, parameters, 3, 0, acc_s3_v0, LANES);
+    cg_0_conv1_store(place, parameters, 3, LANES, acc_s3_v1, LANES);
+    cg_0_conv1_store(place, parameters, 3, LANES * 2, acc_s3_v2, LANES);
+    cg_0_conv1_store(place, parameters, 3, LANES * 3, acc_s3_v3, LANES);
     if (pixels <= 4)
         return;
-    cg_0_conv1_store(place, parameters, 4, 0, acc_s4_v0, 16);
-    cg_0_conv1_store(place, parameters, 4, 16, acc_s4_v1, 16);
-    cg_0_conv1_store(place, parameters, 4, 32, acc_s4_v2, 16);
-    cg_0_conv1_store(place, parameters, 4, 48, acc_s4_v3, 16);
+    cg_0_conv1_store(place, parameters, 4, 0, acc_s4_v0, LANES);
+    cg_0_conv1_store(place, parameters, 4, LANES, acc_s4_v1, LANES);
+    cg_0_conv1_store(place, parameters, 4, LANES * 2, acc_s4_v2, LANES);
+    cg_0_conv1_store(place, parameters, 4, LANES * 3, acc_s4_v3, LANES);
     if (pixels <= 5)
         return;
-    cg_0_conv1_store(place, parameters, 5, 0, acc_s5_v0, 16);
-    cg_0_conv1_store(place, parameters, 5, 16, acc_s5_v1, 16);
-    cg_0_conv1_store(place, parameters, 5, 32, acc_s5_v2, 16);
-    cg_0_conv1_store(place, parameters, 5, 48, acc_s5_v3, 16);
+    cg_0_conv1_store(place, parameters, 5, 0, acc_s5_v0, LANES);
+    cg_0_conv1_store(place, parameters, 5, LANES, acc_s5_v1, LANES);
+    cg_0_conv1_store(place, parameters, 5, LANES * 2, acc_s5_v2, LANES);
+    cg_0_conv1_store(place, parameters, 5, LANES * 3, acc_s5_v3, LANES);
 }
 
 /* Caffe's col_buffer for one block and one group, transposed: kernel_dim values for each pixel. */
 static void cg_0_conv1_im2col(float *col_buffer, const float *patch, int64_t rows, int64_t columns)
 {
-    enum { kernel_dim = 27 };
+    enum { kernel_dim = TERMS };
     static const int64_t row_offsets[] = {0, 368, 736}, column_offsets[] = {0, 3, 6};
     for (int64_t row = 0; row < rows; row++) {
         for (int64_t column = 0; column < columns; column++) {
-            const float *const window = patch + row * 368 + column * 3;
-            float *to = col_buffer + (row * 114 + column) * kernel_dim;
-            for (int ky = 0; ky < 3; ky++) {
-                for (int kx = 0; kx < 3; kx++, to += 3)
-                    f32_copy(to, window + row_offsets[ky] + column_offsets[kx], 3);
+            const float *const window = patch + row * WINDOW_ROW_STEP + column * WINDOW_COLUMN_STEP;
+            float *to = col_buffer + (row * BLOCK_COLUMNS + column) * kernel_dim;
+            for (int ky = 0; ky < TAPS_DOWN; ky++) {
+                for (int kx = 0; kx < TAPS_ACROSS; kx++, to += GROUP_CHANNELS)
+                    f32_copy(to, window + row_offsets[ky] + column_offsets[kx], GROUP_CHANNELS);
             }
         }
     }
 }
 
-static const cg_blocking cg_0_conv1_blocking = {1, 6, 9, 114, 1};
+static const cg_blocking cg_0_conv1_blocking = {
+    .tile_rows = TILE_ROWS, .tile_columns = TILE_COLUMNS,
+    .most_rows = BLOCK_ROWS, .most_columns = BLOCK_COLUMNS, .most_units = BLOCK_UNITS,
+};
 
 CG_INLINE cg_range cg_0_conv1_channels(const cg_block *block)
 {
-    const cg_range channels = {0, 3};
+    const cg_range channels = {0, CHANNELS};
     (void)block;
     return channels;
 }
@@ -272,32 +368,32 @@ static void cg_0_conv1_block(const cg_job *job, const cg_padding *padding, cg_bl
 {
     const cg_tensor *const source = job->sources[0];
     const float *const packed = (const float *)job->packed;
-    float *const patch = (float *)job->scratch, *const staged = patch + 31760;
+    float *const scratch = (float *)job->scratch, *const patch = scratch + SCRATCH_PATCH, *const staged = scratch + SCRATCH_STAGED;
     const int64_t rows = cg_length(block->rows), columns = cg_length(block->columns);
-    const int64_t top = block->rows.begin - padding->top, left = block->columns.begin - padding->left;
+    const int64_t top = block->rows.begin * STRIDE_DOWN - padding->top, left = block->columns.begin * STRIDE_ACROSS - padding->left;
     const cg_range channels = cg_0_conv1_channels(block);
-    const cg_range blocks = {block->units.begin, cg_min(block->units.end, 1)};
-    block->filters.begin = block->units.begin * 64;
-    block->filters.end = cg_min(block->units.end * 64, 64);
-    cg_ahead_spread(ahead, cg_length(blocks) * cg_ceil_div(rows, 1) * cg_ceil_div(columns, 6) * 27, 2);
+    const cg_range panels = {block->units.begin * UNIT_PANELS, cg_min(block->units.end * UNIT_PANELS, PANELS)};
+    block->filters.begin = block->units.begin * UNIT_FILTERS;
+    block->filters.end = cg_min(block->units.end * UNIT_FILTERS, FILTERS);
+    cg_ahead_spread(ahead, cg_length(panels) * cg_ceil_div(rows, TILE_ROWS) * cg_ceil_div(columns, TILE_COLUMNS) * TILE_TURNS, AHEAD_EACH_TERM);
 
     cg_0_conv1_gather(patch, source, block->image, top, left, rows, columns, INT64_MAX);
 
-    for (int64_t b = blocks.begin; b < blocks.end; b++) {
-        const int64_t filter = b * 64, filters = cg_min(64 - filter, 64);
-        const int64_t channel = b * 3 - channels.begin;
-        const float *const weights = packed + 64 + b * 1728, *const parameters = packed + b * 64;
-        float *const col_buffer = patch + 4048;
-        if (b == blocks.begin || b % 1 == 0)
+    for (int64_t panel = panels.begin; panel < panels.end; panel++) {
+        const int64_t filter = panel * PANEL_FILTERS, filters = cg_min(FILTERS - filter, PANEL_FILTERS);
+        const int64_t channel = panel / GROUP_PANELS * GROUP_CHANNELS - channels.begin;
+        const float *const weights = packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS, *const parameters = packed + panel * PANEL_FILTERS;
+        float *const col_buffer = scratch + SCRATCH_COL_BUFFER;
+        if (panel == panels.begin || panel % GROUP_PANELS == 0)
             cg_0_conv1_im2col(col_buffer, patch + channel, rows, columns);
-        for (int64_t row = 0; row < rows; row += 1) {
-            const float *const input = col_buffer + row * 3078;
-            cg_0_conv1_place places[1];
-            for (int64_t i = 0; i < 1; i++)
+        for (int64_t row = 0; row < rows; row += TILE_ROWS) {
+            const float *const input = col_buffer + row * (BLOCK_COLUMNS * TERMS);
+            cg_0_conv1_place places[TILE_ROWS];
+            for (int64_t i = 0; i < TILE_ROWS; i++)
                 places[i] = cg_0_conv1_place_at(job, staged, block, cg_min(row + i, rows - 1), filter);
-            for (int64_t x = 0; x < columns; x += 6) {
-                const cg_0_conv1_place place = cg_0_conv1_moved(places[0], x, 0);
-                cg_0_conv1_tile(input + x * 27, weights, parameters, &place, columns - x, filters, ahead);
+            for (int64_t x = 0; x < columns; x += TILE_COLUMNS) {
+                const cg_0_conv1_place place = cg_0_conv1_advanced(places[0], x, 0);
+                cg_0_conv1_tile(input + x * TERMS, weights, parameters, &place, columns - x, filters, ahead);
             }
         }
     }
@@ -306,20 +402,93 @@ static void cg_0_conv1_block(const cg_job *job, const cg_padding *padding, cg_bl
 
 static void cg_0_conv1_run(const cg_job *job)
 {
-    const cg_padding padding = {1, 1};
+    const cg_padding padding = {.top = 1, .left = 1};
     const cg_grid grid = cg_grid_of(&job->box, &cg_0_conv1_blocking);
     for (int64_t index = 0; index < grid.count; index++) {
         cg_block block = cg_block_at(&grid, &job->box, &cg_0_conv1_blocking, index);
-        cg_ahead ahead = cg_ahead_start((char *)job->scratch + 430144, 9888);
+        cg_ahead ahead = cg_ahead_start((float *)job->scratch + SCRATCH_AHEAD, AHEAD_LINES);
         if (index + 1 < grid.count) {
             const cg_block next = cg_block_at(&grid, &job->box, &cg_0_conv1_blocking, index + 1);
             cg_0_conv1_list_input(&ahead, job, &padding, &next);
-            if (cg_length(next.units) == 1)
+            if (cg_length(next.units) == UNITS)
                 cg_0_conv1_list_output(&ahead, job, &next);
         }
         cg_0_conv1_block(job, &padding, &block, &ahead);
     }
 }
+
+#undef CHANNELS
+#undef FILTERS
+#undef GROUP_CHANNELS
+#undef TERMS
+#undef BORDER
+#undef TAPS_DOWN
+#undef STRIDE_DOWN
+#undef WINDOW_DOWN
+#undef TAPS_ACROSS
+#undef STRIDE_ACROSS
+#undef WINDOW_ACROSS
+#undef LANES
+#undef TILE_ROWS
+#undef TILE_COLUMNS
+#undef TILE_TURNS
+#undef TURN_WEIGHTS
+#undef BLOCK_ROWS
+#undef BLOCK_COLUMNS
+#undef BLOCK_UNITS
+#undef UNITS
+#undef UNIT_FILTERS
+#undef UNIT_PANELS
+#undef SOURCE_PIXEL_STEP
+#undef FILL
+#undef ROW_STRANDS
+#undef ROW_STRAND_OFFSET
+#undef ROW_STRAND_SPACING
+#undef ROW_STRAND_ADVANCE
+#undef ROW_STRAND_OVERHANG
+#undef COLUMN_STRANDS
+#undef COLUMN_STRAND_OFFSET
+#undef COLUMN_STRAND_SPACING
+#undef COLUMN_STRAND_ADVANCE
+#undef COLUMN_STRAND_OVERHANG
+#undef PATCH_CHANNELS
+#undef PATCH_STRAND_ROWS
+#undef PATCH_ROW_STEP
+#undef PATCH_STRAND_STEP
+#undef PATCH_COLUMN_STEP
+#undef WINDOW_ROW_STEP
+#undef WINDOW_COLUMN_STEP
+#undef GIVEN_CHANNEL_STEP
+#undef GIVEN_ROW_STEP
+#undef GIVEN_COLUMN_STEP
+#undef PANELS
+#undef GROUP_PANELS
+#undef PANEL_FILTERS
+#undef PANEL_WEIGHTS
+#undef FOLD
+#undef ROW_SPACING
+#undef OUTPUT_PIXEL_STEP
+#undef OUTPUT_CHANNEL_STEP
+#undef SCALE_DOWN
+#undef CROP_DOWN
+#undef SCALE_ACROSS
+#undef CROP_ACROSS
+#undef STAGED_ROW_STEP
+#undef STAGED_COLUMN_STEP
+#undef STAGED_FILTER_STEP
+#undef AHEAD_LINES
+#undef AHEAD_EACH_TERM
+#undef SOURCE_PIXEL_BYTES
+#undef SOURCE_USED_BYTES
+#undef SOURCE_PLANES
+#undef OUTPUT_PIXEL_BYTES
+#undef OUTPUT_USED_BYTES
+#undef OUTPUT_PLANES
+#undef PACKED_WEIGHTS
+#undef SCRATCH_PATCH
+#undef SCRATCH_COL_BUFFER
+#undef SCRATCH_STAGED
+#undef SCRATCH_AHEAD
 
 #ifdef __clang__
 #pragma clang attribute pop

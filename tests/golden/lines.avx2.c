@@ -27,50 +27,141 @@
 #include "convgen-simd-avx2.h"
 #include "convgen-simd-math.h"
 #include "convgen-simd-rearrange.h"
-#include "convgen-conv-blocks.h"
+#include "convgen-blocks.h"
+#include "convgen-arithmetic-floats.h"
 #include "convgen-conv-prefetch.h"
 
 /* ---- lines ---- */
 
 /* direct, lanes over pixels: 3 channels to 2, 7 x 7 taps, tiles of 6 x 8 pixels x 2 filters. */
 
-CG_INLINE void cg_0_lines_clear(float *to, int64_t columns, int64_t channels)
+/* The convolution. */
+#define CHANNELS 3
+#define FILTERS 2
+#define GROUP_CHANNELS 3
+#define BORDER CG_CONSTANT
+#define TAPS_DOWN 7
+#define STRIDE_DOWN 2
+#define WINDOW_DOWN 7
+#define TAPS_ACROSS 7
+#define STRIDE_ACROSS 2
+#define WINDOW_ACROSS 7
+/* Elements in a vector. */
+#define LANES 8
+/* Tiles, the largest block, and the units that threads share. */
+#define TILE_ROWS 6
+#define TILE_COLUMNS 8
+#define TILE_TURNS 147
+#define TURN_WEIGHTS 2
+#define BLOCK_ROWS 12
+#define BLOCK_COLUMNS 136
+#define BLOCK_UNITS 1
+#define UNITS 1
+#define UNIT_FILTERS 2
+#define UNIT_PANELS 1
+/* The source. Steps count elements. */
+#define SOURCE_PIXEL_STEP 3
+#define SOURCE_STRAND_STEP 6
+#define FILL 0x0p+0f
+/* A patch holds a block's input, as strands of evenly spaced rows and columns. */
+#define ROW_STRANDS 1
+#define ROW_STRAND_OFFSET 0
+#define ROW_STRAND_SPACING 1
+#define ROW_STRAND_ADVANCE 2
+#define ROW_STRAND_OVERHANG 7
+#define COLUMN_STRANDS 2
+#define COLUMN_STRAND_OFFSET 1
+#define COLUMN_STRAND_SPACING 2
+#define COLUMN_STRAND_ADVANCE 1
+#define COLUMN_STRAND_OVERHANG 4
+#define PATCH_CHANNELS 3
+#define PATCH_STRAND_ROWS 29
+#define PATCH_ROW_STEP 880
+#define PATCH_STRAND_STEP 432
+#define PATCH_COLUMN_STEP 1
+#define PATCH_CHANNEL_STEP 144
+/* From the window of one output to that of the next. */
+#define WINDOW_ROW_STEP 1760
+/* Steps in the weights as they are given. */
+#define GIVEN_CHANNEL_STEP 49
+#define GIVEN_ROW_STEP 7
+#define GIVEN_COLUMN_STEP 1
+/* They are packed in panels of one tile's filters, with FOLD terms side by side. */
+#define PANELS 1
+#define GROUP_PANELS 1
+#define PANEL_FILTERS 2
+#define PANEL_WEIGHTS 294
+#define FOLD 1
+/* The store. Step q writes from output q * SCALE + FIRST on. */
+#define ROW_SPACING 1
+#define OUTPUT_PIXEL_STEP 1
+#define SCALE_DOWN 1
+#define CROP_DOWN 0
+#define FIRST_DOWN 0
+#define SCALE_ACROSS 1
+#define CROP_ACROSS 0
+#define FIRST_ACROSS 0
+/* A staged block, and its lines. */
+#define STAGED_ELEMENTS 3264
+#define STAGED_ROW_STEP 272
+#define STAGED_FILTER_STEP 136
+#define LINE_FILTERS 2
+#define LINE_COLUMNS 136
+#define PIXEL_ELEMENTS 2
+/* What is prefetched for the next block. */
+#define AHEAD_LINES 3448
+#define AHEAD_EACH_TERM 1
+#define SOURCE_PIXEL_BYTES 12
+#define SOURCE_USED_BYTES 12
+#define SOURCE_PLANES 1
+#define OUTPUT_PIXEL_BYTES 8
+#define OUTPUT_USED_BYTES 8
+#define OUTPUT_PLANES 1
+/* Where each region of the packed and the scratch memory starts, in elements. */
+#define PACKED_WEIGHTS 0
+#define PACKED_FINISH 304
+#define SCRATCH_PATCH 0
+#define SCRATCH_STAGED 25520
+#define SCRATCH_AHEAD 29056
+
+CG_INLINE void cg_0_lines_fill(float *to, int64_t columns, int64_t channels)
 {
     for (int64_t c = 0; c < channels && columns > 0; c++)
-        f32_clear(to + c * 144, columns);
+        f32_fill(to + c * PATCH_CHANNEL_STEP, FILL, columns);
 }
 
-/* `columns` pixels of a row, from column x on in steps of 2. */
+/* `columns` pixels of a row, from column x on in steps of COLUMN_STRAND_SPACING. */
 CG_INLINE void cg_0_lines_gather_strand(float *to, const float *row, const cg_tensor *source, int64_t x, int64_t columns, int64_t channels)
 {
-    const int64_t begin = cg_clamp(cg_ceil_div(-x, 2), 0, columns);
-    const int64_t end = cg_clamp(cg_ceil_div(source->width - x, 2), begin, columns);
-    cg_0_lines_clear(to, begin, channels);
-    cg_0_lines_clear(to + end, columns - end, channels);
+    const int64_t begin = cg_clamp(cg_ceil_div(-x, COLUMN_STRAND_SPACING), 0, columns);
+    const int64_t end = cg_clamp(cg_ceil_div(source->width - x, COLUMN_STRAND_SPACING), begin, columns);
+    cg_0_lines_fill(to, begin, channels);
+    cg_0_lines_fill(to + end * PATCH_COLUMN_STEP, columns - end, channels);
     if (begin == end)
         return;
-    const float *const from = row + (x + begin * 2) * 3;
+    const float *const from = row + (x + begin * COLUMN_STRAND_SPACING) * SOURCE_PIXEL_STEP;
     const int64_t count = end - begin;
-    to += begin;
-    f32_transpose(to, 144, from, 6, count, channels);
+    to += begin * PATCH_COLUMN_STEP;
+    f32_transpose(to, PATCH_CHANNEL_STEP, from, SOURCE_STRAND_STEP, count, channels);
 }
 
-/* For `rows` x `columns` outputs, whose first window starts at (top, left). Rows after `last_row` are zero. */
+/* For `rows` x `columns` outputs, whose first window starts at (top, left). Rows after `last_row` are filled. */
 CG_NOINLINE void cg_0_lines_gather(float *patch, const cg_tensor *source, int64_t image, int64_t top, int64_t left,
     int64_t rows, int64_t columns, int64_t last_row)
 {
-    const cg_range wanted = {0, 3};
-    const int64_t height = (rows - 1) * 2 + 7, width = (columns - 1) + 4;
-    for (int64_t down = 0; down < 1; down++) {
+    const cg_range wanted = {0, PATCH_CHANNELS};
+    const int64_t height = (rows - 1) * ROW_STRAND_ADVANCE + ROW_STRAND_OVERHANG;
+    const int64_t width = (columns - 1) * COLUMN_STRAND_ADVANCE + COLUMN_STRAND_OVERHANG;
+    for (int64_t down = 0; down < ROW_STRANDS; down++) {
         for (int64_t i = 0; i < height; i++) {
-            const int64_t padded_y = top + down * 0 + i;
-            const int64_t y = padded_y > last_row ? -1 : cg_border_index(padded_y, source->height, CG_CONSTANT);
-            for (int64_t across = 0; across < 2; across++) {
-                float *const to = patch + (down * 29 + i) * 880 + across * 432;
+            const int64_t padded_y = top + down * ROW_STRAND_OFFSET + i * ROW_STRAND_SPACING;
+            const int64_t y = padded_y > last_row ? -1 : cg_border_index(padded_y, source->height, BORDER);
+            for (int64_t across = 0; across < COLUMN_STRANDS; across++) {
+                float *const to = patch + (down * PATCH_STRAND_ROWS + i) * PATCH_ROW_STEP + across * PATCH_STRAND_STEP;
                 if (y < 0)
-                    cg_0_lines_clear(to, width, cg_length(wanted));
+                    cg_0_lines_fill(to, width, cg_length(wanted));
                 else
-                    cg_0_lines_gather_strand(to, (const float *)cg_plane_row(source, image, y, wanted.begin), source, left + across, width, cg_length(wanted));
+                    cg_0_lines_gather_strand(to, (const float *)cg_plane_row(source, image, y, wanted.begin), source, left + across * COLUMN_STRAND_OFFSET, width, cg_length(wanted));
             }
         }
     }
@@ -86,34 +177,38 @@ CG_INLINE cg_0_lines_place cg_0_lines_place_at(const cg_job *job, float *staged,
 {
     cg_0_lines_place place;
     (void)job;
-    place.output_plane = 136;
-    place.output = staged + row * 272 + (filter - block->filters.begin) * place.output_plane;
+    place.output_plane = STAGED_FILTER_STEP;
+    place.output = staged + row * STAGED_ROW_STEP + (filter - block->filters.begin) * place.output_plane;
     return place;
 }
 
-CG_INLINE cg_0_lines_place cg_0_lines_moved(cg_0_lines_place place, int64_t pixels, int64_t filters)
+CG_INLINE cg_0_lines_place cg_0_lines_advanced(cg_0_lines_place place, int64_t pixels, int64_t filters)
 {
-    place.output += pixels + filters * place.output_plane;
+    place.output += pixels * OUTPUT_PIXEL_STEP + filters * place.output_plane;
     return place;
 }
 
 CG_INLINE void cg_0_lines_store(cg_0_lines_place place, const float *parameters, int64_t pixel, int64_t filter, f32v v, int64_t lanes)
 {
     (void)parameters;
-    place = cg_0_lines_moved(place, pixel, filter);
+    place = cg_0_lines_advanced(place, pixel, filter);
     f32_store_first(place.output, v, lanes);
 }
+
+/* Finishing a run. A tensor's step is the elements from pixel to pixel. */
+#define FINISH_LANES 8
+#define FINISH_OUTPUT_STEP 2
 
 /* Finishes `count` elements of a row of the output, from a channel of pixel x on, and stores them. */
 CG_INLINE void cg_0_lines_finish_run(const cg_job *job, const float *parameters, const float *from, 
     int64_t image, int64_t y, int64_t x, int64_t channel, int64_t count)
 {
-    float *const to = (float *)cg_plane_row(job->output, image, y, 0) + x * 2 + channel;
+    float *const to = (float *)cg_plane_row(job->output, image, y, 0) + x * FINISH_OUTPUT_STEP + channel;
     (void)parameters;
     int64_t i = 0;
-    for (; i + 8 <= count; i += 8) {
-        f32v v = f32_load_first(from + i, 8);
-        f32_store_first(to + i, v, 8);
+    for (; i + FINISH_LANES <= count; i += FINISH_LANES) {
+        f32v v = f32_load_first(from + i, FINISH_LANES);
+        f32_store_first(to + i, v, FINISH_LANES);
     }
     if (i < count) {
         f32v v = f32_load_first(from + i, count - i);
@@ -121,54 +216,62 @@ CG_INLINE void cg_0_lines_finish_run(const cg_job *job, const float *parameters,
     }
 }
 
+#undef FINISH_LANES
+#undef FINISH_OUTPUT_STEP
+
 /* The same for elements of a row, of which those outside it are cropped. */
 CG_INLINE void cg_0_lines_finish_inside(const cg_job *job, const float *from, int64_t image, int64_t y, int64_t plane, int64_t start, int64_t count)
 {
-    const cg_range inside = cg_common(cg_between(start, start + count), cg_first(job->output->width * 2));
-    const float *const parameters = (const float *)job->packed + 304;
-    const int64_t x = inside.begin / 2, channel = plane + inside.begin % 2;
+    const cg_range inside = cg_common(cg_between(start, start + count), cg_first(job->output->width * PIXEL_ELEMENTS));
+    const float *const parameters = (const float *)job->packed + PACKED_FINISH;
+    const int64_t x = inside.begin / PIXEL_ELEMENTS, channel = plane + inside.begin % PIXEL_ELEMENTS;
     if (cg_length(inside) > 0)
         cg_0_lines_finish_run(job, parameters, from + (inside.begin - start), image, y, x, channel, cg_length(inside));
 }
 
-/* Sends a staged block to the output. A line is a run of 2 of its filters, for each column. */
+/* Sends a staged block to the output. A line is a run of its filters, for each column. */
 CG_NOINLINE void cg_0_lines_scatter(const cg_job *job, float *staged, const cg_block *block)
 {
     const int64_t columns = cg_length(block->columns);
-    const int64_t first_line = block->filters.begin / 2, lines = cg_length(block->filters) / 2;
-    float *const arranged = staged + 3264;
-    for (int64_t row = 0; row < cg_length(block->rows); row++) {
-        const int64_t top = (block->rows.begin + row);
+    const int64_t first_line = block->filters.begin / LINE_FILTERS, lines = cg_length(block->filters) / LINE_FILTERS;
+    float *const arranged = staged + STAGED_ELEMENTS;
+    for (int64_t row = 0; row * ROW_SPACING < cg_length(block->rows); row++) {
+        const int64_t top = (block->rows.begin + row * ROW_SPACING) * SCALE_DOWN + FIRST_DOWN;
         for (int64_t i = 0; i < lines; i++) {
             const int64_t line = first_line + i;
-            const float *from = staged + row * 272 + i * 272;
-            f32_weave(arranged, 2, from, 136, 2, columns);
+            const float *from = staged + row * STAGED_ROW_STEP + i * (LINE_FILTERS * STAGED_FILTER_STEP);
+            f32_weave(arranged, LINE_FILTERS, from, LINE_COLUMNS, LINE_FILTERS, columns);
             from = arranged;
             const int64_t y = top, channel = 0;
-            const int64_t x = block->columns.begin;
-            const int64_t plane = 0, start = x * 2 + channel;
+            const int64_t x = block->columns.begin * SCALE_ACROSS + FIRST_ACROSS;
+            const int64_t plane = 0, start = x * PIXEL_ELEMENTS + channel;
             (void)line;
             if (!cg_holds(job->stored_rows, y))
                 continue;
-            cg_0_lines_finish_inside(job, from, block->image, y, plane, start, columns * 2);
+            cg_0_lines_finish_inside(job, from, block->image, y, plane, start, columns * LINE_FILTERS);
         }
     }
 }
 
+/* Where in a panel its first filter has this term. */
+CG_INLINE int64_t cg_0_lines_term_offset(int64_t term) { return term / FOLD * (PANEL_FILTERS * FOLD) + term % FOLD; }
+
 static void cg_0_lines_pack(const void *const *arrays, void *memory)
 {
     float *const packed = (float *)memory;
-    for (int64_t block = 0; block < 1; block++) {
-        const int64_t filter = block * 2, filters = cg_min(2 - filter, 2);
+    for (int64_t panel = 0; panel < PANELS; panel++) {
+        const int64_t filter = panel * PANEL_FILTERS, filters = cg_min(FILTERS - filter, PANEL_FILTERS);
         for (int64_t lane = 0, n = filter; lane < filters; lane++, n++) {
             const float *const from = (const float *)arrays[0];
-            const int64_t first = n * 147;
-            float *const to = packed + block * 294 + lane;
+            const int64_t first_weight = n * 147;
+            float *const to = packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS + lane * FOLD;
             int64_t term = 0;
-            for (int64_t i = 0; i < 3; i++) {
-                for (int64_t j = 0; j < 7; j++) {
-                    for (int64_t k = 0; k < 7; k++, term++)
-                        to[term * 2] = from[first + i * 49 + j * 7 + k];
+            for (int64_t c = 0; c < GROUP_CHANNELS; c++) {
+                for (int64_t ky = 0; ky < TAPS_DOWN; ky++) {
+                    for (int64_t kx = 0; kx < TAPS_ACROSS; kx++, term++) {
+                        const float weight = from[first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP];
+                        to[cg_0_lines_term_offset(term)] = weight;
+                    }
                 }
             }
         }
@@ -177,16 +280,16 @@ static void cg_0_lines_pack(const void *const *arrays, void *memory)
 
 static void cg_0_lines_list_input(cg_ahead *ahead, const cg_job *job, const cg_padding *padding, const cg_block *block)
 {
-    const cg_range rows = {block->rows.begin * 2 - padding->top, (block->rows.end - 1) * 2 + 7 - padding->top};
-    const cg_range columns = {block->columns.begin * 2 - padding->left, (block->columns.end - 1) * 2 + 7 - padding->left};
-    cg_ahead_add(ahead, job->sources[0], block->image, rows, 1, columns, 12, 12, 1);
+    const cg_range rows = {block->rows.begin * STRIDE_DOWN - padding->top, (block->rows.end - 1) * STRIDE_DOWN + WINDOW_DOWN - padding->top};
+    const cg_range columns = {block->columns.begin * STRIDE_ACROSS - padding->left, (block->columns.end - 1) * STRIDE_ACROSS + WINDOW_ACROSS - padding->left};
+    cg_ahead_add(ahead, job->sources[0], block->image, rows, ROW_STRAND_SPACING, columns, SOURCE_PIXEL_BYTES, SOURCE_USED_BYTES, SOURCE_PLANES);
 }
 
 static void cg_0_lines_list_output(cg_ahead *ahead, const cg_job *job, const cg_block *block)
 {
-    const cg_range rows = {block->rows.begin, block->rows.end};
-    const cg_range columns = {block->columns.begin, block->columns.end};
-    cg_ahead_add(ahead, job->output, block->image, rows, 1, columns, 8, 8, 1);
+    const cg_range rows = {block->rows.begin * SCALE_DOWN - CROP_DOWN, block->rows.end * SCALE_DOWN - CROP_DOWN};
+    const cg_range columns = {block->columns.begin * SCALE_ACROSS - CROP_ACROSS, block->columns.end * SCALE_ACROSS - CROP_ACROSS};
+    cg_ahead_add(ahead, job->output, block->image, rows, ROW_SPACING, columns, OUTPUT_PIXEL_BYTES, OUTPUT_USED_BYTES, OUTPUT_PLANES);
 }
 
 CG_NOINLINE void cg_0_lines_tile(const float *input, const float *weights, const float *parameters,
@@ -195,35 +298,38 @@ CG_NOINLINE void cg_0_lines_tile(const float *input, const float *weights, const
     cg_ahead fetch = *ahead;
     f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero(); f32v acc_s0_v2 = f32_zero(); f32v acc_s0_v3 = f32_zero(); f32v acc_s0_v4 = f32_zero(); f32v acc_s0_v5 = f32_zero();
     f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero(); f32v acc_s1_v2 = f32_zero(); f32v acc_s1_v3 = f32_zero(); f32v acc_s1_v4 = f32_zero(); f32v acc_s1_v5 = f32_zero();
-    CG_ROLLED for (int64_t c = 0; c < 3; c++) {
-        const float *const at_c = input + c * 144;
-        CG_ROLLED for (int64_t ky = 0; ky < 7; ky++) {
-            const float *const at_ky = at_c + ky * 880;
+    const int64_t c_turns = 3, c_step = 144;
+    CG_ROLLED for (int64_t c = 0; c < c_turns; c++) {
+        const float *const at_c = input + c * c_step;
+        const int64_t ky_turns = 7, ky_step = 880;
+        CG_ROLLED for (int64_t ky = 0; ky < ky_turns; ky++) {
+            const float *const at_ky = at_c + ky * ky_step;
+            const int64_t kx_turns = 7;
             static const int64_t kx_offsets[] = {0, 432, 1, 433, 2, 434, 3};
-            CG_ROLLED for (int64_t kx = 0; kx < 7; kx++) {
+            CG_ROLLED for (int64_t kx = 0; kx < kx_turns; kx++) {
                 const float *const at_kx = at_ky + kx_offsets[kx];
                 const f32v s0 = f32_splat(weights[0]);
                 const f32v s1 = f32_splat(weights[1]);
                 const f32v v0 = f32_in_register(f32_load(at_kx));
-                acc_s0_v0 = f32_fma(s0, v0, acc_s0_v0);
-                acc_s1_v0 = f32_fma(s1, v0, acc_s1_v0);
-                const f32v v1 = f32_in_register(f32_load(at_kx + 1760));
-                acc_s0_v1 = f32_fma(s0, v1, acc_s0_v1);
-                acc_s1_v1 = f32_fma(s1, v1, acc_s1_v1);
-                const f32v v2 = f32_in_register(f32_load(at_kx + 3520));
-                acc_s0_v2 = f32_fma(s0, v2, acc_s0_v2);
-                acc_s1_v2 = f32_fma(s1, v2, acc_s1_v2);
-                const f32v v3 = f32_in_register(f32_load(at_kx + 5280));
-                acc_s0_v3 = f32_fma(s0, v3, acc_s0_v3);
-                acc_s1_v3 = f32_fma(s1, v3, acc_s1_v3);
-                const f32v v4 = f32_in_register(f32_load(at_kx + 7040));
-                acc_s0_v4 = f32_fma(s0, v4, acc_s0_v4);
-                acc_s1_v4 = f32_fma(s1, v4, acc_s1_v4);
-                const f32v v5 = f32_in_register(f32_load(at_kx + 8800));
-                acc_s0_v5 = f32_fma(s0, v5, acc_s0_v5);
-                acc_s1_v5 = f32_fma(s1, v5, acc_s1_v5);
-                weights += 2;
-                cg_ahead_term(&fetch, 1);
+                acc_s0_v0 = cg_mac_f32(acc_s0_v0, v0, s0);
+                acc_s1_v0 = cg_mac_f32(acc_s1_v0, v0, s1);
+                const f32v v1 = f32_in_register(f32_load(at_kx + WINDOW_ROW_STEP));
+                acc_s0_v1 = cg_mac_f32(acc_s0_v1, v1, s0);
+                acc_s1_v1 = cg_mac_f32(acc_s1_v1, v1, s1);
+                const f32v v2 = f32_in_register(f32_load(at_kx + WINDOW_ROW_STEP * 2));
+                acc_s0_v2 = cg_mac_f32(acc_s0_v2, v2, s0);
+                acc_s1_v2 = cg_mac_f32(acc_s1_v2, v2, s1);
+                const f32v v3 = f32_in_register(f32_load(at_kx + WINDOW_ROW_STEP * 3));
+                acc_s0_v3 = cg_mac_f32(acc_s0_v3, v3, s0);
+                acc_s1_v3 = cg_mac_f32(acc_s1_v3, v3, s1);
+                const f32v v4 = f32_in_register(f32_load(at_kx + WINDOW_ROW_STEP * 4));
+                acc_s0_v4 = cg_mac_f32(acc_s0_v4, v4, s0);
+                acc_s1_v4 = cg_mac_f32(acc_s1_v4, v4, s1);
+                const f32v v5 = f32_in_register(f32_load(at_kx + WINDOW_ROW_STEP * 5));
+                acc_s0_v5 = cg_mac_f32(acc_s0_v5, v5, s0);
+                acc_s1_v5 = cg_mac_f32(acc_s1_v5, v5, s1);
+                weights += TURN_WEIGHTS;
+                cg_ahead_term(&fetch, AHEAD_EACH_TERM);
             }
         }
     }
@@ -231,42 +337,45 @@ CG_NOINLINE void cg_0_lines_tile(const float *input, const float *weights, const
 
     (void)filters;
     if (rows > 0 && pixels > 0) {
-        const cg_0_lines_place place = cg_0_lines_moved(places[0], x, 0);
-        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v0, 8);
-        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v0, 8);
+        const cg_0_lines_place place = cg_0_lines_advanced(places[0], x, 0);
+        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v0, LANES);
+        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v0, LANES);
     }
     if (rows > 1 && pixels > 0) {
-        const cg_0_lines_place place = cg_0_lines_moved(places[1], x, 0);
-        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v1, 8);
-        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v1, 8);
+        const cg_0_lines_place place = cg_0_lines_advanced(places[1], x, 0);
+        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v1, LANES);
+        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v1, LANES);
     }
     if (rows > 2 && pixels > 0) {
-        const cg_0_lines_place place = cg_0_lines_moved(places[2], x, 0);
-        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v2, 8);
-        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v2, 8);
+        const cg_0_lines_place place = cg_0_lines_advanced(places[2], x, 0);
+        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v2, LANES);
+        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v2, LANES);
     }
     if (rows > 3 && pixels > 0) {
-        const cg_0_lines_place place = cg_0_lines_moved(places[3], x, 0);
-        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v3, 8);
-        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v3, 8);
+        const cg_0_lines_place place = cg_0_lines_advanced(places[3], x, 0);
+        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v3, LANES);
+        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v3, LANES);
     }
     if (rows > 4 && pixels > 0) {
-        const cg_0_lines_place place = cg_0_lines_moved(places[4], x, 0);
-        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v4, 8);
-        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v4, 8);
+        const cg_0_lines_place place = cg_0_lines_advanced(places[4], x, 0);
+        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v4, LANES);
+        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v4, LANES);
     }
     if (rows > 5 && pixels > 0) {
-        const cg_0_lines_place place = cg_0_lines_moved(places[5], x, 0);
-        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v5, 8);
-        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v5, 8);
+        const cg_0_lines_place place = cg_0_lines_advanced(places[5], x, 0);
+        cg_0_lines_store(place, parameters, 0, 0, acc_s0_v5, LANES);
+        cg_0_lines_store(place, parameters, 0, 1, acc_s1_v5, LANES);
     }
 }
 
-static const cg_blocking cg_0_lines_blocking = {6, 8, 12, 136, 1};
+static const cg_blocking cg_0_lines_blocking = {
+    .tile_rows = TILE_ROWS, .tile_columns = TILE_COLUMNS,
+    .most_rows = BLOCK_ROWS, .most_columns = BLOCK_COLUMNS, .most_units = BLOCK_UNITS,
+};
 
 CG_INLINE cg_range cg_0_lines_channels(const cg_block *block)
 {
-    const cg_range channels = {0, 3};
+    const cg_range channels = {0, CHANNELS};
     (void)block;
     return channels;
 }
@@ -275,27 +384,27 @@ static void cg_0_lines_block(const cg_job *job, const cg_padding *padding, cg_bl
 {
     const cg_tensor *const source = job->sources[0];
     const float *const packed = (const float *)job->packed;
-    float *const patch = (float *)job->scratch, *const staged = patch + 25520;
+    float *const scratch = (float *)job->scratch, *const patch = scratch + SCRATCH_PATCH, *const staged = scratch + SCRATCH_STAGED;
     const int64_t rows = cg_length(block->rows), columns = cg_length(block->columns);
-    const int64_t top = block->rows.begin * 2 - padding->top, left = block->columns.begin * 2 - padding->left;
+    const int64_t top = block->rows.begin * STRIDE_DOWN - padding->top, left = block->columns.begin * STRIDE_ACROSS - padding->left;
     const cg_range channels = cg_0_lines_channels(block);
-    const cg_range blocks = {block->units.begin, cg_min(block->units.end, 1)};
-    block->filters.begin = block->units.begin * 2;
-    block->filters.end = cg_min(block->units.end * 2, 2);
-    cg_ahead_spread(ahead, cg_length(blocks) * cg_ceil_div(rows, 6) * cg_ceil_div(columns, 8) * 147, 1);
+    const cg_range panels = {block->units.begin * UNIT_PANELS, cg_min(block->units.end * UNIT_PANELS, PANELS)};
+    block->filters.begin = block->units.begin * UNIT_FILTERS;
+    block->filters.end = cg_min(block->units.end * UNIT_FILTERS, FILTERS);
+    cg_ahead_spread(ahead, cg_length(panels) * cg_ceil_div(rows, TILE_ROWS) * cg_ceil_div(columns, TILE_COLUMNS) * TILE_TURNS, AHEAD_EACH_TERM);
 
     cg_0_lines_gather(patch, source, block->image, top, left, rows, columns, INT64_MAX);
 
-    for (int64_t b = blocks.begin; b < blocks.end; b++) {
-        const int64_t filter = b * 2, filters = cg_min(2 - filter, 2);
-        const int64_t channel = b * 3 - channels.begin;
-        const float *const weights = packed + b * 294, *const parameters = packed + b * 2;
-        for (int64_t row = 0; row < rows; row += 6) {
-            const float *const input = patch + row * 1760 + channel * 144;
-            cg_0_lines_place places[6];
-            for (int64_t i = 0; i < 6; i++)
+    for (int64_t panel = panels.begin; panel < panels.end; panel++) {
+        const int64_t filter = panel * PANEL_FILTERS, filters = cg_min(FILTERS - filter, PANEL_FILTERS);
+        const int64_t channel = panel / GROUP_PANELS * GROUP_CHANNELS - channels.begin;
+        const float *const weights = packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS, *const parameters = packed + panel * PANEL_FILTERS;
+        for (int64_t row = 0; row < rows; row += TILE_ROWS) {
+            const float *const input = patch + row * WINDOW_ROW_STEP + channel * PATCH_CHANNEL_STEP;
+            cg_0_lines_place places[TILE_ROWS];
+            for (int64_t i = 0; i < TILE_ROWS; i++)
                 places[i] = cg_0_lines_place_at(job, staged, block, cg_min(row + i, rows - 1), filter);
-            for (int64_t x = 0; x < columns; x += 8) {
+            for (int64_t x = 0; x < columns; x += TILE_COLUMNS) {
                 cg_0_lines_tile(input + x, weights, parameters, places, x, rows - row, columns - x, filters, ahead);
             }
         }
@@ -305,20 +414,98 @@ static void cg_0_lines_block(const cg_job *job, const cg_padding *padding, cg_bl
 
 static void cg_0_lines_run(const cg_job *job)
 {
-    const cg_padding padding = {cg_same_padding(job->sources[0]->height, 2, 7, 0), cg_same_padding(job->sources[0]->width, 2, 7, 0)};
+    const cg_padding padding = {.top = cg_same_padding(job->sources[0]->height, STRIDE_DOWN, WINDOW_DOWN, /* odd_before */ 0),
+     .left = cg_same_padding(job->sources[0]->width, STRIDE_ACROSS, WINDOW_ACROSS, /* odd_before */ 0)};
     const cg_grid grid = cg_grid_of(&job->box, &cg_0_lines_blocking);
     for (int64_t index = 0; index < grid.count; index++) {
         cg_block block = cg_block_at(&grid, &job->box, &cg_0_lines_blocking, index);
-        cg_ahead ahead = cg_ahead_start((char *)job->scratch + 116224, 3448);
+        cg_ahead ahead = cg_ahead_start((float *)job->scratch + SCRATCH_AHEAD, AHEAD_LINES);
         if (index + 1 < grid.count) {
             const cg_block next = cg_block_at(&grid, &job->box, &cg_0_lines_blocking, index + 1);
             cg_0_lines_list_input(&ahead, job, &padding, &next);
-            if (cg_length(next.units) == 1)
+            if (cg_length(next.units) == UNITS)
                 cg_0_lines_list_output(&ahead, job, &next);
         }
         cg_0_lines_block(job, &padding, &block, &ahead);
     }
 }
+
+#undef CHANNELS
+#undef FILTERS
+#undef GROUP_CHANNELS
+#undef BORDER
+#undef TAPS_DOWN
+#undef STRIDE_DOWN
+#undef WINDOW_DOWN
+#undef TAPS_ACROSS
+#undef STRIDE_ACROSS
+#undef WINDOW_ACROSS
+#undef LANES
+#undef TILE_ROWS
+#undef TILE_COLUMNS
+#undef TILE_TURNS
+#undef TURN_WEIGHTS
+#undef BLOCK_ROWS
+#undef BLOCK_COLUMNS
+#undef BLOCK_UNITS
+#undef UNITS
+#undef UNIT_FILTERS
+#undef UNIT_PANELS
+#undef SOURCE_PIXEL_STEP
+#undef SOURCE_STRAND_STEP
+#undef FILL
+#undef ROW_STRANDS
+#undef ROW_STRAND_OFFSET
+#undef ROW_STRAND_SPACING
+#undef ROW_STRAND_ADVANCE
+#undef ROW_STRAND_OVERHANG
+#undef COLUMN_STRANDS
+#undef COLUMN_STRAND_OFFSET
+#undef COLUMN_STRAND_SPACING
+#undef COLUMN_STRAND_ADVANCE
+#undef COLUMN_STRAND_OVERHANG
+#undef PATCH_CHANNELS
+#undef PATCH_STRAND_ROWS
+#undef PATCH_ROW_STEP
+#undef PATCH_STRAND_STEP
+#undef PATCH_COLUMN_STEP
+#undef PATCH_CHANNEL_STEP
+#undef WINDOW_ROW_STEP
+#undef GIVEN_CHANNEL_STEP
+#undef GIVEN_ROW_STEP
+#undef GIVEN_COLUMN_STEP
+#undef PANELS
+#undef GROUP_PANELS
+#undef PANEL_FILTERS
+#undef PANEL_WEIGHTS
+#undef FOLD
+#undef ROW_SPACING
+#undef OUTPUT_PIXEL_STEP
+#undef SCALE_DOWN
+#undef CROP_DOWN
+#undef FIRST_DOWN
+#undef SCALE_ACROSS
+#undef CROP_ACROSS
+#undef FIRST_ACROSS
+#undef STAGED_ELEMENTS
+#undef STAGED_ROW_STEP
+#undef STAGED_FILTER_STEP
+#undef LINE_FILTERS
+#undef LINE_COLUMNS
+#undef PIXEL_ELEMENTS
+#undef AHEAD_LINES
+#undef AHEAD_EACH_TERM
+#undef SOURCE_PIXEL_BYTES
+#undef SOURCE_USED_BYTES
+#undef SOURCE_PLANES
+#undef OUTPUT_PIXEL_BYTES
+#undef OUTPUT_USED_BYTES
+#undef OUTPUT_PLANES
+#undef PACKED_WEIGHTS
+#undef PACKED_FINISH
+#undef SCRATCH_PATCH
+#undef SCRATCH_STAGED
+#undef SCRATCH_AHEAD
 
 #ifdef __clang__
 #pragma clang attribute pop

@@ -23,50 +23,67 @@
 
 /* ---- op0 ---- */
 
-/* Rearranges `count` units, 4 or more. The last block overlaps the one before. */
+/* A deep pixel stands for ROWS x COLUMNS wide ones. */
+#define ROWS 2
+#define COLUMNS 2
+#define ELEMENT_BYTES 4
+#define WIDE_PIXEL_BYTES 4
+#define DEEP_PIXEL_BYTES 4
+#define STRIP_PIXELS 8192
+/* Deep channels from one wide channel, row and column to the next. */
+#define CHANNEL_STEP 4
+#define ROW_STEP 2
+#define COLUMN_STEP 1
+
+/* Rearranges `count` records, a block or more. The last block overlaps the one before. */
 CG_INLINE void cg_0_op0_weave4(
     char *to0,
     const char *from0, const char *from1, int64_t count)
 {
     CG_LOOSE_VECTOR(vector, uint32_t, 16);
-    for (int64_t next = 0; next < count; next += 4) {
-        const int64_t unit = cg_min(next, count - 4);
-        const vector v0 = *(const vector *)(from0 + unit * 4);
-        const vector v1 = *(const vector *)(from1 + unit * 4);
+    enum {
+        RECORDS = 4, /* in a block; then the bytes of one, in each stream */
+        TO0 = 8,
+        FROM0 = 4, FROM1 = 4,
+    };
+    for (int64_t next = 0; next < count; next += RECORDS) {
+        const int64_t record = cg_min(next, count - RECORDS);
+        const vector v0 = *(const vector *)(from0 + record * FROM0);
+        const vector v1 = *(const vector *)(from1 + record * FROM1);
         const vector v2 = CG_MIX(vector, v0, v1, 0, 4, 1, 5);
-        *(vector *)(to0 + unit * 8) = v2;
+        *(vector *)(to0 + record * TO0) = v2;
         const vector v3 = CG_MIX(vector, v0, v1, 2, 6, 3, 7);
-        *(vector *)(to0 + unit * 8 + 16) = v3;
+        *(vector *)(to0 + record * TO0 + 16) = v3;
     }
 }
 
-/* One wide row, and the 2 deep rows that it interleaves, `pitch` apart. */
+/* One wide row, and the deep rows that it interleaves, `pitch` apart. */
 CG_INLINE void cg_0_op0_move(char *deep, int64_t pitch, char *wide, int64_t width)
 {
     if (width >= 4) {
-        cg_0_op0_weave4(wide, deep + 0 * pitch, deep + 1 * pitch, width);
+        cg_0_op0_weave4(wide, deep, deep + pitch, width);
         return;
     }
     for (int64_t x = 0; x < width; x++)
-        for (int64_t j = 0; j < 2; j++)
-            memcpy(wide + (x * 2 + j) * 4, deep + j * pitch + x * 4, 4);
+        for (int64_t j = 0; j < COLUMNS; j++)
+            memcpy(wide + (x * COLUMNS + j) * ELEMENT_BYTES, deep + j * pitch + x * ELEMENT_BYTES, ELEMENT_BYTES);
 }
 
 /* Short rows that adjoin, in order. A row that is shorter than a block is moved as a whole block
  * while the plane has room for that: what spills over is replaced by the rows that follow. */
 CG_INLINE void cg_0_op0_move_plane(char *deep, int64_t plane_pitch, char *wide, int64_t width, int64_t steps)
 {
-    const int64_t pitch = 1 * plane_pitch;
+    const int64_t pitch = COLUMN_STEP * plane_pitch;
     int64_t q = 0;
     if (width <= 4)
         for (; (steps - q) * width >= 4; q++)
-            CG_UNROLL for (int64_t i = 0; i < 2; i++) {
-                char *const row = deep + i * 2 * plane_pitch + q * width * 4;
-                cg_0_op0_weave4(wide + (q * 2 + i) * width * 8, row + 0 * pitch, row + 1 * pitch, 4);
+            CG_UNROLL for (int64_t i = 0; i < ROWS; i++) {
+                char *const row = deep + i * ROW_STEP * plane_pitch + q * width * ELEMENT_BYTES;
+                cg_0_op0_weave4(wide + (q * ROWS + i) * width * (COLUMNS * ELEMENT_BYTES), row, row + pitch, 4);
             }
     for (; q < steps; q++)
-        for (int64_t i = 0; i < 2; i++)
-            cg_0_op0_move(deep + i * 2 * plane_pitch + q * width * 4, pitch, wide + (q * 2 + i) * width * 8, width);
+        for (int64_t i = 0; i < ROWS; i++)
+            cg_0_op0_move(deep + i * ROW_STEP * plane_pitch + q * width * ELEMENT_BYTES, pitch, wide + (q * ROWS + i) * width * (COLUMNS * ELEMENT_BYTES), width);
 }
 
 /* These rows of a step, where the call does not want all of them. */
@@ -77,10 +94,10 @@ CG_NOINLINE void cg_0_op0_move_rows(const cg_tensor *deep, const cg_tensor *wide
     for (int64_t image = box->images.begin; image < box->images.end; image++)
         for (int64_t y = rows.begin; y < rows.end; y++)
             for (int64_t c = channels.begin; c < channels.end; c++) {
-                const char *const from = cg_row(deep, image, y / 2) + (c * 4 + y % 2 * 2) * deep_channel;
+                const char *const from = cg_row(deep, image, y / ROWS) + (c * CHANNEL_STEP + y % ROWS * ROW_STEP) * deep_channel;
                 char *const to = cg_row(wide, image, y) + c * wide_channel;
                 for (int64_t x = 0; x < wide->width; x++)
-                    memcpy(to + x * 4, from + x / 2 * 4 + x % 2 * deep_channel, 4);
+                    memcpy(to + x * WIDE_PIXEL_BYTES, from + x / COLUMNS * DEEP_PIXEL_BYTES + x % COLUMNS * COLUMN_STEP * deep_channel, ELEMENT_BYTES);
             }
 }
 
@@ -88,35 +105,45 @@ static void cg_0_op0_run(const cg_job *job)
 {
     /* Copies, which the stores can't be taken to change. */
     const cg_range images = job->box.images, columns = job->box.columns, planes = job->box.units;
-    const cg_tensor deep = cg_columns_of(job->sources[0], columns, 4);
-    const cg_tensor wide = cg_columns_of(job->output, cg_between(columns.begin * 2, columns.end * 2), 4);
+    const cg_tensor deep = cg_columns_of(job->sources[0], columns, DEEP_PIXEL_BYTES);
+    const cg_tensor wide = cg_columns_of(job->output, cg_between(columns.begin * COLUMNS, columns.end * COLUMNS), WIDE_PIXEL_BYTES);
     int64_t q0 = job->box.rows.begin, q1 = job->box.rows.end;
-    if (q0 * 2 < job->stored_rows.begin)
-        cg_0_op0_move_rows(&deep, &wide, &job->box, cg_common(job->stored_rows, cg_first(++q0 * 2)));
-    if (q1 > q0 && q1 * 2 > job->stored_rows.end)
-        cg_0_op0_move_rows(&deep, &wide, &job->box, cg_between(--q1 * 2, job->stored_rows.end));
+    if (q0 * ROWS < job->stored_rows.begin)
+        cg_0_op0_move_rows(&deep, &wide, &job->box, cg_common(job->stored_rows, cg_first(++q0 * ROWS)));
+    if (q1 > q0 && q1 * ROWS > job->stored_rows.end)
+        cg_0_op0_move_rows(&deep, &wide, &job->box, cg_between(--q1 * ROWS, job->stored_rows.end));
     if (q0 == q1)
         return;
-    if (deep.width * 4 < CG_SHORT_ROW && cg_rows_adjoin(&deep, 4) && cg_rows_adjoin(&wide, 4)) {
+    if (deep.width * ELEMENT_BYTES < CG_SHORT_ROW && cg_rows_adjoin(&deep, ELEMENT_BYTES) && cg_rows_adjoin(&wide, ELEMENT_BYTES)) {
         for (int64_t image = images.begin; image < images.end; image++)
             for (int64_t c = planes.begin; c < planes.end; c++)
-                cg_0_op0_move_plane((char *)cg_plane_row(&deep, image, q0, c * 4), deep.plane_pitch,
-                    (char *)cg_plane_row(&wide, image, q0 * 2, c), deep.width, q1 - q0);
+                cg_0_op0_move_plane((char *)cg_plane_row(&deep, image, q0, c * CHANNEL_STEP), deep.plane_pitch,
+                    (char *)cg_plane_row(&wide, image, q0 * ROWS, c), deep.width, q1 - q0);
         return;
     }
-    /* A strip of the wide plane stays in L2 while 2 deep planes at a time pass through it.
-     * All 4 at once would defeat the prefetcher, and may share a set of L1. */
-    int64_t strip = cg_clamp(8192 / deep.width, 1, q1 - q0);
-    if (wide.width * 4 < CG_LONG_ROW && !cg_rows_aligned(&wide, wide.width * 4, CG_LINE))
+    /* A strip of the wide plane stays in L2 while COLUMNS deep planes at a time pass through it.
+     * All of a step's at once would defeat the prefetcher, and may share a set of L1. */
+    int64_t strip = cg_clamp(STRIP_PIXELS / deep.width, 1, q1 - q0);
+    if (wide.width * ELEMENT_BYTES < CG_LONG_ROW && !cg_rows_aligned(&wide, wide.width * ELEMENT_BYTES, CG_LINE))
         strip = 1; /* short rows that share lines are best written in order */
     for (int64_t image = images.begin; image < images.end; image++)
         for (int64_t c = planes.begin; c < planes.end; c++)
             for (int64_t top = q0; top < q1; top += strip)
-                for (int64_t i = 0; i < 2; i++)
+                for (int64_t i = 0; i < ROWS; i++)
                     for (int64_t q = top; q < cg_min(top + strip, q1); q++)
-                        cg_0_op0_move((char *)cg_plane_row(&deep, image, q, c * 4 + i * 2), 1 * deep.plane_pitch,
-                            (char *)cg_plane_row(&wide, image, q * 2 + i, c), deep.width);
+                        cg_0_op0_move((char *)cg_plane_row(&deep, image, q, c * CHANNEL_STEP + i * ROW_STEP), COLUMN_STEP * deep.plane_pitch,
+                            (char *)cg_plane_row(&wide, image, q * ROWS + i, c), deep.width);
 }
+
+#undef ROWS
+#undef COLUMNS
+#undef ELEMENT_BYTES
+#undef WIDE_PIXEL_BYTES
+#undef DEEP_PIXEL_BYTES
+#undef STRIP_PIXELS
+#undef CHANNEL_STEP
+#undef ROW_STEP
+#undef COLUMN_STEP
 
 /* ---- The plan ---- */
 

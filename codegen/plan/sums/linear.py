@@ -8,11 +8,11 @@ all images, and is then added to their totals. So one image reads the weights on
 import math
 from dataclasses import dataclass
 
-from ...expression import ceil_div, known, round_up
+from ...expression import ceil_div, known, round_up, symbol
 from ...graph.nodes import Node
 from ...runtime.weights import Weight
 from ...targets import CACHE_LINE
-from ..arithmetic import REALS
+from ..arithmetic import FLOAT_HEADERS, FMA, REALS
 from ..chain import Chain
 from ..conv.microkernel import Loop, Microkernel, microkernel
 from ..conv.tiles import Tile, fetch_cycles
@@ -41,6 +41,10 @@ class Dense(SumCore):
     tile_images: tuple[int, ...]  # rising; each gives the same bits
     most_images: int
     finish: Finish
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return (*super().headers, *FLOAT_HEADERS)
 
     @property
     def features(self) -> int:
@@ -80,8 +84,9 @@ class Dense(SumCore):
     def microkernels(self) -> dict[int, Microkernel]:
         return {
             images: microkernel(
+                FMA[self.real.dtype],
                 Tile(1, images, self.block_filters, self.finish.lanes),
-                tuple(range(0, images * self.input_step, self.input_step)),
+                (0, symbol("INPUT_STEP")),
                 [Loop("feature", range(self.part_features))],
             )
             for images in self.tile_images

@@ -181,7 +181,7 @@ def lower_norm_terms(
     sources = (Source(stage.output, WHOLE),)
     join = Stage(ops=(node.name,), core=core, sources=sources, output=terms, weights=node.weights)
     parts = (range(first, first + channels) for first in range(0, terms.channels, channels))
-    return [stage, join], tuple(lowering.part_of(terms, part) for part in parts)
+    return [stage, join], tuple(lowering.slice_of(terms, part) for part in parts)
 
 
 def _partials(node: Node, statistic: Statistic, lowering: Lowering) -> tuple[Partials, Stage]:
