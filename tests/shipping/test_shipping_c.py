@@ -12,6 +12,7 @@ from convgen.targets import TARGETS as ALL_TARGETS
 from convgen.toolchain import host
 from convgen.toolchain.compiler import compiler_at, threaded
 from support import ROOT, SPECS, cli, execute
+from support.convolutions import conv, spec_of
 from support.specs import BLUR, SCALE, saved
 
 STRICT = "-Wall", "-Wextra", "-Werror"
@@ -161,3 +162,18 @@ def test_the_example_with_its_own_threads(tmp_path):
 def test_golden_c(golden, name, target):
     files = convgen.generate(ROOT / f"specs/{name}.yaml", target)
     golden(f"{name}.{target}.c", files[f"{name}.c"])
+
+
+def test_golden_c_of_winograd(golden):
+    spec = spec_of([conv(8, algorithm="winograd", activation="relu")], 8, 4, 4, 1)
+    golden("winograd.portable.c", convgen.generate(spec, "portable")["k.c"])
+
+
+def test_golden_c_of_a_network(golden):
+    ops = [
+        conv(8, 1, name="expand", activation="relu"),
+        conv(8, groups=8, name="depthwise"),
+        {"op": "add", "name": "skip", "from": ["depthwise", "expand"]},
+        {"op": "upsample", "name": "enlarge", "scale": 2},
+    ]
+    golden("network.avx2.c", convgen.generate(spec_of(ops, 3), "avx2")["k.c"])
