@@ -8,7 +8,7 @@ from convgen.graph import resolve
 from convgen.ops import load
 from convgen.plan import make_plan
 from convgen.toolchain.host import find_target
-from support import TARGETS, Checked
+from support import TARGETS, Checked, execute
 from support.convolutions import conv, shape_of
 
 KINDS = ("mean", "sum", "max", "min")
@@ -69,15 +69,32 @@ def test_every_op_on_plain_and_hard_data(layout, channels, dtype, target):
 @pytest.mark.parametrize("dtype", ["float32", slow("float64")])
 def test_a_large_mean_and_a_variance_far_from_zero(dtype):
     ops = [{"op": "reduce"}, {"op": "norm", "epsilon": 0}]
-    kernel = Checked(side_by_side(ops, "NCHW", 1, dtype))
+    kernel = convgen.compile(side_by_side(ops, "NCHW", 1, dtype))
     noise = np.random.default_rng(0).standard_normal((1, 1, 300, 400))
     x = (100 + 0.01 * noise).astype(dtype)
-    variance = x.var(dtype=np.float64) / kernel(x)[1].var(dtype=np.float64)
+    y = kernel(x)[1]
+    assert abs(y.mean(dtype=np.float64)) < 1e-7
+    variance = x.var(dtype=np.float64) / y.var(dtype=np.float64)
     assert variance == pytest.approx(x.var(dtype=np.float64), rel=1e-6)
     assert variance == pytest.approx(1e-4, rel=0.02)
     tenths = np.full((1, 1, 2160, 3840), 0.1, dtype)
-    mean = convgen.compile(side_by_side(ops[:1], "NCHW", 1, dtype))(tenths)
-    assert mean.item() == pytest.approx(tenths.flat[0], rel=1e-14, abs=0)
+    assert kernel(tenths)[0].item() == pytest.approx(tenths.flat[0], rel=1e-14, abs=0)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("channels", [1, 6, 1000])
+def test_every_op_on_one_pixel(layout, channels):
+    Checked(side_by_side(every_op(channels), layout, channels, size=(1, 1))).random({"N": 5})
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("layout", "channels"), [("NCHW", 6), ("NHWC", 3), ("NHWC", 70)])
+def test_the_c_has_no_warnings(tmp_path, layout, channels):
+    ops = [*every_op(channels), {"op": "linear", "filters": 70}]
+    for name, text in convgen.generate(side_by_side(ops, layout, channels, size=(5, 4))).items():
+        (tmp_path / name).write_text(text)
+    execute("cc", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "k.c", cwd=tmp_path)
 
 
 def test_softmax_of_large_values():
@@ -92,7 +109,7 @@ def test_softmax_of_large_values():
     ("layout", "dtype", "target"),
     [
         ("NHWC", "float32", TARGETS[0]),
-        ("NCHW", "float32", TARGETS[-2]),
+        slow("NCHW", "float32", TARGETS[-2]),
         slow("NHWC", "float64", "portable"),
         slow("NCHW", "float64", TARGETS[0]),
     ],

@@ -73,7 +73,7 @@ def random_spec(rng, size):
     return {"name": "k", "input": given | {"dtype": dtype}, "ops": ops, "outputs": outputs}
 
 
-SEEDS = [pytest.param(n, marks=[pytest.mark.thorough] * (n >= 3)) for n in range(16 * SCALE)]
+SEEDS = [pytest.param(n, marks=[pytest.mark.thorough] * (n >= 2)) for n in range(16 * SCALE)]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

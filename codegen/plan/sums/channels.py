@@ -103,7 +103,8 @@ def lower_over_channels(
     ending = plan_ending(node, lowering, real, chain)
     # Transposing costs less than folding the lanes of a vector or two. Only float32 has it quick.
     few = channels < (2 * lanes if real.bits == 32 else max(lanes // 2, 3) + 1)
-    pixel_lanes = access.planar or (few and not source.is_one_pixel)
+    is_lone = source.is_one_pixel and channels > 1  # no other pixel would share its vectors
+    pixel_lanes = (access.planar or few) and not is_lone
     pixel_bytes = channels * real.bytes
     least = _TOGETHER * (lanes if pixel_lanes else 1)
     if least * pixel_bytes > target.l2_bytes // 2:
@@ -118,7 +119,7 @@ def lower_over_channels(
         channels=channels,
         source=access,
         pixel_lanes=pixel_lanes,
-        block_pixels=max(fitting // least, 1) * least,
+        block_pixels=1 if is_lone else max(fitting // least, 1) * least,
         finish=ending.finish,
     )
     return [ending.stage(core, Source(source))]
