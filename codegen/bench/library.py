@@ -63,7 +63,7 @@ class Library:
     def buffer_bytes(self, inputs: Sequence[Array], threads: int) -> list[int]:
         """Of the workspace, and then of each output."""
         extents, ports = self._extents(inputs), self._signature.outputs
-        sizes = self._ffi.new("int64_t[]", sum(port.sizes.count(None) for port in ports))
+        sizes = self._ffi.new("int64_t[]", self._signature.output_extent_count)
         self._check(self._entry("output_size")(*extents, *(sizes + i for i in range(len(sizes)))))
         outputs = zip(ports, self._signature.output_shapes(extents, sizes), strict=True)
         return [

@@ -147,7 +147,7 @@ class Kernel:
     def _output_shapes(self, shapes: Sequence[Sequence[int]]) -> tuple[Shape, ...]:
         self._check_count(shapes)
         extents = self.signature.extents(shapes)
-        found = self._module.ffi.new("int64_t[]", 2 * len(self.signature.outputs))
+        found = self._module.ffi.new("int64_t[]", self.signature.output_extent_count)
         if status := self._module.lib.cg_entry_output_size(extents, found):
             raise self.signature.shape_error(shapes, self._status_text(status))
         return self.signature.output_shapes(extents, found)

@@ -56,8 +56,13 @@ class Signature:
                     raise self.shape_error(shapes, f"the {_AXES[axis]}{whose} must be {wanted}")
         return [values.get(name, 1) for name in self.arguments]
 
+    @property
+    def output_extent_count(self) -> int:
+        """How many sizes the C works out: a height and a width for each output, flat ones too."""
+        return 2 * len(self.outputs)
+
     def output_shapes(self, extents: Sequence[int], found: Iterable[int]) -> tuple[Shape, ...]:
-        """`found` are the height and width of each output, flat ones too, as the C gives them."""
+        """`found` are the sizes that the C worked out, in order."""
         values, rest = dict(zip(self.arguments, extents, strict=True)), iter(found)
         return tuple(
             tuple(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import convgen
+from convgen.bench.library import Library
 from convgen.errors import SpecError
 from convgen.graph import resolve
 from convgen.ops import load
@@ -46,6 +47,11 @@ def test_a_flat_output_on_the_command_line(tmp_path):
     header = (tmp_path / "k/k.h").read_text()
     assert "Output: float32, NC [batch, 3]" in header
     assert "run_rows" not in header
+
+
+@pytest.mark.thorough
+def test_bench_sizes_a_flat_output_from_its_header():
+    assert Library("k", convgen.generate(CLASSIFIER)).buffer_bytes([X], 1)[1:] == [2 * 3 * 4]
 
 
 @pytest.mark.parametrize("layout", ["HW", "CHW", "HWC"])
