@@ -31,6 +31,7 @@ class Segment:
     most_units: int
     band_pixels: int
     thread_pixels: int
+    kept_rows: int = 0  # of a band, that take as much memory as all rows kept between bands
 
 
 @dataclass(frozen=True)
@@ -166,11 +167,16 @@ def _segment(
     for each in (*local, Storage(last, pace=bands.buffers.get(last, Pace()) if bands else Pace())):
         size = each.buffer.planes * each.buffer.pixel_bytes * area(each.pace)
         slot_bytes[each.slot] = max(slot_bytes[each.slot], size)
-    weights_bytes = sum(stage.core.packed_bytes for stage in run)
-    budget = max(target.l2_bytes, weights_bytes // 2)
-    band_pixels = math.ceil(budget / max(sum(slot_bytes.values()), 1e-6))
+    fetched = min(sum(stage.core.fetched_bytes for stage in run), target.l3_bytes)
+    budget = max(target.l2_bytes, fetched // 2, sum(stage.core.packed_bytes for stage in run) // 2)
+    pixel_bytes = max(sum(slot_bytes.values()), 1e-6)
+    band_pixels = math.ceil(budget / pixel_bytes)
     if not bands:
         return Segment(first_stage, len(run), 0, 0, band_pixels, 0)
+    kept_bytes = sum(
+        each.pace.kept * each.buffer.planes * each.buffer.pixel_bytes * math.sqrt(area(each.pace))
+        for each in local
+    )
     paced = zip(run, bands.stages, strict=True)
     cycles = sum(stage.core.step_cycles * area(pace) / stage.step_pixels for stage, pace in paced)
     return Segment(
@@ -180,4 +186,5 @@ def _segment(
         most_units=max(_MOST_BAND_ROWS // bands.unit_rows, 1),
         band_pixels=band_pixels,
         thread_pixels=math.ceil(_ROUND_CYCLES * len(run) / cycles),
+        kept_rows=int(kept_bytes / pixel_bytes),
     )

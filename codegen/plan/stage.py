@@ -59,6 +59,11 @@ class Core(ABC):
         return 0
 
     @property
+    def fetched_bytes(self) -> int:
+        """The weights that it goes through for each band."""
+        return self.packed_bytes
+
+    @property
     def scratch_bytes(self) -> int:
         """Memory for each thread."""
         return 0

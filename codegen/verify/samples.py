@@ -82,7 +82,7 @@ def sample_shapes(spec: Spec, plan: Plan) -> list[Shapes]:
         )
     )
     band_rows = max(
-        each.unit_rows and max(each.unit_rows, each.band_pixels // _LARGE_WIDTH)
+        each.unit_rows and max(each.unit_rows, each.band_pixels // _LARGE_WIDTH) + each.kept_rows
         for each in plan.schedule.segments
     )
     large = 1, max(int(pixels / _LARGE_WIDTH), 2 * min(band_rows, 256) + 3), _LARGE_WIDTH

@@ -45,6 +45,7 @@ typedef struct {
     int first_stage, stage_count;
     int64_t unit_rows, most_units;      /* a band is a whole number of units; none: no bands */
     int64_t band_pixels, thread_pixels; /* what suits the caches; what keeps a thread busy */
+    int64_t kept_rows; /* of a band, that take as much memory as all rows kept between bands */
 } cg_segment_plan;
 
 typedef struct {

@@ -20,8 +20,8 @@ CG_INLINE int64_t cg_band_units(const cg_segment_plan *segment, int64_t width, i
     return cg_clamp((pixels + unit_pixels / 2) / unit_pixels, 1, segment->most_units * cg_ceil_div(threads, 2));
 }
 
-/* The size alone says whether there are bands, since that moves anchored tiles. Threads make them
- * taller. `as_if_tall` gives bands to any image. */
+/* The size alone says whether there are bands, since that moves anchored tiles: there are where they
+ * save memory. Threads make them taller. `as_if_tall` gives bands to any image. */
 CG_INLINE cg_segment_work cg_plan_segment(const cg_call *call, int index, int as_if_tall)
 {
     const cg_segment_plan *const segment = &call->plan->segments[index];
@@ -30,7 +30,7 @@ CG_INLINE cg_segment_work cg_plan_segment(const cg_call *call, int index, int as
         return work;
     const cg_buffer_plan *const first = cg_written_by(call->plan, segment->first_stage);
     const int64_t height = call->sizes[first->height], width = call->sizes[first->width];
-    if (segment->unit_rows && (as_if_tall || cg_band_units(segment, width, 1) * segment->unit_rows < height)) {
+    if (segment->unit_rows && (as_if_tall || cg_band_units(segment, width, 1) * segment->unit_rows + segment->kept_rows < height)) {
         work.band_units = cg_band_units(segment, width, call->threads);
         work.images = 1;
     } else if (work.images > 1) {

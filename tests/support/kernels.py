@@ -13,6 +13,8 @@ from convgen.runtime.weights import accept
 from convgen.toolchain.host import find_target
 from convgen.verify import Checker, Trial, depth, samples
 
+_THIN = {"band_pixels": 1, "thread_pixels": 1, "kept_rows": 0}
+
 
 class Checked:
     """One compile. Each call is compared with the reference, and returns the output.
@@ -39,7 +41,7 @@ class Checked:
         # Small inputs would start no threads, and so leave the sharing of work untested.
         schedule = replace(plan.schedule, cycles_per_thread=1e-9, cycles_per_box=1e-9)
         if thin_bands:
-            thin = (replace(each, band_pixels=1, thread_pixels=1) for each in schedule.segments)
+            thin = (replace(each, **_THIN) for each in schedule.segments)
             schedule = replace(schedule, segments=tuple(thin))
         self.plan = replace(plan, schedule=schedule)
         sources = render(self.plan)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
+from ...expression import Integer, slope
 from ..finish import Finish
 from ..lowering import Lowering
 from ..move.shuffle import Shuffle
@@ -21,9 +22,12 @@ from .fusion import fuse
 from .layer import Layer
 from .planewise import over_planes
 from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
+from .winograd_weights import spare_bytes
 
 if TYPE_CHECKING:
     from ...ops.convolution import Conv
+
+_TYPICAL_SIZE = 360  # stands in for a named extent in estimates
 
 _DIRECT_CORES = (over_filters, over_pixels, over_channels, over_planes)
 _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
@@ -69,12 +73,17 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
                 target=lowering.target,
                 conv=conv,
                 steps=(conv.rows.steps, conv.columns.steps),
+                typical_steps=(
+                    conv.rows.steps or _typical(node.output.extents[0]),
+                    conv.columns.steps or _typical(node.output.extents[1]),
+                ),
                 digits=digits,
                 source=lowering.access(source),
                 destination=Destination(axes, digits, front.vector_ops, finish),
                 images=max(batch, 1) if outer and isinstance(batch, int) else 1,
                 joins_rows=outer and conv.is_pointwise and all(a.pixel_step for a in operands),
                 most_error_gain=most_error_gain(lowering, source.dtype),
+                spare_bytes=spare_bytes(lowering, node) // len(pieces),
             )
         )
     if pieces[0].has_short_phases and not _winograd(layers[0], node.algorithm):
@@ -99,6 +108,11 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
         )
         for layer in layers
     ]
+
+
+def _typical(extent: Integer) -> int:
+    """A named extent is smaller after strides and pools."""
+    return max(round(_TYPICAL_SIZE * min(float(slope(extent)), 1)), 1)
 
 
 def _shuffled(conv: Correlation, shuffle: Shuffle) -> Correlation:

@@ -1,5 +1,6 @@
 """What every core is planned from: one correlation, its store's work and its surroundings."""
 
+import math
 from dataclasses import dataclass
 
 from ...targets import Target
@@ -10,20 +11,20 @@ from ..views import Access
 from .correlation import Correlation
 from .filter_order import FilterDigit
 
-_TYPICAL_SIZE = 360  # stands in for a named extent in estimates
-
 
 @dataclass(frozen=True)
 class Layer:
     target: Target
     conv: Correlation
     steps: tuple[int | None, int | None]  # down and across, where the spec fixes them
+    typical_steps: tuple[int, int]  # for estimates
     digits: tuple[FilterDigit, ...]
     source: Access
     destination: Destination
     images: int
     joins_rows: bool  # a pointwise layer between the caller's tensors runs as one long row
     most_error_gain: float  # of Winograd's tiles, for the network to keep its bound
+    spare_bytes: int  # of packed memory, for Winograd's transformed weights
 
     @property
     def lanes(self) -> int:
@@ -50,12 +51,12 @@ class Layer:
 
     @property
     def pixels(self) -> int:
-        height, width = (steps or _TYPICAL_SIZE for steps in self.steps)
-        return self.images * height * width
+        return self.images * math.prod(self.typical_steps)
 
     def padded_share(self, tile_rows: int, tile_columns: int) -> float:
         """Pixels that whole tiles compute, for each that is wanted."""
         share = 1.0
-        for size, tile in zip(self.size, (tile_rows, tile_columns), strict=True):
-            share *= 1 + (-size % tile / size if size else (tile - 1) / 2 / _TYPICAL_SIZE)
+        tiles = tile_rows, tile_columns
+        for size, typical, tile in zip(self.size, self.typical_steps, tiles, strict=True):
+            share *= 1 + (-size % tile / size if size else (tile - 1) / 2 / typical)
         return share

@@ -61,8 +61,8 @@ class Sum:
 class Transform:
     outputs: int
     taps: int
-    weights: tuple[tuple[float, ...], ...]  # G
-    input_sums: tuple[Sum, ...]  # from in[i] to out[i]
+    weight_sums: tuple[Sum, ...]  # from in[i] to out[i]
+    input_sums: tuple[Sum, ...]
     output_sums: tuple[Sum, ...]
 
     @property
@@ -73,7 +73,8 @@ class Transform:
     def error_gains(self) -> tuple[float, ...]:
         """How much each output magnifies rounding errors, on random data."""
         inward, outward = (_matrix(s, self.inputs) for s in (self.input_sums, self.output_sums))
-        products = np.square(self.weights).sum(axis=1) * np.square(inward).sum(axis=1)
+        weights = _matrix(self.weight_sums, self.taps)
+        products = np.square(weights).sum(axis=1) * np.square(inward).sum(axis=1)
         return tuple(np.sqrt(np.square(outward) @ products / self.taps).tolist())
 
 
@@ -98,14 +99,10 @@ def transform(outputs: int, taps: int) -> Transform:
     finite = outputs + taps - 2
     pairs = tuple(map(Fraction, _PAIRS[finite].split()))
     points = [sign * point for point in pairs for sign in (1, -1)] + [Fraction(0)] * (finite % 2)
-    weights = [
-        [p**k / math.prod(p - q for q in points if q != p) for k in range(taps)] for p in points
-    ]
-    weights.append([Fraction(k == taps - 1) for k in range(taps)])
     return Transform(
         outputs,
         taps,
-        tuple(tuple(map(float, row)) for row in weights),
+        _weight_sums(points, pairs, taps),
         _input_sums(points, pairs),
         _output_sums(points, pairs, outputs),
     )
@@ -123,6 +120,24 @@ def _product(roots: list[Fraction], shift: int = 0) -> list[tuple[Fraction, str]
         lower, higher = [*factors, Fraction(0)], [Fraction(0), *factors]
         factors = [high - root * low for low, high in zip(lower, higher, strict=True)]
     return [(factor, f"in[{power + shift}]") for power, factor in enumerate(factors)]
+
+
+def _weight_sums(points: list[Fraction], pairs: tuple[Fraction, ...], taps: int) -> tuple[Sum, ...]:
+    one = Fraction(1)
+    scales = {p: one / math.prod(p - q for q in points if q != p) for p in points}
+    sums = []
+    for n, point in enumerate(pairs):
+        terms = [(scales[point] * point**k, f"in[{k}]") for k in range(taps)]
+        sign = scales[-point] / scales[point]
+        sums += [
+            _sum(f"even{n}", terms[::2]),
+            _sum(f"odd{n}", terms[1::2]),
+            _sum(f"out[{2 * n}]", [(one, f"even{n}"), (one, f"odd{n}")]),
+            _sum(f"out[{2 * n + 1}]", [(sign, f"even{n}"), (-sign, f"odd{n}")]),
+        ]
+    if len(points) % 2:
+        sums.append(_sum(f"out[{len(points) - 1}]", [(scales[points[-1]], "in[0]")]))
+    return (*sums, _sum(f"out[{len(points)}]", [(one, f"in[{taps - 1}]")]))
 
 
 def _input_sums(points: list[Fraction], pairs: tuple[Fraction, ...]) -> tuple[Sum, ...]:

@@ -25,14 +25,14 @@ from .packing import plan_packing
 from .toom_cook import LARGEST_TILE, Transform, error_gain
 from .winograd_choice import Choice, choose, direct_tile
 from .winograd_guard import Guard, plan_guard
+from .winograd_weights import LONGEST_SUM, Transformed
 
 LEAST_AUTO_CHANNELS = 8
 _MOST_DILATION = 64
 _FETCH_TILES = 5  # whose products take as long as fetching the weights from L3
+_MAKING_TILES = 8  # the same, for transforming them
 _TRANSFORM_FILTERS = 10  # whose products take as long as transforming the input
 _TRANSPOSED_COLUMNS = 64  # at once: whole vectors, and runs of several cache lines in each plane
-# The output transform magnifies the products' rounding errors, so their sums are kept short.
-_LONGEST_SUM = 88
 _DIRECT_ERROR_GAIN = 7  # of tiles that err as much as the direct cores, whose sums are longer
 
 
@@ -43,10 +43,12 @@ class Winograd(ConvCore):
     down: Transform
     across: Transform
     products: tuple[Microkernel, ...]  # the most tiles first
+    transformed: Transformed
     guard: Guard
     direct: Microkernel  # for the tiles that the guard turns away
     patch: Patch
     position_step: int  # elements; the scratch memory is indexed [tile][position][channel]
+    products_offset: int  # in a position: 0 where the products overwrite the inputs
     block_cells: int
     chunk_cells: int  # gathered, and staged, at once
     unit_panels: int  # panels that are never split among threads
@@ -99,13 +101,22 @@ class Winograd(ConvCore):
     @property
     def own_scratch(self) -> dict[str, int]:
         tiles = self.slots * self.tile_step * self.conv.real.bytes
-        return {"tiles": tiles, "patch": self.patch.bytes}
+        made = {} if self.transformed.is_packed else {"transformed": self.transformed.bytes}
+        return {"tiles": tiles, "patch": self.patch.bytes, **made}
 
     @property
     def own_packed(self) -> dict[str, int]:
-        size = self.conv.real.bytes
-        transformed = self.positions * self.packing.panels * self.position_weights
-        return {"transformed": transformed * size, "guard": self.guard.elements * size}
+        kept = {"transformed": self.transformed.bytes} if self.transformed.is_packed else {}
+        return {**kept, "guard": self.guard.elements * self.conv.real.bytes}
+
+    @property
+    def fetched_bytes(self) -> int:
+        return self.positions * self.packing.panels * self.position_weights * self.conv.real.bytes
+
+    @property
+    def sharing_positions(self) -> int:
+        """Between them, they prefetch one panel's weights at the next position, or at one tap."""
+        return self.positions // self.conv.taps if self.transformed.in_pieces else 1
 
     @property
     def own_constants(self) -> Constants:
@@ -129,6 +140,7 @@ class Winograd(ConvCore):
                 "SLOTS": self.slots,
                 "TILE_STEP": self.tile_step,
                 "POSITION_STEP": self.position_step,
+                "PRODUCTS_OFFSET": self.products_offset,
                 "KEPT_ROW_STEP": self.across.inputs * self.position_step,
             },
             "Register tiles for the products and for direct sums; the units that threads share.": {
@@ -139,12 +151,14 @@ class Winograd(ConvCore):
                 "TURN_WEIGHTS": products.weights_per_term,
                 "TURN_BYTES": self.term_bytes,
                 "POSITION_WEIGHTS": self.position_weights,
+                "SHARING_POSITIONS": self.sharing_positions,
                 "DIRECT_ROWS": direct.tile.rows,
                 "DIRECT_COLUMNS": direct.tile.columns,
                 "DIRECT_VECTORS": len(direct.results),
                 "UNITS": self.units,
                 "UNIT_PANELS": self.unit_panels,
             },
+            **self.transformed.constants,
             **self.guard.constants,
             **self.patch.constants,
         }
@@ -176,7 +190,7 @@ class Winograd(ConvCore):
     def weight_prefetches(self) -> int:
         """For each term, so that the passes over one panel of weights fetch all of the next."""
         passes = ceil_div(self.block_tiles, len(self.products[0].scalars))
-        return ceil_div(self.term_bytes, passes * CACHE_LINE)
+        return ceil_div(self.term_bytes, passes * self.sharing_positions * CACHE_LINE)
 
     @property
     def grain(self) -> Grain:
@@ -187,7 +201,7 @@ class Winograd(ConvCore):
             units=self.units,
             anchored=True,
             in_order=True,
-            box_cost=_FETCH_TILES * tile_pixels,
+            box_cost=(_FETCH_TILES if self.transformed.is_packed else _MAKING_TILES) * tile_pixels,
             repeated=min(_TRANSFORM_FILTERS / self.conv.group_filters, 1),
         )
 
@@ -200,6 +214,7 @@ class Winograd(ConvCore):
         return {
             "tile": f"{tiles} tiles x {self.packing.panel_filters} filters",
             "block": f"{self.block_tiles} tiles",
+            "weights_transformed_for": self.transformed.made_for,
         }
 
 
@@ -247,13 +262,21 @@ def winograd(layer: Layer) -> Winograd:
     packing = plan_packing(layer, tile)
     store = plan_store(layer.destination, False, chunk, conv.filters, packing.slots, rows.dilation)
 
+    together = layer.destination.filters_kept_together(planar=False)
+    unit_panels = math.lcm(tile.filters, together) // tile.filters
+    unit_panels = packing.panels if conv.groups > 1 else unit_panels
+    in_pieces = choice.transformed.in_pieces
+    # Units that are multiplied one after the other all need the inputs.
+    products_offset = round_up(conv.channels, lanes) * in_pieces
+    products_end = products_offset + unit_panels * tile.filters if in_pieces else packing.slots
+    position_step = round_up(max(conv.channels, products_end), lanes)
     channel = Loop("c", range(0, conv.group_channels, tile.fold))
-    position_step = round_up(max(conv.channels, packing.slots), lanes)
+    piece = Loop("c", range(0, choice.transformed.channels, tile.fold))
     if position_step * conv.real.bytes % 1024 == 0:  # a tile would crowd a few cache sets
         position_step += CACHE_LINE // conv.real.bytes
     products = (
         microkernel(
-            conv.arithmetic, replace(tile, columns=count), (0, symbol("TILE_STEP")), [channel]
+            conv.arithmetic, replace(tile, columns=count), (0, symbol("TILE_STEP")), [piece]
         )
         for count in dict.fromkeys((tile.columns, ceil_div(tile.columns, 2)))
     )
@@ -265,23 +288,23 @@ def winograd(layer: Layer) -> Winograd:
         cycles += patch.cycles(down.outputs, width) / (down.outputs * width)
     lines = touched_lines(layer, down.outputs, block_cells * cell_columns)
     sums = down.inputs * across.inputs * packing.panels * (choice.block_tiles // tile.columns)
-    together = layer.destination.filters_kept_together(planar=False)
-    unit_panels = math.lcm(tile.filters, together) // tile.filters
     return Winograd(
         conv=conv,
         lanes=lanes,
         packing=packing,
         store=store,
-        lookahead=plan_lookahead(layer, store, lines, sums * channel.count),
+        lookahead=None if in_pieces else plan_lookahead(layer, store, lines, sums * channel.count),
         cycles=cycles,
         down=down,
         across=across,
-        products=tuple(replace(kernel, longest_sum=_LONGEST_SUM) for kernel in products),
+        products=tuple(replace(kernel, longest_sum=LONGEST_SUM) for kernel in products),
+        transformed=choice.transformed,
         guard=plan_guard(conv, (down, across), lanes),
         direct=_direct(layer, choice, channel, position_step),
         patch=patch,
         position_step=position_step,
+        products_offset=products_offset,
         block_cells=block_cells,
         chunk_cells=chunk_cells,
-        unit_panels=packing.panels if conv.groups > 1 else unit_panels,
+        unit_panels=unit_panels,
     )

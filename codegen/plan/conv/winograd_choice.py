@@ -1,5 +1,6 @@
 """Picks Winograd's tile size, register tile and block, by their estimated cycles."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
@@ -8,9 +9,13 @@ from ...expression import ceil_div
 from .layer import Layer
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
 from .toom_cook import LARGEST_TILE, MOST_OUTPUTS, Transform, error_gain, operations, transform
+from .winograd_weights import Transformed, ways_to_transform
 
 _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass empty
 _TILE_CYCLES = 60  # calls, and the search for outliers
+_L2_STORE_CYCLES, _L3_STORE_CYCLES = 3, 4.5  # for each vector of weights that is transformed
+_BOX_TILES = 128  # that one thread has of one band
+_MOST_BLOCK_TILES = 96
 
 
 @dataclass(frozen=True)
@@ -18,6 +23,7 @@ class Choice:
     down: Transform
     across: Transform
     tile: Tile  # its columns are Winograd tiles
+    transformed: Transformed
     block_tiles: int
     cycles: float  # for each pixel
 
@@ -75,26 +81,45 @@ def _choices(
     for tile in tiles:
         panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
         weights_bytes = positions * panels * conv.group_channels * tile.filters * conv.real.bytes
-        passes = max(round(_block_tiles(layer, tile_bytes, weights_bytes) / tile.columns), 1)
-        block = min(passes, ceil_div(all_tiles, tile.columns)) * tile.columns
-        products = positions * panels * (tile.sum_cycles(conv.group_channels) + 15) / tile.columns
-        products *= max(block / all_tiles, 1)
-        resident = weights_bytes + block * tile_bytes
-        fetch = (
-            fetch_cycles(weights_bytes, resident, target) * ceil_div(all_tiles, block) / all_tiles
-        )
-        spilling = 1.3 if resident > target.l2_bytes else 1
-        cycles = overlapped(products, fetch) + transforms * spilling
-        if all_tiles < conv.group_filters / 2 and panels % 2:  # threads would split these filters
-            cycles *= 1 + 0.2 / panels
-        if conv.groups > 1 and all_tiles < _MOST_REGISTER_TILES:  # too few for threads to share
-            cycles *= 1.4
-        yield Choice(down, across, tile, block, cycles * tiles_per_pixel)
+        for way in ways_to_transform(layer, tile, positions):
+            wanted = _block_tiles(layer, tile_bytes, weights_bytes, way)
+            passes = max(round(wanted / tile.columns), 1)
+            needed = min(passes, ceil_div(all_tiles, tile.columns)) * tile.columns
+            sums = positions * panels * conv.group_channels / way.channels
+            adding = tile.columns * tile.vectors * way.in_pieces
+            products = sums * (tile.sum_cycles(way.channels) + 15 + adding) / tile.columns
+            products *= max(needed / all_tiles, 1)
+            resident = weights_bytes + needed * tile_bytes
+            fetch, making = _supply_cycles(layer, way, weights_bytes, resident, needed, all_tiles)
+            spilling = 1.3 if resident > target.l2_bytes else 1
+            cycles = overlapped(products, fetch) + making + transforms * spilling
+            if all_tiles < conv.group_filters / 2 and panels % 2:  # threads would split the filters
+                cycles *= 1 + 0.2 / panels
+            if conv.groups > 1 and all_tiles < _MOST_REGISTER_TILES:  # too few for threads to share
+                cycles *= 1.4
+            block = needed if all(layer.steps) else passes * tile.columns
+            yield Choice(down, across, tile, way, block, cycles * tiles_per_pixel)
 
 
-def _block_tiles(layer: Layer, tile_bytes: int, weights_bytes: int) -> int:
+def _supply_cycles(
+    layer: Layer, way: Transformed, weights_bytes: int, resident: int, block: int, tiles: int
+) -> tuple[float, float]:
+    """For each of the tiles: to fetch the weights, and to transform them."""
+    target, blocks = layer.target, ceil_div(tiles, block) / tiles
+    vectors = weights_bytes / target.vector_bytes
+    if way.in_pieces:  # a network that is short of room for them has pushed its taps out of L3
+        taps_bytes = weights_bytes * layer.conv.taps / way.positions
+        store = _L2_STORE_CYCLES if way.bytes <= target.l2_bytes * 0.6 else 2 * _L3_STORE_CYCLES
+        return fetch_cycles(taps_bytes, math.inf, target) * blocks, vectors * store * blocks
+    making = 0 if way.is_packed else vectors * _L3_STORE_CYCLES / min(tiles, _BOX_TILES)
+    return fetch_cycles(weights_bytes, resident, target) * blocks, making
+
+
+def _block_tiles(layer: Layer, tile_bytes: int, weights_bytes: int, way: Transformed) -> int:
     """As many as L2 holds beside the weights, or enough to hide their way from further out."""
     target = layer.target
+    if way.in_pieces:
+        return min(max(target.l3_bytes * 3 // 8 // tile_bytes, 24), _MOST_BLOCK_TILES)
     if weights_bytes <= target.l2_bytes // 2:
         return min(max((target.l2_bytes * 5 // 8 - weights_bytes) // 2 // tile_bytes, 12), 48)
     return 24 if weights_bytes <= target.l3_bytes // 2 else 64

@@ -1,0 +1,116 @@
+"""When Winograd's weights are transformed. That makes them up to seven times as large."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Literal, cast
+
+from ...c_text import Constants
+from ...expression import ceil_div
+from ...graph.nodes import Node
+from ..arithmetic import size_of
+from ..lowering import Lowering
+from ..memory import odd_lines
+from .layer import Layer
+from .tiles import Tile
+from .toom_cook import LARGEST_TILE
+
+if TYPE_CHECKING:
+    from ...ops.convolution import Conv
+
+# The output transform magnifies the products' rounding errors, so their sums are kept short.
+LONGEST_SUM = 88
+_SHORTEST_PIECE = 16  # channels; in shorter sums, adding to the products costs too much
+
+
+@dataclass(frozen=True)
+class Transformed:
+    """The transformed weights that exist at one time: [position][panel][channel][filter].
+
+    They are made once, by packing; or all of them for each box; or, for each block of tiles, a
+    piece at a time that stays in L2.
+    """
+
+    made_for: Literal["all calls", "each box", "each block"]
+    positions: int
+    panels: int
+    channels: int
+    panel_filters: int
+    element_bytes: int
+
+    @property
+    def is_packed(self) -> bool:
+        return self.made_for == "all calls"
+
+    @property
+    def in_pieces(self) -> bool:
+        return self.made_for == "each block"
+
+    @property
+    def piece_weights(self) -> int:
+        return self.channels * self.panel_filters
+
+    @property
+    def position_step(self) -> int:
+        return odd_lines(self.panels * self.piece_weights, self.element_bytes)
+
+    @property
+    def bytes(self) -> int:
+        return self.positions * self.position_step * self.element_bytes
+
+    @property
+    def constants(self) -> Constants:
+        return {
+            f"Weights are transformed for {self.made_for}: [position][panel][channel][filter].": {
+                "PIECE_CHANNELS": self.channels,
+                "PIECE_WEIGHTS": self.piece_weights,
+                "TRANSFORMED_STEP": self.position_step,
+            }
+        }
+
+
+def ways_to_transform(layer: Layer, tile: Tile, positions: int) -> Iterator[Transformed]:
+    conv, target, size = layer.conv, layer.target, layer.conv.real.bytes
+    panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
+    whole = positions, panels, conv.group_channels, tile.filters, size
+    whole_bytes = math.prod(whole)
+    if whole_bytes <= layer.spare_bytes:
+        yield Transformed("all calls", *whole)
+    elif whole_bytes <= target.cpu.l3_bytes // 4:
+        yield Transformed("each box", *whole)
+    if whole_bytes > min(target.cpu.l2_bytes, target.cpu.l3_bytes // 4):
+        fitting = min(target.cpu.l2_bytes // 2 // (positions * tile.filters * size), LONGEST_SUM)
+        lengths = range(fitting - fitting % tile.fold, _SHORTEST_PIECE - 1, -tile.fold)
+        channels = next((n for n in lengths if conv.group_channels % n == 0), conv.group_channels)
+        yield Transformed("each block", positions, 1, channels, tile.filters, size)
+
+
+def spare_bytes(lowering: Lowering, node: Node) -> int:
+    """How much of the packed memory the node's transformed weights may take."""
+    return _shares(lowering)[_largest_transformed_bytes(node)]
+
+
+@lru_cache(maxsize=2)  # every layer asks
+def _shares(lowering: Lowering) -> dict[int, int]:
+    """Far past L3, fetching them is no faster than making them. Small layers are served first."""
+    left = lowering.target.cpu.l3_bytes * 3 // 2
+    sizes = Counter(_largest_transformed_bytes(node) for node in lowering.graph.nodes)
+    shares = {}
+    for size, count in sorted(sizes.items()):
+        shares[size] = left // count
+        left -= count * min(size, shares[size])
+    return shares
+
+
+def _largest_transformed_bytes(node: Node) -> int:
+    if not node.op.startswith("conv"):
+        return 0
+    conv = cast("Conv", node)
+    weight = conv.weight
+    positions = math.prod(LARGEST_TILE if taps > 1 else 1 for taps in weight.shape[2:])
+    is_strided = not conv.transposed and any(window.stride > 1 for window in conv.windows)
+    if positions == 1 or is_strided:
+        return 0
+    return math.prod(weight.shape[:2]) * positions * size_of(weight.dtype)
