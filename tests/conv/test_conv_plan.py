@@ -102,7 +102,7 @@ def test_transforms_correlate(taps):
     for outputs in range(2, LARGEST_TILE + 2 - taps):
         tile = transform(outputs, taps)
         x, w = rng.standard_normal(tile.inputs), rng.standard_normal(taps)
-        products = apply(tile.input_sums, x) * (np.array(tile.weights) @ w)
+        products = apply(tile.input_sums, x) * apply(tile.weight_sums, w)
         np.testing.assert_allclose(
             apply(tile.output_sums, products), np.correlate(x, w), atol=1e-12
         )
