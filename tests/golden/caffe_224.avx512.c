@@ -220,8 +220,8 @@ static void cg_0_conv1_pack(const void *const *arrays, void *memory)
             for (int64_t ky = 0; ky < TAPS_DOWN; ky++) {
                 for (int64_t kx = 0; kx < TAPS_ACROSS; kx++) {
                     for (int64_t c = 0; c < GROUP_CHANNELS; c++, term++) {
-                        const float weight = from[first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP];
-                        to[cg_0_conv1_term_offset(term)] = weight;
+                        const int64_t given = first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP;
+                        to[cg_0_conv1_term_offset(term)] = from[given];
                     }
                 }
             }
@@ -529,7 +529,7 @@ static const cg_stage_plan cg_stages[] = {
 
 static const cg_segment_plan cg_segments[] = {
     {.first_stage = 0, .stage_count = 1, .unit_rows = 0, .most_units = 0, .band_pixels = 4096,
-     .thread_pixels = 0},
+     .thread_pixels = 0, .kept_rows = 0},
 };
 
 static const cg_plan cg_the_plan =

@@ -269,8 +269,8 @@ static void cg_0_lines_pack(const void *const *arrays, void *memory)
             for (int64_t c = 0; c < GROUP_CHANNELS; c++) {
                 for (int64_t ky = 0; ky < TAPS_DOWN; ky++) {
                     for (int64_t kx = 0; kx < TAPS_ACROSS; kx++, term++) {
-                        const float weight = from[first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP];
-                        to[cg_0_lines_term_offset(term)] = weight;
+                        const int64_t given = first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP;
+                        to[cg_0_lines_term_offset(term)] = from[given];
                     }
                 }
             }
@@ -537,7 +537,7 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* lines */
     {.run = cg_0_lines_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_lines,
-     .packed_offset = 0, .step_cycles = 39.62, .rows = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 0, .step_cycles = 39.97, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 6, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
               .repeated = 0.0816, .extra_rows = 0.5, .extra_columns = 1.5},
@@ -546,7 +546,7 @@ static const cg_stage_plan cg_stages[] = {
 
 static const cg_segment_plan cg_segments[] = {
     {.first_stage = 0, .stage_count = 1, .unit_rows = 0, .most_units = 0, .band_pixels = 65536,
-     .thread_pixels = 0},
+     .thread_pixels = 0, .kept_rows = 0},
 };
 
 static const cg_plan cg_the_plan =

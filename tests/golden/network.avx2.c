@@ -205,8 +205,8 @@ static void cg_0_expand_pack(const void *const *arrays, void *memory)
             for (int64_t ky = 0; ky < TAPS_DOWN; ky++) {
                 for (int64_t kx = 0; kx < TAPS_ACROSS; kx++) {
                     for (int64_t c = 0; c < GROUP_CHANNELS; c++, term++) {
-                        const float weight = from[first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP];
-                        to[cg_0_expand_term_offset(term)] = weight;
+                        const int64_t given = first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP;
+                        to[cg_0_expand_term_offset(term)] = from[given];
                     }
                 }
             }
@@ -556,8 +556,8 @@ static void cg_1_depthwise_pack(const void *const *arrays, void *memory)
             for (int64_t ky = 0; ky < TAPS_DOWN; ky++) {
                 for (int64_t kx = 0; kx < TAPS_ACROSS; kx++) {
                     for (int64_t c = 0; c < GROUP_CHANNELS; c++, term++) {
-                        const float weight = from[first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP];
-                        to[cg_1_depthwise_term_offset(term)] = weight;
+                        const int64_t given = first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP;
+                        to[cg_1_depthwise_term_offset(term)] = from[given];
                     }
                 }
             }
@@ -913,7 +913,7 @@ static const cg_stage_plan cg_stages[] = {
 
 static const cg_segment_plan cg_segments[] = {
     {.first_stage = 0, .stage_count = 3, .unit_rows = 1, .most_units = 128, .band_pixels = 2731,
-     .thread_pixels = 154731},
+     .thread_pixels = 154731, .kept_rows = 0},
 };
 
 static const cg_plan cg_the_plan =

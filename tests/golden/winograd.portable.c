@@ -60,6 +60,7 @@
 #define SLOTS 7
 #define TILE_STEP 144
 #define POSITION_STEP 8
+#define PRODUCTS_OFFSET 0
 #define KEPT_ROW_STEP 32
 /* Register tiles for the products and for direct sums; the units that threads share. */
 #define PRODUCT_TILES 4
@@ -69,10 +70,14 @@
 #define TURN_WEIGHTS 8
 #define TURN_BYTES 32
 #define POSITION_WEIGHTS 64
+#define SHARING_POSITIONS 1
 #define DIRECT_ROWS 2
 #define DIRECT_COLUMNS 2
 #define DIRECT_VECTORS 2
 #define UNIT_PANELS 1
+/* Weights are transformed for all calls: [position][panel][channel][filter]. */
+#define PIECE_WEIGHTS 64
+#define TRANSFORMED_STEP 80
 /* The guard, which sums a tile directly if the transforms could err too much. */
 #define PROBES 1
 #define GROUP_VECTORS 2
@@ -123,7 +128,7 @@
 /* Where each region of the packed and the scratch memory starts, in elements. */
 #define PACKED_WEIGHTS 16
 #define PACKED_TRANSFORMED 592
-#define PACKED_GUARD 1616
+#define PACKED_GUARD 1872
 #define SCRATCH_TILES 0
 #define SCRATCH_PATCH 1008
 #define SCRATCH_STAGED 1200
@@ -218,8 +223,8 @@ static void cg_0_op0_pack_direct(const void *const *arrays, void *memory)
             for (int64_t ky = 0; ky < TAPS_DOWN; ky++) {
                 for (int64_t kx = 0; kx < TAPS_ACROSS; kx++) {
                     for (int64_t c = 0; c < GROUP_CHANNELS; c++, term++) {
-                        const float weight = from[first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP];
-                        to[cg_0_op0_term_offset(term)] = weight;
+                        const int64_t given = first_weight + c * GIVEN_CHANNEL_STEP + ky * GIVEN_ROW_STEP + kx * GIVEN_COLUMN_STEP;
+                        to[cg_0_op0_term_offset(term)] = from[given];
                     }
                 }
             }
@@ -365,45 +370,63 @@ static void cg_0_op0_pack_guard(float *packed)
         guard->input_limit = (float)LARGEST_SAFE_PRODUCT / (largest > 1 ? largest : 1);
 }
 
-/* The weights in their direct order, then transformed, in double precision: [position][panel][channel][filter]. */
-static void cg_0_op0_pack(const void *const *arrays, void *memory)
+CG_INLINE void cg_0_op0_weights_across(f32v *out, const f32v *in)
 {
-    static const double down[INPUTS_DOWN][TAPS_DOWN] = {
-        {0.5, 0.5, 0.5},
-        {0.5, -0.5, 0.5},
-        {-1.0, 0.0, 0.0},
-        {0.0, 0.0, 1.0},
-    }, across[INPUTS_ACROSS][TAPS_ACROSS] = {
-        {0.5, 0.5, 0.5},
-        {0.5, -0.5, 0.5},
-        {-1.0, 0.0, 0.0},
-        {0.0, 0.0, 1.0},
-    };
-    typedef float narrow __attribute__((vector_size(F64_LANES * sizeof(float)), aligned(sizeof(float))));
-    cg_0_op0_pack_direct(arrays, memory);
-    cg_0_op0_pack_guard((float *)memory);
-    for (int64_t panel = 0; panel < PANELS; panel++) {
-        for (int64_t at = 0; at < POSITION_WEIGHTS; at += F64_LANES) {
-            const float *const from = (float *)memory + PACKED_WEIGHTS + panel * PANEL_WEIGHTS + at;
-            float *to = (float *)memory + PACKED_TRANSFORMED + panel * POSITION_WEIGHTS + at;
-            for (int j = 0; j < INPUTS_ACROSS; j++) {
-                f64v half[TAPS_DOWN];
-                for (int ky = 0; ky < TAPS_DOWN; ky++) {
-                    half[ky] = f64_zero();
-                    for (int kx = 0; kx < TAPS_ACROSS; kx++) {
-                        const narrow tap = *(const narrow *)(from + (int64_t)(ky * TAPS_ACROSS + kx) * POSITION_WEIGHTS);
-                        half[ky] = f64_fma(f64_splat(across[j][kx]), __builtin_convertvector(tap, f64v), half[ky]);
-                    }
-                }
-                for (int i = 0; i < INPUTS_DOWN; i++) {
-                    f64v sum = f64_zero();
-                    for (int ky = 0; ky < TAPS_DOWN; ky++)
-                        sum = f64_fma(f64_splat(down[i][ky]), half[ky], sum);
-                    *(narrow *)(to + (int64_t)(j * INPUTS_DOWN + i) * (PANELS * POSITION_WEIGHTS)) = __builtin_convertvector(sum, narrow);
-                }
+    const f32v even0 = f32_fma(f32_splat(0x1p-1f), in[2], in[0] * f32_splat(0x1p-1f));
+    const f32v odd0 = in[1] * f32_splat(0x1p-1f);
+    out[0] = even0 + odd0;
+    out[1] = even0 - odd0;
+    out[2] = in[0] * f32_splat(-0x1p+0f);
+    out[3] = in[2];
+}
+
+CG_INLINE void cg_0_op0_weights_down(f32v *out, const f32v *in)
+{
+    const f32v even0 = f32_fma(f32_splat(0x1p-1f), in[2], in[0] * f32_splat(0x1p-1f));
+    const f32v odd0 = in[1] * f32_splat(0x1p-1f);
+    out[0] = even0 + odd0;
+    out[1] = even0 - odd0;
+    out[2] = in[0] * f32_splat(-0x1p+0f);
+    out[3] = in[2];
+}
+
+/* Transforms a piece of a panel, whose first tap is at `taps`. */
+CG_NOINLINE void cg_0_op0_transform_weights(float *to, const float *taps)
+{
+    for (int64_t k = 0; k < PIECE_WEIGHTS; k += LANES) {
+        f32v half[TAPS_DOWN][INPUTS_ACROSS];
+        CG_UNROLL for (int ky = 0; ky < TAPS_DOWN; ky++) {
+            f32v in[TAPS_ACROSS];
+            CG_UNROLL for (int kx = 0; kx < TAPS_ACROSS; kx++) {
+                const float *const tap = taps + (int64_t)(ky * TAPS_ACROSS + kx) * POSITION_WEIGHTS + k;
+                in[kx] = f32_load(tap);
+                cg_prefetch((uintptr_t)tap + 4 * CG_LINE);
             }
+            cg_0_op0_weights_across(half[ky], in);
+        }
+        CG_ROLLED for (int j = 0; j < INPUTS_ACROSS; j++) {
+            f32v in[TAPS_DOWN], out[INPUTS_DOWN];
+            CG_UNROLL for (int ky = 0; ky < TAPS_DOWN; ky++)
+                in[ky] = half[ky][j];
+            cg_0_op0_weights_down(out, in);
+            CG_UNROLL for (int i = 0; i < INPUTS_DOWN; i++)
+                f32_store(to + (int64_t)(j * INPUTS_DOWN + i) * TRANSFORMED_STEP + k, out[i]);
         }
     }
+}
+
+static void cg_0_op0_transform_panels(float *to, const float *packed, cg_range panels)
+{
+    for (int64_t panel = panels.begin; panel < panels.end; panel++)
+        cg_0_op0_transform_weights(to + panel * PIECE_WEIGHTS, packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS);
+}
+
+static void cg_0_op0_pack(const void *const *arrays, void *memory)
+{
+    float *const packed = (float *)memory;
+    cg_0_op0_pack_direct(arrays, packed);
+    cg_0_op0_pack_guard(packed);
+    cg_0_op0_transform_panels(packed + PACKED_TRANSFORMED, packed, cg_first(PANELS));
 }
 
 /* The largest magnitude of four vectors. Their bits are added to `signs`. */
@@ -723,7 +746,7 @@ CG_NOINLINE void cg_0_op0_sum_directly(const float *input, const float *packed, 
     }
 }
 
-CG_INLINE void cg_0_op0_multiply4(float *to, const float *input, const float *weights,
+CG_INLINE void cg_0_op0_pass4(float *to, const float *input, const float *weights,
     uintptr_t next_weights, uintptr_t weights_step)
 {
     f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero();
@@ -761,7 +784,7 @@ CG_INLINE void cg_0_op0_multiply4(float *to, const float *input, const float *we
     f32_store(to + TILE_STEP * 3 + LANES, acc_s3_v1);
 }
 
-CG_INLINE void cg_0_op0_multiply2(float *to, const float *input, const float *weights,
+CG_INLINE void cg_0_op0_pass2(float *to, const float *input, const float *weights,
     uintptr_t next_weights, uintptr_t weights_step)
 {
     f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero();
@@ -787,26 +810,31 @@ CG_INLINE void cg_0_op0_multiply2(float *to, const float *input, const float *we
     f32_store(to + TILE_STEP + LANES, acc_s1_v1);
 }
 
-/* At each position, the tiles' channels times the weights. The products land one position lower. */
-CG_NOINLINE void cg_0_op0_multiply(float *tile_memory, const float *transformed, int64_t tiles, cg_range panels)
+/* All tiles at one position, times one piece of weights. Each turn prefetches some later weights. */
+CG_INLINE void cg_0_op0_passes(float *to, const float *input, const float *weights, int64_t tiles,
+    uintptr_t next_weights, uintptr_t weights_step)
+{
+    for (; tiles > 0; tiles -= PRODUCT_TILES, to += PRODUCT_TILES * TILE_STEP, input += PRODUCT_TILES * TILE_STEP) {
+        if (tiles <= FEWER_PRODUCT_TILES)
+            cg_0_op0_pass2(to, input, weights, next_weights, weights_step);
+        else
+            cg_0_op0_pass4(to, input, weights, next_weights, weights_step);
+        next_weights += weights_step * PRODUCT_TURNS;
+    }
+}
+
+/* The products land one position lower than their inputs. */
+CG_NOINLINE void cg_0_op0_multiply(const cg_job *job, float *tile_memory, int64_t tiles, cg_range panels)
 {
     const int64_t passes = cg_ceil_div(tiles, PRODUCT_TILES);
-    /* The passes over one panel of weights fetch the next between them. */
-    const uintptr_t weights_step = (uintptr_t)cg_ceil_div(TURN_BYTES, passes);
+    const uintptr_t weights_step = (uintptr_t)cg_ceil_div(TURN_BYTES, passes * SHARING_POSITIONS);
+    const float *const transformed = (const float *)job->packed + PACKED_TRANSFORMED;
     for (int64_t position = 0; position < POSITIONS; position++, tile_memory += POSITION_STEP) {
         for (int64_t panel = panels.begin; panel < panels.end; panel++) {
-            const int64_t index = position * PANELS + panel;
-            const int64_t next = panel + 1 < panels.end ? index + 1 : (position + 1) % POSITIONS * PANELS + panels.begin;
-            const float *const weights = transformed + index * POSITION_WEIGHTS;
-            uintptr_t next_weights = (uintptr_t)(transformed + next * POSITION_WEIGHTS);
-            for (int64_t tile = 0; tile < tiles; tile += PRODUCT_TILES, next_weights += weights_step * PRODUCT_TURNS) {
-                const float *const input = tile_memory + POSITION_STEP + tile * TILE_STEP + panel / GROUP_PANELS * GROUP_CHANNELS;
-                float *const to = tile_memory + tile * TILE_STEP + (panel - panels.begin) * PANEL_FILTERS;
-                if (tiles - tile <= FEWER_PRODUCT_TILES)
-                    cg_0_op0_multiply2(to, input, weights, next_weights, weights_step);
-                else
-                    cg_0_op0_multiply4(to, input, weights, next_weights, weights_step);
-            }
+            const int64_t at = position * TRANSFORMED_STEP + panel * PIECE_WEIGHTS;
+            const int64_t next = panel + 1 < panels.end ? at + PIECE_WEIGHTS : (position + 1) % POSITIONS * TRANSFORMED_STEP + panels.begin * PIECE_WEIGHTS;
+            cg_0_op0_passes(tile_memory + (panel - panels.begin) * PANEL_FILTERS, tile_memory + POSITION_STEP + panel / GROUP_PANELS * GROUP_CHANNELS,
+                transformed + at, tiles, (uintptr_t)(transformed + next), weights_step);
         }
     }
 }
@@ -877,8 +905,20 @@ static void cg_0_op0_write_strip(const cg_job *job, const cg_block *strip, cg_ra
                 cg_0_op0_sum_directly(route->way == CG_ALL_ZERO ? NULL : from, (const float *)job->packed, places, panels, x, rows, columns - x);
                 continue;
             }
-            cg_0_op0_transform_output(from, parameters, places, x, rows, columns - x, cg_length(chunk.filters));
+            cg_0_op0_transform_output(from + PRODUCTS_OFFSET, parameters, places, x, rows, columns - x, cg_length(chunk.filters));
         }
+    }
+}
+
+/* Multiplies a block's transformed tiles by some panels, and stores those filters of all its tiles. */
+static void cg_0_op0_write_block(const cg_job *job, cg_range block, const cg_route *routes, int64_t tiles, cg_range panels)
+{
+    if (tiles > 0)
+        cg_0_op0_multiply(job, cg_0_op0_slot(job, 0), tiles, panels);
+    for (cg_range rest = block; rest.begin < rest.end;) {
+        const int64_t tile = (rest.begin - block.begin) * DILATION_ACROSS;
+        const cg_block strip = cg_take_strip(&rest, &job->box, &cg_0_op0_cells);
+        cg_0_op0_write_strip(job, &strip, panels, routes + tile);
     }
 }
 
@@ -888,7 +928,6 @@ static void cg_0_op0_run(const cg_job *job)
     const cg_range units = job->box.units, mine = cg_cells_of(&job->box, &cg_0_op0_cells);
     const cg_range panels = {units.begin * UNIT_PANELS, cg_min(units.end * UNIT_PANELS, PANELS)};
     const int64_t count = cg_ceil_div(cg_length(mine), BLOCK_CELLS);
-    float *const tile_memory = cg_0_op0_slot(job, 0);
 
     for (int64_t index = 0; index < count; index++) {
         const cg_range block = cg_share_tiles(mine, CELL_MULTIPLE, index, count);
@@ -900,14 +939,7 @@ static void cg_0_op0_run(const cg_job *job)
             cg_0_op0_read_strip(job, &padding, &strip, &slots, routes + tile);
         }
 
-        if (slots.front > 0)
-            cg_0_op0_multiply(tile_memory, (const float *)job->packed + PACKED_TRANSFORMED, slots.front, panels);
-
-        for (cg_range rest = block; rest.begin < rest.end;) {
-            const int64_t tile = (rest.begin - block.begin) * DILATION_ACROSS;
-            const cg_block strip = cg_take_strip(&rest, &job->box, &cg_0_op0_cells);
-            cg_0_op0_write_strip(job, &strip, panels, routes + tile);
-        }
+        cg_0_op0_write_block(job, block, routes, slots.front, panels);
     }
 }
 
@@ -939,6 +971,7 @@ static void cg_0_op0_run(const cg_job *job)
 #undef SLOTS
 #undef TILE_STEP
 #undef POSITION_STEP
+#undef PRODUCTS_OFFSET
 #undef KEPT_ROW_STEP
 #undef PRODUCT_TILES
 #undef FEWER_PRODUCT_TILES
@@ -947,10 +980,13 @@ static void cg_0_op0_run(const cg_job *job)
 #undef TURN_WEIGHTS
 #undef TURN_BYTES
 #undef POSITION_WEIGHTS
+#undef SHARING_POSITIONS
 #undef DIRECT_ROWS
 #undef DIRECT_COLUMNS
 #undef DIRECT_VECTORS
 #undef UNIT_PANELS
+#undef PIECE_WEIGHTS
+#undef TRANSFORMED_STEP
 #undef PROBES
 #undef GROUP_VECTORS
 #undef PARTIAL_SUMS
@@ -1032,7 +1068,7 @@ static const cg_stage_plan cg_stages[] = {
 
 static const cg_segment_plan cg_segments[] = {
     {.first_stage = 0, .stage_count = 1, .unit_rows = 0, .most_units = 0, .band_pixels = 16384,
-     .thread_pixels = 0},
+     .thread_pixels = 0, .kept_rows = 0},
 };
 
 static const cg_plan cg_the_plan =
@@ -1075,7 +1111,7 @@ const char *k_status_text(int status)
     return index < sizeof cg_size_texts / sizeof *cg_size_texts ? cg_size_texts[index] : "no such status";
 }
 
-size_t k_packed_bytes(void) { return 6912; }
+size_t k_packed_bytes(void) { return 7936; }
 
 int k_pack(const k_weights *weights, void *packed)
 {
