@@ -5,6 +5,7 @@ mostly compare equal, and gives a plain int wherever no symbol is left.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -160,6 +161,29 @@ def slope(value: Integer) -> Fraction:
 
 def ceil_div(count: _Count, size: int) -> _Count:
     return (count + size - 1) // size
+
+
+def variation(value: Integer) -> tuple[Fraction, Fraction] | None:
+    """Bounds on a value whose symbols cancel but for roundings. None for any other."""
+    growth: dict[Atom, Fraction] = defaultdict(Fraction)
+    bounds = [Fraction(0), Fraction(0)]
+
+    def add(part: Integer, share: Fraction) -> None:
+        fixed = share * (part if isinstance(part, int) else part.constant)
+        bounds[:] = (bound + fixed for bound in bounds)
+        for atom, factor in () if isinstance(part, int) else part.terms:
+            weight = share * factor
+            match atom:
+                case Operation("/", left, int(divisor)):
+                    add(left, weight / divisor)
+                    bounds[weight < 0] -= weight * (divisor - 1) / divisor
+                case Operation("%", _, int(divisor)):
+                    bounds[weight > 0] += weight * (divisor - 1)
+                case _:
+                    growth[atom] += weight
+
+    add(value, Fraction(1))
+    return None if any(growth.values()) else (bounds[0], bounds[1])
 
 
 def round_up(count: _Count, size: int) -> _Count:

@@ -1,5 +1,6 @@
 """slice: some of the channels, rows and columns."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import model_validator
@@ -32,14 +33,35 @@ def _parse(value: Any) -> slice:
 
 _SCHEMA = f.array_of(f.any_of(_BOUND.schema, {"type": "null"})) | {"minItems": 2, "maxItems": 3}
 _Range = Annotated[Any, f.Kind(_parse, _SCHEMA)]
+_PICK = f.integer(-limits.CHANNELS, limits.CHANNELS)
+
+
+def _parse_channels(value: Any) -> slice | list[int]:
+    if not isinstance(value, dict):
+        return _parse(value)
+    if list(value) != ["pick"] or not isinstance(value["pick"], list) or not value["pick"]:
+        raise ValueError(f"expected channels as in {{pick: [2, 0, 1]}}, not {f.shown(value)}")
+    return list(map(_PICK.parse, value["pick"]))
+
+
+_PICKS = {
+    "type": "object",
+    "properties": {"pick": f.array_of(_PICK.schema)},
+    "required": ["pick"],
+    "additionalProperties": False,
+}
+_Channels = Annotated[Any, f.Kind(_parse_channels, f.any_of(_SCHEMA, _PICKS))]
 _ALL = slice(None, None, 1)
 
 
 class SliceOp(Op):
-    """Takes [start, stop, step] of each axis that is named, as Python does; or crops to a size."""
+    """Takes [start, stop, step] of each axis that is named, as Python does; or crops to a size.
+
+    `channels: {pick: [2, 0, 0]}` takes any channels in any order.
+    """
 
     kinds = ("slice",)
-    channels: _Range = None
+    channels: _Channels = None
     height: _Range = None
     width: _Range = None
     like: f.OpName | None = None
@@ -54,10 +76,7 @@ class SliceOp(Op):
 
     def resolve(self, site: Site) -> Node:
         source = site.source
-        channels = range(source.channels)[self.channels or _ALL]
-        if not channels:
-            message = f"takes none of the {source.channels} channels of {source.name}"
-            raise site.origin.error("channels", message)
+        channels = self._channels_of(source, site)
         requirements = []
         if self.like:
             extents, pickings = site.like(self.like).extents, (Picking(),) * len(AXES)
@@ -76,6 +95,17 @@ class SliceOp(Op):
         return site.node(
             Copy, output, requirements=tuple(requirements), axes=pickings, channels=channels
         )
+
+    def _channels_of(self, source: Tensor, site: Site) -> Sequence[int]:
+        every, which = range(source.channels), f"the {source.channels} channels of {source.name}"
+        if not isinstance(self.channels, list):
+            if not (taken := every[self.channels or _ALL]):
+                raise site.origin.error("channels", f"takes none of {which}")
+            return taken
+        for channel in self.channels:
+            if not -len(every) <= channel < len(every):
+                raise site.origin.error("channels", f"{channel} is not among {which}")
+        return tuple(every[channel] for channel in self.channels)
 
 
 def _taken(part: slice, size: Integer) -> tuple[Picking, Integer]:

@@ -14,7 +14,7 @@ from .finish import Finish
 from .formula import ARGUMENT
 from .lowering import Lowering
 from .runs import Runs
-from .stage import WHOLE, Core, Grain, Reach, Source, Stage
+from .stage import WHOLE, Core, Grain, Reach, Source, Stage, Stepping
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,15 +70,19 @@ class Ending:
     chain: Chain
     finish: Finish
 
-    def stage(self, core: Core, *sources: Source, weights: tuple[Weight, ...] = ()) -> Stage:
+    def stage(
+        self, core: Core, *sources: Source, weights: tuple[Weight, ...] = (), step_rows: int = 1
+    ) -> Stage:
         """The core's own sources and weights come before those of the chain."""
-        output = self.nodes[-1].output
+        output, beside = self.nodes[-1].output, Reach(step_rows, 0, step_rows - 1)
+        operands = (operand_source(each, output, beside) for each in self.chain.operands)
         return Stage(
             ops=tuple(node.name for node in self.nodes),
             core=core,
-            sources=(*sources, *(operand_source(each, output) for each in self.chain.operands)),
+            sources=(*sources, *operands),
             output=output,
             weights=(*weights, *self.chain.parameters),
+            rows=Stepping(scale=step_rows, phases=step_rows),
         )
 
 

@@ -15,7 +15,7 @@ from ..runtime.signature import input_array
 from ..runtime.weights import Array, accept, complete
 from ..spec import Spec
 from ..spec.models import Op
-from . import convolutions, moves, pointwise, sums
+from . import convolutions, moves, pointwise, resampling, sums
 from .tensors import PIECE_ELEMENTS, Tensor, Weights, pieces
 
 # Each takes the op, its weights and its sources, and gives the result before any activation.
@@ -26,6 +26,9 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "pixel_shuffle": moves.pixel_shuffle,
     "pixel_unshuffle": moves.pixel_unshuffle,
     "upsample": moves.upsample,
+    "max_pool": resampling.max_pool,
+    "avg_pool": resampling.avg_pool,
+    "resize": resampling.resize,
     "concat": moves.concat,
     "slice": moves.sliced,
     "pad": moves.padded,

@@ -41,8 +41,7 @@ def conv_axis(op: Conv2dOp, axis: int, size: int, taps: int) -> Axis:
     stride, dilation = op.stride[axis], op.dilation[axis]
     span = (taps - 1) * dilation + 1
     if isinstance(op.padding, str):
-        # Windows start at every stride-th pixel; the padding is what the last one sticks out by.
-        before, after = _halves(range(0, size, stride)[-1] + span - size, op.padding)
+        before, after = same_padding(size, stride, span, op.padding)
     else:
         before, after = op.padding[axis]
     starts = range(-before, size + after - span + 1, stride)
@@ -74,6 +73,11 @@ def transposed_axis(op: ConvTranspose2dOp, axis: int, size: int, taps: int) -> A
 def filter_axis(op: FilterOp, axis: int, size: int, taps: int) -> Axis:
     anchor = taps // 2
     return Axis(size, taps, lambda outputs, tap: BORDERS[op.border](outputs + tap - anchor, size))
+
+
+def same_padding(size: int, stride: int, span: int, word: str) -> tuple[int, int]:
+    """Windows start at every stride-th pixel; the padding is what the last one sticks out by."""
+    return _halves(range(0, size, stride)[-1] + span - size, word)
 
 
 def _halves(excess: int, word: str) -> tuple[int, int]:

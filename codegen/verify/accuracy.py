@@ -18,6 +18,9 @@ from ..ops.filter import Filter
 from ..ops.reduce import Reduce
 from ..plan.move.copy import Copy
 from ..plan.move.shuffle import Shuffle
+from ..plan.resample.core import Resample
+from ..plan.resample.pool import Pool
+from ..plan.resample.resize import Resize
 from ..reference import evaluate, window_scales
 from ..reference.pointwise import ACTIVATIONS
 from ..runtime.weights import Array, Weight
@@ -36,6 +39,7 @@ _COUNTING_BITS = 8  # weights that are multiples of 1/256 count exactly
 _ENOUGH_OUTPUTS = 64  # among fewer, max|y| may be small by chance
 _ENOUGH_PIXELS = 16
 _ROUNDINGS_IN_AN_OP = 10  # about how far its sums err, against its result's own rounding
+_RESIZE_ROUNDINGS = 16  # of a cubic's 8 taps, whose weights' magnitudes sum to about 2
 
 _MOVES = Shuffle | Concat | Copy
 
@@ -53,7 +57,11 @@ def tolerance(
         return _by_window(spec, only, inputs, arrays, y, unit_normal)
     rounding = [node for node in graph.nodes if rounds(node)]
     if not rounding:
-        return 0.0
+        # Where 0 and -0 tie for a maximum, either may win.
+        ties = y.dtype.kind == "f" and any(isinstance(node, Pool) for node in graph.nodes)
+        return math.ulp(0) if ties else 0.0
+    if len(graph.nodes) == 1 and isinstance(node := rounding[0], Resample):
+        return _of_resampling(node, inputs[list(spec.inputs).index(node.sources[0].name)])
     dtypes = {tensor.dtype for node in rounding for tensor in (*node.sources, node.output)}
     share, dtype = (NETWORK, "float32") if "float32" in dtypes else (FLOAT64, "float64")
     bound = max(share * largest(y), _underflow(dtype)) if y.dtype.kind == "f" else 1.0
@@ -143,6 +151,13 @@ def _by_window(
     return allowed
 
 
+def _of_resampling(node: Resample, x: Array) -> float:
+    """A few roundings for each tap down and across. The output may be far less than its taps."""
+    taps = sum(window.kernel for window in node.windows) if isinstance(node, Pool) else 0
+    share = (taps + _RESIZE_ROUNDINGS) * float(np.finfo(x.dtype).eps)
+    return share * largest(x) + _underflow(x.dtype.name)
+
+
 def _widen_where_steep(
     allowed: Array, spec: Spec, inputs: Sequence[Array], arrays: Mapping[str, Array]
 ) -> None:
@@ -194,6 +209,10 @@ def rounds(node: Node) -> bool:
     """Whether its result depends on the precision and order of float arithmetic."""
     if isinstance(node, Cast):
         return node.scale != 1
+    if isinstance(node, Pool):
+        return node.averages
+    if isinstance(node, Resize):
+        return node.interpolation.mode != "nearest"
     if isinstance(node, Reduce):
         return node.kind in ("mean", "sum")
     return not isinstance(node, _MOVES) and np.dtype(node.output.dtype).kind == "f"

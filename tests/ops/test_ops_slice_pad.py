@@ -49,6 +49,48 @@ def test_slices(layout, dtype, channels, fields):
         np.testing.assert_array_equal(kernel(x), x[index])
 
 
+def shuffled(channels, groups=2):
+    return np.arange(channels).reshape(groups, -1).T.ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    ("layout", "dtype", "channels", "pick"),
+    [
+        ("NHWC", "float32", 116, shuffled(116)),
+        ("NHWC", "uint8", 50, [7 + (n * n) % 41 for n in range(70)]),
+        ("NHWC", "float32", 1, [0] * 5),
+        ("NCHW", "int16", 4, [-1, 0, 0, 2, 1]),
+    ],
+    ids=["shuffle", "scattered", "repeated", "planes"],
+)
+def test_picked_channels(layout, dtype, channels, pick):
+    op = {"op": "slice", "channels": {"pick": pick}}
+    kernel = Checked(spec_of([op], channels, layout=layout, dtype=dtype))
+    for height, width in [(1, 1), (3, 37)]:
+        shape = shape_of(layout, channels, height, width, 2)
+        x = (np.arange(np.prod(shape)) % 251).reshape(shape).astype(dtype)
+        np.testing.assert_array_equal(kernel(x), x.take(pick, layout.index("C")))
+
+
+@pytest.mark.parametrize("target", ["avx512", "avx2", "neon"])
+def test_a_wide_channel_shuffle_into_a_view_takes_few_shuffles(target):
+    ops = [
+        {"op": "slice", "name": "mixed", "channels": {"pick": shuffled(464)}},
+        {"op": "concat", "from": ["mixed", "input"]},
+    ]
+    stage = convgen.explain(spec_of(ops, 464), target=target)["stages"][0]
+    assert stage["stores"] == 464 * 4 // stage["vector_bytes"]
+    assert stage["shuffles"] <= 3 * stage["stores"]
+
+
+@pytest.mark.parametrize(
+    ("pick", "message"), [([0, 3], "3 is not among the 3 channels"), ([], "as in {pick")]
+)
+def test_wrong_picks(pick, message):
+    with pytest.raises(convgen.SpecError, match=message):
+        convgen.explain(spec_of([{"op": "slice", "channels": {"pick": pick}}], 3))
+
+
 @pytest.mark.parametrize(
     ("border", "layout", "dtype"),
     [

@@ -5,6 +5,13 @@ from dataclasses import dataclass
 from .convolutions import ACTIVATIONS, BORDERS, conv, shape_of, transposed
 
 COMBINERS = ["add", "add", "subtract", "multiply", "minimum", "maximum"]
+POOLS = [{"op": "max_pool"}, *({"op": "avg_pool", "count_padding": each} for each in (True, False))]
+RESIZES = [
+    {"coordinates": "asymmetric", "rounding": "floor"},
+    {"mode": "linear"},
+    {"mode": "linear", "coordinates": "align_corners"},
+    {"mode": "cubic"},
+]
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,14 @@ def _random_ops(rng, last, tensors):
     shuffle = {"scale": 2, "mode": rng.choice(["crd", "dcr"])}
     picked = slice(*sorted(rng.sample(range(channels + 1), 2)), rng.choice([1, 1, 1, 1, 2]))
     taken = {"op": "slice", "channels": [picked.start, picked.stop, picked.step]}
+    picks = rng.choices(range(channels), k=filters)
+    pool = rng.choice(POOLS) | {"kernel": rng.choice([2, 3, 5]), "padding": "same"}
+    resize = {"op": "resize", **rng.choice(RESIZES)}
+    other = rng.choice([t for t in tensors if t.zoom])
     single = [
+        ({"op": "slice", "channels": {"pick": picks}}, filters, zoom),
+        (pool | {"stride": 1, "dilation": window["dilation"]}, channels, zoom),
+        (resize | {"like": other.name}, channels, other.zoom),
         (conv(filters, rng.choice([2, 3, 5]), **dense, **window), filters, zoom),
         (conv(channels, 3, **dense), channels, zoom),
         (conv(channels, 3, groups=channels, **window), channels, zoom),
@@ -63,12 +77,15 @@ def _random_ops(rng, last, tensors):
         ({"op": "slice", rng.choice(["channels", "height"]): [None, None, -1]}, channels, zoom),
     ]
     if zoom > 0.25:
+        single.append((pool | {"stride": 2}, channels, zoom / 2))
+        single.append((resize | {"scale": 0.5}, channels, zoom / 2))
         single.append((conv(filters, 3, stride=2, **window), filters, zoom / 2))
         single.append(({"op": "pixel_unshuffle", **shuffle}, channels * 4, zoom / 2))
         single.append(
             ({"op": "slice", "height": [1, None, 2], "width": [0, None, 2]}, channels, zoom / 2)
         )
     if zoom < 2:
+        single.append((resize | {"scale": 2}, channels, zoom * 2))
         single.append((transposed(filters, rng.choice([2, 3, 4]), stride=2), filters, zoom * 2))
         single.append(({"op": "upsample", "scale": 2}, channels, zoom * 2))
     if zoom < 2 and channels % 4 == 0:

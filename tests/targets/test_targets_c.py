@@ -165,6 +165,8 @@ def test_the_names_that_c_declares():
 def other_specs():
     for layout in ("NCHW", "NHWC"):
         ops = [
+            {"op": "max_pool", "kernel": 2},
+            {"op": "resize", "scale": 2, "mode": "cubic"},
             {"op": "norm"},
             {"op": "norm", "over": "channels"},
             {"op": "activation", "activation": "gelu"},

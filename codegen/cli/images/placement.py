@@ -1,5 +1,6 @@
 """Where a kernel's output lies on its input."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,8 @@ from ...graph.nodes import Node, Port
 from ...ops.convolution import Conv
 from ...ops.filter import Filter
 from ...plan.move.copy import Copy
+from ...plan.resample.pool import Pool, margins
+from ...plan.resample.resize import Resize, position
 from ...runtime.weights import Array
 
 
@@ -55,8 +58,22 @@ def _own(node: Node, arrays: Mapping[str, Array], axis: int) -> Placement:
     """All that this package knows of the ops."""
     if isinstance(node, Copy):
         return Placement(evaluate(node.axes[axis].start, {}), node.axes[axis].step)
+    before, after = (evaluate(t.extents[axis], {}) for t in (node.sources[0], node.output))
+    if isinstance(node, Pool):
+        pooled = node.windows[axis]
+        start = (pooled.extent - 1) / 2 - evaluate(margins(pooled, before, after)[0], {})
+        return Placement(start, pooled.stride, pooled.kernel > 1)
+    if isinstance(node, Resize):
+        how = node.interpolation
+        at = position(how.coordinates, how.scales[axis], before, after)
+        pitch, first, divisor = (evaluate(part, {}) for part in at)
+        start = first / divisor
+        if how.mode == "nearest" and how.rounding in ("floor", "ceil"):
+            # Rounding one way moves the picture by the mean of what is rounded off.
+            sign, grid = 1 if how.rounding == "floor" else -1, math.gcd(pitch, divisor)
+            start -= sign * (sign * first % grid + (divisor - grid) / 2) / divisor
+        return Placement(start, pitch / divisor, how.mode != "nearest")
     if not isinstance(node, Conv | Filter):  # the others cover the same ground as their source
-        before, after = (evaluate(t.extents[axis], {}) for t in (node.sources[0], node.output))
         step = before / after
         return Placement((step - 1) / 2, step)
 

@@ -1,7 +1,7 @@
 """Copies: of some channels, rows and columns, with a border, or into the other layout."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..runs import Runs
 from ..stage import WHOLE, Grain, Reach, Source, Stage, streaming_grain
 from ..views import Access
 from .core import Move
-from .weave import Pattern, Weave, copies_well, fits, plan_weaves
+from .weave import Pattern, Weave, copies_well, fits, plan_record_weave, plan_weaves
 
 SIZE = "size"  # the symbol for the source's extent, in a picking's start
 _MOST_WOVEN_PLANES = 8  # of elements that vectors can be transposed for
@@ -61,7 +61,9 @@ class Copy(Node):
         if read.buffer == written.buffer and self.first_channels == place:
             return []
         accesses = lowering.access(source), lowering.access(output)
-        if read.planar != written.planar and output.channels > 1:
+        if source.channels == 1 and not written.planar:  # one plane is interleaved too
+            accesses = replace(accesses[0], channel_step=1), accesses[1]
+        if accesses[0].planar != written.planar and output.channels > 1:
             core: Move = _transposing(*accesses, output.channels, lowering.target)
         else:
             core = copying(
@@ -86,6 +88,7 @@ class Copying(Move):
     axes: tuple[Picking, ...] | None  # None where each pixel stays in its place
     border: Border
     fill: bytes  # one element
+    pixel_weave: Weave | None  # picks one pixel's channels, from the lowest on
 
     @property
     def is_run(self) -> bool:
@@ -112,7 +115,7 @@ class Copying(Move):
         values: dict[str, int | str] = {
             "ELEMENT_BYTES": self.element_bytes,
             "PIXEL_ELEMENTS": self.pixel_elements,
-            "FIRST_CHANNEL": self.channels[0],
+            "FIRST_CHANNEL": min(self.channels),
             "SOURCE_PIXEL_BYTES": self.source.pixel_bytes,
             "FROM_STEP": self.source_step,
             "TO_STEP": self.output.pixel_bytes,
@@ -131,6 +134,11 @@ class Copying(Move):
     def grain(self) -> Grain:
         return self.runs.grain
 
+    def describe(self) -> dict[str, object]:
+        if self.pixel_weave and not self.weaves:
+            return {"core": "vector shuffles", **self.pixel_weave.describe()}
+        return super().describe()
+
 
 def copying(
     source: Access,
@@ -144,16 +152,18 @@ def copying(
     size, planar = np.dtype(source.dtype).itemsize, source.planar and output.planar
     picked = [0] if source.planar else list(channels)
     record = source.pixel_step * (axes[-1].step if axes else 1)
-    weaves: tuple[Weave, ...] = ()
-    is_quick = _is_run(picked) and (
-        record == len(picked) or copies_well(len(picked) * size, target)
-    )
-    if (
-        not is_quick
-        and record > 0
-        and output.pixel_step == len(picked)
-        and fits(record * size, target)
-    ):
+    weaves, pixel_weave = tuple[Weave, ...](), None
+    if _is_run(picked):
+        is_quick = record == len(picked) or copies_well(len(picked) * size, target)
+    else:
+        first = min(picked)
+        order = (channel - first for channel in picked)
+        pixel = Pattern.of(size, [max(picked) + 1 - first], [len(picked)], order)
+        pixel_weave = plan_record_weave(pixel, target)
+        is_wide = pixel_weave is not None and pixel_weave.vector_bytes == target.vector_bytes
+        is_quick = is_wide and copies_well(len(picked) * size, target)
+    is_dense = record > 0 and output.pixel_step == len(picked)
+    if not is_quick and is_dense and fits(record * size, target):
         weaves = plan_weaves(Pattern.of(size, [record], [len(picked)], picked), None, target)
     return Copying(
         planar=planar,
@@ -166,6 +176,7 @@ def copying(
         axes=axes,
         border=border,
         fill=fill,
+        pixel_weave=pixel_weave,
     )
 
 

@@ -18,6 +18,7 @@ from ..widening import widened
 from .network import Element, Mix, Network
 
 MOST_VECTORS = 64  # that a block stores: it is unrolled, and its lane indices take room in L1
+_MOST_RECORD_VECTORS = 256  # the same, where a block is one record
 _NARROWEST_VECTOR = 8
 _NEAR_BEST = 1.1  # a shorter block may take this many times the accesses of the best one
 _STRADDLING = 1.25  # the cost of an access in a block that leaves the next one unaligned
@@ -108,6 +109,17 @@ def plan_weaves(pattern: Pattern, count: int | None, target: Target) -> tuple[We
                 break
         vector_bytes //= 2
     return tuple(weaves)
+
+
+@cache
+def plan_record_weave(pattern: Pattern, target: Target) -> Weave | None:
+    """For one record, if that fills a vector. It touches nothing between records."""
+    shortest = min(pattern.inputs + pattern.outputs)
+    widest = _widest_shuffle(pattern.lane_bytes, target) // pattern.lane_bytes
+    lanes = min(widest, 2 ** (shortest.bit_length() - 1))
+    is_worthwhile = lanes > 1 and lanes * pattern.lane_bytes >= _NARROWEST_VECTOR
+    is_short = max(pattern.inputs + pattern.outputs) <= _MOST_RECORD_VECTORS * lanes
+    return _weave(pattern, lanes, 1) if is_worthwhile and is_short else None
 
 
 def _widest_shuffle(lane_bytes: int, target: Target) -> int:

@@ -1,0 +1,1 @@
+"""Pools and resizes: each channel alone, down the rows and then along them."""

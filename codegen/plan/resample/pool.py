@@ -1,0 +1,84 @@
+"""The largest value of each window, or its mean."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ...c_text import Constants
+from ...expression import Integer, greatest, symbol
+from ..finish import Finish
+from ..stage import Reach
+from ..views import Access
+from .core import Resample, Resampling, Taps
+
+if TYPE_CHECKING:
+    from ...ops.convolution import Window
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pool(Resample):
+    windows: tuple["Window", ...]
+    averages: bool
+    counts_padding: bool
+
+    @property
+    def rows(self) -> tuple[int, Reach]:
+        window = self.windows[0]
+        # The last window starts from 1 to `stride` rows before the source's end.
+        most, least = (margins(window, rest, 1)[0] for rest in (1, window.stride))
+        assert isinstance(most, int) and isinstance(least, int)
+        return 1, Reach(window.stride, -most, window.extent - 1 - least)
+
+    def core(self, source: Access, finish: Finish) -> Resampling:
+        return Pooling(
+            source=source,
+            finish=finish,
+            windows=self.windows,
+            averages=self.averages,
+            counts_padding=self.counts_padding,
+        )
+
+
+def margins(window: "Window", source: Integer, output: Integer) -> tuple[Integer, Integer]:
+    """The padding before and after an axis of these extents."""
+    if not isinstance(window.padding, str):
+        return window.padding
+    total = greatest((output - 1) * window.stride + window.extent - source, 0)
+    before = (total + (window.padding == "same_lower")) // 2
+    return before, total - before
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pooling(Resampling):
+    template = "resample/pool.c.j2"
+    repeats_edges = False
+
+    windows: tuple["Window", ...]
+    averages: bool
+    counts_padding: bool
+
+    @property
+    def taps(self) -> tuple[Taps, ...]:
+        return tuple(Taps(w.kernel, w.dilation, int(self.averages)) for w in self.windows)
+
+    @property
+    def column_stride(self) -> float:
+        return self.windows[-1].stride
+
+    @property
+    def margins(self) -> list[tuple[Integer, Integer]]:
+        return [margins(window, symbol("source"), symbol("output")) for window in self.windows]
+
+    @property
+    def lanes_hold(self) -> str:
+        usual = super().lanes_hold
+        return "neighbours" if usual == "picked" and self.column_stride == 1 else usual
+
+    @property
+    def own_constants(self) -> Constants:
+        down, across = self.windows
+        return {
+            "From window to window.": {"ROW_STRIDE": down.stride, "COLUMN_STRIDE": across.stride}
+        }
+
+    def describe(self) -> dict[str, object]:
+        return {"core": "pool", **super().describe()}
