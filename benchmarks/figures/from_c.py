@@ -36,6 +36,7 @@ class Program:
         self.library = library = build(model, target, *flags)
         library.benchmark_packed_bytes.restype = c_size_t
         library.benchmark_workspace_bytes.restype = c_size_t
+        self._height = model.shapes()[-1][2]
         extents = [c_int64(model.shape[axis]) for axis in (0, 2, 3)]
         self._arrays = packed, *_ = (
             _floats(library.benchmark_packed_bytes()),
@@ -49,8 +50,10 @@ class Program:
             raise RuntimeError(f"{model.name} can't pack its weights")
         self.arguments: list[Any] = [*map(pointer, self._arrays), *extents]
 
-    def run(self, threads: int) -> None:
-        if self.library.benchmark_run(*self.arguments, threads, c_size_t(0), c_size_t(0)):
+    def run(self, threads: int, share: float = 1) -> None:
+        """Computes that share of the rows."""
+        dense, rows = c_size_t(0), (c_int64(0), c_int64(math.ceil(share * self._height)))
+        if self.library.benchmark_run_rows(*self.arguments, threads, dense, dense, *rows):
             raise RuntimeError("the kernel refused its arguments")
 
 

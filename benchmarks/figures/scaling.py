@@ -1,6 +1,8 @@
 """What many threads would gain: each box is timed on one core, and the schedule is replayed."""
 
 import ctypes
+import statistics
+import time
 import timeit
 from collections import Counter
 from collections.abc import Iterator
@@ -19,8 +21,9 @@ from .from_c import Program, pointer
 
 _FULL_HD = (1080, 1920)
 _NETWORK_GOALS = {16: 13, 64: 40}
-_PASSES = 3
-_LEAST_SECONDS = 0.3  # of passes
+_LEAST_PASSES = 3
+_LEAST_SECONDS = 1  # of all passes
+_LONGEST_CALL = 0.7  # seconds; a longer one is measured on some of its rows
 _SAMPLES = 2  # of like rounds in each pass; the first may find the caches cold
 _FAR_TRANSFER = 250e-9  # seconds, measured between two chiplets of an EPYC
 _PREDICTION_GOAL = 10  # per cent
@@ -88,11 +91,9 @@ def measure(model: Model, target: str) -> Iterator[Figure]:
     program = Program(model, target, max(goals))
     costs = _costs(program.library)
     schedules = {threads: _Schedule() for threads in (1, 2, *goals)}
-    real: list[float] = []
-    while len(real) < _PASSES or sum(real) < _LEAST_SECONDS:
+    for _ in _passes():
         for threads, schedule in schedules.items():
             schedule.sample(program, threads)
-        real.append(timeit.timeit(partial(program.run, 2), number=1))
     seconds = {threads: schedule.seconds(costs) for threads, schedule in schedules.items()}
     far = replace(costs, transfer=_FAR_TRANSFER)
     for threads, goal in goals.items():
@@ -102,10 +103,26 @@ def measure(model: Model, target: str) -> Iterator[Figure]:
         )
         name = f"Estimated gain of {threads} threads: {model.name}"
         yield Figure(name, seconds[1] / seconds[threads], "x", goal, at_least=True, detail=detail)
-    error = 100 * abs(seconds[2] / min(real) - 1)
-    detail = f"estimated {seconds[2] * 1e3:.4g} ms, measured {min(real) * 1e3:.4g} ms"
+    estimated = seconds[1] / seconds[2]
+    measured = _gain_of_two(program, share=min(_LONGEST_CALL / seconds[1], 1))
+    error = 100 * abs(estimated / measured - 1)
+    detail = f"estimated {estimated:.2f}x, measured {measured:.2f}x"
     name = f"Error of the estimate for two threads: {model.name}"
     yield Figure(name, error, "%", _PREDICTION_GOAL, detail=detail)
+
+
+def _passes() -> Iterator[None]:
+    end, count = time.perf_counter() + _LEAST_SECONDS, 0
+    while count < _LEAST_PASSES or time.perf_counter() < end:
+        count += 1
+        yield
+
+
+def _gain_of_two(program: Program, share: float) -> float:
+    def seconds(threads: int) -> float:
+        return timeit.timeit(partial(program.run, threads, share), number=1)
+
+    return statistics.median(seconds(1) / seconds(2) for _ in _passes())
 
 
 def _costs(library: ctypes.CDLL) -> replay.Costs:

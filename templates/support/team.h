@@ -113,8 +113,8 @@ static const double cg_cycles_per_second = 3e9;
  * threads. It takes the macro, as the code otherwise keeps no state. */
 static double cg_stall_seconds, cg_debt_paid_at;
 static const double cg_shortest_stall = 5e-4;
-static const double cg_seconds_to_pay_one = 20; /* so trying again costs a twentieth */
-static const double cg_allowed_debt = 0.25, cg_most_debt = 2; /* in seconds to pay; an idle machine stalls at times too */
+static const double cg_seconds_to_pay_one = 40; /* so trying again costs a few per cent */
+static const double cg_allowed_debt = 0.3, cg_most_debt = 2; /* in seconds to pay; an idle machine stalls at times too */
 
 static void cg_note_stall(double seconds, double gain_seconds, double now)
 {
