@@ -10,10 +10,11 @@ from .core import ConvCore
 from .layer import Layer
 from .microkernel import LONGEST_SUM
 from .packing import plan_packing
-from .tiles import Tile, crowds_l1
+from .tiles import FMA_LATENCY, Tile, crowds_l1
 
 _MOST_UNROLLED_PRODUCTS = 256
-_BLOCK_BYTES = 6 * 1024  # of one row, so that the rows above it are still in L1
+_UNIT_BYTES = 128  # of a pixel: two cache lines, which the hardware fetches together
+_BLOCK_BYTES = 5 * 1024  # of one row, so that the rows above it are still in L1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +23,8 @@ class Depthwise(ConvCore):
 
     tile_columns: int
     block: tuple[int, int]
+    unit_channels: int
+    block_units: int
     source_pixel_step: int
 
     @property
@@ -41,6 +44,8 @@ class Depthwise(ConvCore):
                 "TILE_LAST_INPUT": max(self.uses),
                 "BLOCK_ROWS": self.block[0],
                 "BLOCK_COLUMNS": self.block[1],
+                "UNIT_CHANNELS": self.unit_channels,
+                "BLOCK_UNITS": self.block_units,
                 "SOURCE_PIXEL_STEP": self.source_pixel_step,
             }
         }
@@ -53,7 +58,12 @@ class Depthwise(ConvCore):
 
     @property
     def grain(self) -> Grain:
-        return Grain(columns=self.tile_columns, extra_rows=1, extra_columns=3)
+        return Grain(
+            columns=self.tile_columns,
+            units=ceil_div(self.conv.channels, self.unit_channels),
+            extra_rows=1,
+            extra_columns=3,
+        )
 
     @property
     def uses(self) -> dict[int, list[tuple[int, int]]]:
@@ -78,13 +88,16 @@ def over_channels(layer: Layer) -> Depthwise | None:
     vectors = ceil_div(conv.channels, layer.lanes)
 
     def cycles(pixels: int) -> float:
-        loads = len(conv.columns.uses(pixels)) + taps
-        row = max(taps * pixels / 2, loads * 1.2)
+        inputs = len(conv.columns.uses(pixels))
+        from_l2 = crowds_l1(conv.rows.taps * inputs, layer.source.pixel_bytes)
+        loads = inputs * (2 if from_l2 else 1.2) + taps
+        row = max(taps * pixels / 2, loads, taps * FMA_LATENCY)
         tile = vectors * (conv.rows.taps * row + 1.5 * pixels) + 20
-        tile *= 2 if crowds_l1(conv.rows.taps * (loads - taps), layer.source.pixel_bytes) else 1
         return tile / pixels * layer.padded_share(1, pixels)
 
     pixels = min(range(most, 1, -1), key=cycles)
+    unit = _UNIT_BYTES // conv.real.bytes if layer.destination.is_direct(False) else conv.channels
+    block_units = max(_BLOCK_BYTES // (unit * conv.real.bytes * pixels * conv.columns.stride), 1)
     across = max(_BLOCK_BYTES // (conv.channels * conv.real.bytes * pixels), 1)
     if width := conv.columns.steps:
         across = min(across, ceil_div(width, pixels))
@@ -98,5 +111,7 @@ def over_channels(layer: Layer) -> Depthwise | None:
         cycles=cycles(pixels) + store.staging_cycles(conv.filters, across * pixels),
         tile_columns=pixels,
         block=(64, across * pixels),
+        unit_channels=unit,
+        block_units=block_units,
         source_pixel_step=layer.source.pixel_step,
     )

@@ -9,7 +9,7 @@ from ...expression import ceil_div
 from ...targets import CACHE_LINE, Target
 from .layer import Layer
 
-_FMA_LATENCY = 4.5  # 4 on paper, but a tile with just enough sums to cover that still stalls
+FMA_LATENCY = 4.5  # 4 on paper, but a tile with just enough sums to cover that still stalls
 _TILE_CALL_CYCLES = 25
 _MOST_HELD = 5
 _CACHE_WAY_BYTES = 4096  # addresses this far apart compete for one set of L1
@@ -63,7 +63,7 @@ class Tile:
 def term_cycles(scalars: int, vectors: int, vector_loads: float = 1) -> float:
     """Two FMAs and two loads a cycle. Loads near their limit delay the FMAs."""
     products, loads = scalars * vectors / 2, (scalars + vectors * vector_loads) / 2
-    return max(products, loads, _FMA_LATENCY) + 0.1 * min(products, loads) ** 2 / products + 0.1
+    return max(products, loads, FMA_LATENCY) + 0.1 * min(products, loads) ** 2 / products + 0.1
 
 
 def _register_counts(target: Target) -> Iterator[tuple[int, int]]:
