@@ -80,7 +80,7 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
                 digits=digits,
                 source=lowering.access(source),
                 destination=Destination(axes, digits, front.vector_ops, finish),
-                images=max(batch, 1) if outer and isinstance(batch, int) else 1,
+                images=max(batch, 1) if isinstance(batch, int) else 1,
                 joins_rows=outer and conv.is_pointwise and all(a.pixel_step for a in operands),
                 most_error_gain=most_error_gain(lowering, source.dtype),
                 spare_bytes=spare_bytes(lowering, node) // len(pieces),
