@@ -483,7 +483,9 @@ static void cg_0_expand_run(const cg_job *job)
 #define TILE_INPUTS 10
 #define TILE_LAST_INPUT 9
 #define BLOCK_ROWS 64
-#define BLOCK_COLUMNS 192
+#define BLOCK_COLUMNS 160
+#define UNIT_CHANNELS 32
+#define BLOCK_UNITS 5
 #define SOURCE_PIXEL_STEP 8
 /* Steps in the weights as they are given. */
 #define GIVEN_CHANNEL_STEP 9
@@ -566,16 +568,16 @@ static void cg_1_depthwise_pack(const void *const *arrays, void *memory)
 }
 
 /* A row is NULL where it is padded with zeros. */
-CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const uintptr_t below[2], const float *packed, cg_1_depthwise_place place)
+CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const uintptr_t below[2], const float *packed, cg_1_depthwise_place place, cg_range channels)
 {
-    const float *weights = packed + PACKED_WEIGHTS;
-    for (int64_t c = 0; c < CHANNELS; c += LANES) {
+    const float *weights = packed + PACKED_WEIGHTS + channels.begin * (TAPS_DOWN * TAPS_ACROSS);
+    for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
-        /* What the tile below will read anew, and write. The hardware does not follow narrow panels. */
+        /* What the tile below will read anew, and write. The hardware does not follow narrow blocks. */
         CG_UNROLL for (int i = 0; i < TILE_COLUMNS * STRIDE_ACROSS; i++)
-            cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)(left * SOURCE_PIXEL_STEP + c * (TILE_COLUMNS * STRIDE_ACROSS) + i * LANES) * sizeof(float));
+            cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)((left + i) * SOURCE_PIXEL_STEP + c) * sizeof(float));
         CG_UNROLL for (int i = 0; i < TILE_COLUMNS; i++)
-            cg_prefetch((uintptr_t)place.output + below[1] + (uintptr_t)(c * TILE_COLUMNS + i * LANES) * sizeof(float));
+            cg_prefetch((uintptr_t)cg_1_depthwise_advanced(place, i, c).output + below[1]);
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
         CG_ROLLED for (int ky = 0; ky < TAPS_DOWN; ky++, weights += TAPS_ACROSS * LANES) {
             if (!rows[ky])
@@ -632,16 +634,16 @@ CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const
 
 /* A column's offset is negative where it is padded with zeros. */
 CG_NOINLINE void cg_1_depthwise_edge_tile(const float *const *rows, int64_t left, const uintptr_t below[2],
-    const int64_t *offsets, const float *packed, cg_1_depthwise_place place, int64_t pixels)
+    const int64_t *offsets, const float *packed, cg_1_depthwise_place place, cg_range channels, int64_t pixels)
 {
-    const float *weights = packed + PACKED_WEIGHTS;
-    for (int64_t c = 0; c < CHANNELS; c += LANES) {
+    const float *weights = packed + PACKED_WEIGHTS + channels.begin * (TAPS_DOWN * TAPS_ACROSS);
+    for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
-        /* What the tile below will read anew, and write. The hardware does not follow narrow panels. */
+        /* What the tile below will read anew, and write. The hardware does not follow narrow blocks. */
         CG_UNROLL for (int i = 0; i < TILE_COLUMNS * STRIDE_ACROSS; i++)
-            cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)(left * SOURCE_PIXEL_STEP + c * (TILE_COLUMNS * STRIDE_ACROSS) + i * LANES) * sizeof(float));
+            cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)((left + i) * SOURCE_PIXEL_STEP + c) * sizeof(float));
         CG_UNROLL for (int i = 0; i < TILE_COLUMNS; i++)
-            cg_prefetch((uintptr_t)place.output + below[1] + (uintptr_t)(c * TILE_COLUMNS + i * LANES) * sizeof(float));
+            cg_prefetch((uintptr_t)cg_1_depthwise_advanced(place, i, c).output + below[1]);
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
         CG_ROLLED for (int ky = 0; ky < TAPS_DOWN; ky++, weights += TAPS_ACROSS * LANES) {
             if (!rows[ky])
@@ -706,7 +708,7 @@ CG_NOINLINE void cg_1_depthwise_edge_tile(const float *const *rows, int64_t left
 
 static const cg_blocking cg_1_depthwise_blocking = {
     .tile_rows = 1, .tile_columns = TILE_COLUMNS,
-    .most_rows = BLOCK_ROWS, .most_columns = BLOCK_COLUMNS, .most_units = 1,
+    .most_rows = BLOCK_ROWS, .most_columns = BLOCK_COLUMNS, .most_units = BLOCK_UNITS,
 };
 
 static void cg_1_depthwise_row(const cg_job *job, const cg_padding *padding, const cg_block *row)
@@ -724,13 +726,13 @@ static void cg_1_depthwise_row(const cg_job *job, const cg_padding *padding, con
         const int64_t left = x * STRIDE_ACROSS - padding->left, pixels = row->columns.end - x;
         const cg_1_depthwise_place place = cg_1_depthwise_advanced(start, x - row->columns.begin, 0);
         if (left >= 0 && left + TILE_LAST_INPUT < source->width && pixels >= TILE_COLUMNS) {
-            cg_1_depthwise_tile(rows, left, below, (const float *)job->packed, place);
+            cg_1_depthwise_tile(rows, left, below, (const float *)job->packed, place, row->filters);
             continue;
         }
         int64_t offsets[TILE_INPUTS];
         for (int i = 0; i < TILE_INPUTS; i++)
             offsets[i] = cg_border_index(left + tile_columns[i], source->width, BORDER) * SOURCE_PIXEL_STEP;
-        cg_1_depthwise_edge_tile(rows, left, below, offsets, (const float *)job->packed, place, pixels);
+        cg_1_depthwise_edge_tile(rows, left, below, offsets, (const float *)job->packed, place, row->filters, pixels);
     }
 }
 
@@ -741,7 +743,7 @@ static void cg_1_depthwise_run(const cg_job *job)
     for (int64_t index = 0; index < grid.count; index++) {
         const cg_block block = cg_block_at(&grid, &job->box, &cg_1_depthwise_blocking, index);
         cg_block row = block;
-        row.filters = cg_first(CHANNELS);
+        row.filters = cg_between(block.units.begin * UNIT_CHANNELS, cg_min(block.units.end * UNIT_CHANNELS, CHANNELS));
         for (; row.rows.begin < block.rows.end; row.rows.begin++) {
             row.rows.end = row.rows.begin + 1;
             cg_1_depthwise_row(job, &padding, &row);
@@ -764,6 +766,8 @@ static void cg_1_depthwise_run(const cg_job *job)
 #undef TILE_LAST_INPUT
 #undef BLOCK_ROWS
 #undef BLOCK_COLUMNS
+#undef UNIT_CHANNELS
+#undef BLOCK_UNITS
 #undef SOURCE_PIXEL_STEP
 #undef GIVEN_CHANNEL_STEP
 #undef GIVEN_ROW_STEP
@@ -897,7 +901,7 @@ static const cg_stage_plan cg_stages[] = {
      .unit_steps = 1, .lag = 0},
     /* depthwise, skip */
     {.run = cg_1_depthwise_run, .first_source = 1, .source_count = 2, .output = cg_tensor_of_skip,
-     .packed_offset = 192, .step_cycles = 9.946, .rows = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 192, .step_cycles = 9.719, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 1, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 0, .repeated = 0,
               .extra_rows = 1, .extra_columns = 3},
@@ -913,7 +917,7 @@ static const cg_stage_plan cg_stages[] = {
 
 static const cg_segment_plan cg_segments[] = {
     {.first_stage = 0, .stage_count = 3, .unit_rows = 1, .most_units = 128, .band_pixels = 2731,
-     .thread_pixels = 154731, .kept_rows = 0},
+     .thread_pixels = 156257, .kept_rows = 0},
 };
 
 static const cg_plan cg_the_plan =
