@@ -91,9 +91,17 @@ def units_off(dtype, target, count):
     return {str(name): row.max() for (name, _), row in zip(EXACT, off, strict=True)}
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("target", ["native", "portable"])
-@pytest.mark.parametrize("count", [60, pytest.param(2000, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize(
+    ("dtype", "target", "count"),
+    [
+        ("float32", "native", 60),
+        *(
+            pytest.param(dtype, target, 2000, marks=pytest.mark.thorough)
+            for dtype in FLUSHED
+            for target in ("native", "portable")
+        ),
+    ],
+)
 def test_results_are_within_a_few_units_in_the_last_place(dtype, target, count):
     off = units_off(dtype, target, count)
     assert not {name: units for name, units in off.items() if units > MOST_UNITS}
@@ -122,10 +130,9 @@ SPECIAL = [  # at NaN, -inf, 0, inf, -1 and 1
 @pytest.mark.parametrize(
     ("dtype", "target"),
     [
-        ("float32", TARGETS[0]),
         ("float64", "portable"),
         *(pytest.param("float64", name, marks=pytest.mark.thorough) for name in TARGETS[:-1]),
-        *(pytest.param("float32", name, marks=pytest.mark.thorough) for name in TARGETS[1:]),
+        *(pytest.param("float32", name, marks=pytest.mark.thorough) for name in TARGETS),
     ],
 )
 def test_nan_infinities_and_zero(dtype, target):
@@ -134,6 +141,7 @@ def test_nan_infinities_and_zero(dtype, target):
     np.testing.assert_allclose(np.concatenate(got), expected, rtol=1.2e-4)
 
 
+@pytest.mark.thorough
 def test_verify_allows_for_a_steep_activation_on_a_convolution():
     conv = {"op": "conv2d", "filters": 16, "kernel": 3, "activation": "exp"}
     x = 4 * np.random.default_rng(0).standard_normal((1, 20, 20, 16), np.float32)

@@ -93,7 +93,9 @@ def random_resize(rng):
     return RESIZE | rng.choice(how) | rng.choice(extent) | coordinates
 
 
-@pytest.mark.parametrize("seed", range(6 * SCALE))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(2, 16 * SCALE))]
+)
 def test_random_ones_between_views_in_thin_bands(seed):
     rng = random.Random(seed)
     channels, layout = rng.choice([1, 2, 3, 5, 8, 19, 32]), ["NCHW", "NHWC"][seed % 2]
@@ -114,7 +116,7 @@ def test_random_ones_between_views_in_thin_bands(seed):
     ("dtype", "layout"),
     [
         ("int8", "NHWC"),
-        ("uint16", "NCHW"),
+        pytest.param("uint16", "NCHW", marks=pytest.mark.thorough),
         pytest.param("uint8", "NCHW", marks=pytest.mark.thorough),
         pytest.param("int16", "NHWC", marks=pytest.mark.thorough),
     ],
@@ -152,6 +154,7 @@ def test_a_u_net_resizes_to_its_skip_at_odd_sizes():
         kernel.random({"N": 1, "H": height, "W": height + 5})
 
 
+@pytest.mark.thorough
 def test_positions_are_exact_in_a_long_row():
     # In float32, places beyond 2^24 are even.
     width, scale = 2**24 + 2**20, Fraction(7, 3001)

@@ -57,9 +57,11 @@ def shuffled(channels, groups=2):
     ("layout", "dtype", "channels", "pick"),
     [
         ("NHWC", "float32", 116, shuffled(116)),
-        ("NHWC", "uint8", 50, [7 + (n * n) % 41 for n in range(70)]),
+        pytest.param(
+            "NHWC", "uint8", 50, [7 + n * n % 41 for n in range(70)], marks=pytest.mark.thorough
+        ),
         ("NHWC", "float32", 1, [0] * 5),
-        ("NCHW", "int16", 4, [-1, 0, 0, 2, 1]),
+        pytest.param("NCHW", "int16", 4, [-1, 0, 0, 2, 1], marks=pytest.mark.thorough),
     ],
     ids=["shuffle", "scattered", "repeated", "planes"],
 )
