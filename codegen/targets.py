@@ -53,18 +53,6 @@ class Target:
     def lanes(self, element_bytes: int) -> int:
         return self.vector_bytes // element_bytes
 
-    @property
-    def l1_bytes(self) -> int:
-        return self.cpu.l1_bytes
-
-    @property
-    def l2_bytes(self) -> int:
-        return self.cpu.l2_bytes
-
-    @property
-    def l3_bytes(self) -> int:
-        return self.cpu.l3_bytes
-
 
 _AVX512 = Target(
     name="avx512",

@@ -100,7 +100,7 @@ def plan_schedule(unordered: Sequence[Stage], placement: Placement, target: Targ
             *storage,
         ),
         views=views,
-        whole_bytes=target.l3_bytes,
+        whole_bytes=target.cpu.l3_bytes,
         cycles_per_thread=_CYCLES_PER_THREAD + _CYCLES_PER_MEETING * (len(stages) - 1),
     )
 
@@ -167,8 +167,10 @@ def _segment(
     for each in (*local, Storage(last, pace=bands.buffers.get(last, Pace()) if bands else Pace())):
         size = each.buffer.planes * each.buffer.pixel_bytes * area(each.pace)
         slot_bytes[each.slot] = max(slot_bytes[each.slot], size)
-    fetched = min(sum(stage.core.fetched_bytes for stage in run), target.l3_bytes)
-    budget = max(target.l2_bytes, fetched // 2, sum(stage.core.packed_bytes for stage in run) // 2)
+    fetched = min(sum(stage.core.fetched_bytes for stage in run), target.cpu.l3_bytes)
+    budget = max(
+        target.cpu.l2_bytes, fetched // 2, sum(stage.core.packed_bytes for stage in run) // 2
+    )
     pixel_bytes = max(sum(slot_bytes.values()), 1e-6)
     band_pixels = math.ceil(budget / pixel_bytes)
     if not bands:

@@ -130,7 +130,7 @@ def _winograd(layer: Layer, algorithm: str) -> ConvCore | None:
     if why_not(layer) or not allowed[algorithm]:
         return None
     core = winograd(layer)
-    suits = core.scratch_bytes <= layer.target.l3_bytes and core.is_accurate_for(layer)
+    suits = core.scratch_bytes <= layer.target.cpu.l3_bytes and core.is_accurate_for(layer)
     return core if suits or algorithm == "winograd" else None
 
 

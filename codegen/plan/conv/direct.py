@@ -153,7 +153,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         unit_bytes = plan_patch(
             layer.patch_source, (rows, columns), block, unit_channels, planar
         ).bytes
-        block_units = min(max(layer.target.l1_bytes // 2 // max(unit_bytes, 1), 1), units)
+        block_units = min(max(layer.target.cpu.l1_bytes // 2 // max(unit_bytes, 1), 1), units)
     block_channels = unit_channels * block_units if by_groups else conv.channels
     block_filters = conv.filters // units * block_units if by_groups else conv.filters
 
@@ -201,9 +201,9 @@ def _block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int
     """Its patch takes a part of L2; more if the weights must come from beyond it each time."""
     conv, target = layer.conv, layer.target
     weights_bytes = conv.terms * conv.filters * conv.real.bytes
-    budget = target.l2_bytes // (3 if weights_bytes > target.l2_bytes // 2 else 8)
+    budget = target.cpu.l2_bytes // (3 if weights_bytes > target.cpu.l2_bytes // 2 else 8)
     if channels < conv.channels:
-        budget = target.l1_bytes * 3 // 4
+        budget = target.cpu.l1_bytes * 3 // 4
     read = channels * min(conv.rows.stride * conv.columns.stride, max(conv.taps, 1)) + col_terms
     written = channels * conv.filters // conv.channels
     pixels = min(budget // (max(read, written // 2) * conv.real.bytes), _MOST_BLOCK_PIXELS)

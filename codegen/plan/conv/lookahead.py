@@ -56,14 +56,17 @@ def plan_lookahead(layer: Layer, store: Store, lines: int, terms: int) -> Lookah
     """For blocks of about this many cache lines and terms. None if the tensors stay in L2."""
     conv, target = layer.conv, layer.target
     read = conv.channels * conv.rows.stride * conv.columns.stride
-    if not terms or layer.pixels * (read + conv.filters) * conv.real.bytes <= target.l2_bytes // 2:
+    if (
+        not terms
+        or layer.pixels * (read + conv.filters) * conv.real.bytes <= target.cpu.l2_bytes // 2
+    ):
         return None
     each_term = min(ceil_div(lines, terms), _MOST_EACH_TERM)
     footprints = (
         Footprint("source", layer.source, conv.channels),
         *(Footprint(n, a, layer.destination.back.channels) for n, a in store.tensors.items()),
     )
-    return Lookahead(min(2 * lines, target.l2_bytes // CACHE_LINE), each_term, footprints)
+    return Lookahead(min(2 * lines, target.cpu.l2_bytes // CACHE_LINE), each_term, footprints)
 
 
 def touched_lines(layer: Layer, rows: int, columns: int) -> int:

@@ -111,7 +111,7 @@ def over_planes(layer: Layer) -> Planewise | None:
     # A block is swept column by column, so it should stay in L1.
     vectors = min(ceil_div(layer.steps[1] or 256, layer.lanes), 16)
     row_bytes = vectors * layer.target.vector_bytes * (1 + rows.stride * columns.stride)
-    tiles_down = max(min(layer.target.l1_bytes // row_bytes, 128) // tile_rows, 1)
+    tiles_down = max(min(layer.target.cpu.l1_bytes // row_bytes, 128) // tile_rows, 1)
     packing = plan_packing(layer, Tile(tile_rows, layer.lanes, 1, layer.lanes, True))
     store = plan_store(layer.destination, True, (1, 1), conv.filters, packing.slots)
     return Planewise(

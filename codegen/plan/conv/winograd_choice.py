@@ -91,7 +91,7 @@ def _choices(
             products *= max(needed / all_tiles, 1)
             resident = weights_bytes + needed * tile_bytes
             fetch, making = _supply_cycles(layer, way, weights_bytes, resident, needed, all_tiles)
-            spilling = 1.3 if resident > target.l2_bytes else 1
+            spilling = 1.3 if resident > target.cpu.l2_bytes else 1
             cycles = overlapped(products, fetch) + making + transforms * spilling
             if all_tiles < conv.group_filters / 2 and panels % 2:  # threads would split the filters
                 cycles *= 1 + 0.2 / panels
@@ -109,7 +109,7 @@ def _supply_cycles(
     vectors = weights_bytes / target.vector_bytes
     if way.in_pieces:  # a network that is short of room for them has pushed its taps out of L3
         taps_bytes = weights_bytes * layer.conv.taps / way.positions
-        store = _L2_STORE_CYCLES if way.bytes <= target.l2_bytes * 0.6 else 2 * _L3_STORE_CYCLES
+        store = _L2_STORE_CYCLES if way.bytes <= target.cpu.l2_bytes * 0.6 else 2 * _L3_STORE_CYCLES
         return fetch_cycles(taps_bytes, math.inf, target) * blocks, vectors * store * blocks
     making = 0 if way.is_packed else vectors * _L3_STORE_CYCLES / min(tiles, _BOX_TILES)
     return fetch_cycles(weights_bytes, resident, target) * blocks, making
@@ -119,7 +119,7 @@ def _block_tiles(layer: Layer, tile_bytes: int, weights_bytes: int, way: Transfo
     """As many as L2 holds beside the weights, or enough to hide their way from further out."""
     target = layer.target
     if way.in_pieces:
-        return min(max(target.l3_bytes * 3 // 8 // tile_bytes, 24), _MOST_BLOCK_TILES)
-    if weights_bytes <= target.l2_bytes // 2:
-        return min(max((target.l2_bytes * 5 // 8 - weights_bytes) // 2 // tile_bytes, 12), 48)
-    return 24 if weights_bytes <= target.l3_bytes // 2 else 64
+        return min(max(target.cpu.l3_bytes * 3 // 8 // tile_bytes, 24), _MOST_BLOCK_TILES)
+    if weights_bytes <= target.cpu.l2_bytes // 2:
+        return min(max((target.cpu.l2_bytes * 5 // 8 - weights_bytes) // 2 // tile_bytes, 12), 48)
+    return 24 if weights_bytes <= target.cpu.l3_bytes // 2 else 64

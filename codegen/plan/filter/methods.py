@@ -146,7 +146,7 @@ class Method:
         column_bytes = self.ring_rows * (self.sum_bytes if self.keeps_row_sums else sample_bytes)
         column_bytes += self.rows * sample_bytes * self.keeps_row_sums
         in_first_cache = self.keeps_row_sums or not self.in_place
-        cache_bytes = self.target.l1_bytes if in_first_cache else self.target.l2_bytes // 8
+        cache_bytes = self.target.cpu.l1_bytes if in_first_cache else self.target.cpu.l2_bytes // 8
         elements = max(cache_bytes // column_bytes, _NARROWEST_STRIP_BLOCKS * self.block)
         pixels = max(elements // geometry.step, geometry.width)
         return round_up(min(pixels, geometry.image_width or pixels), self.strip_grain)

@@ -161,13 +161,13 @@ def _stage(node: Shuffle, planar: bool, target: Target) -> Stage:
         rows=rows,
         columns=columns,
         channels=wide.channels,
-        strip_pixels=target.l2_bytes // 4 // (rows * columns * source.element_bytes),
+        strip_pixels=target.cpu.l2_bytes // 4 // (rows * columns * source.element_bytes),
     )
     core = (_planar if planar else _interleaved)(core, deep.width, target)
     core = replace(core, step_weave=_step_weave(core, deep.height, deep.width, target))
     if _can_stream(core, target):
         output_share = rows * columns / (rows * columns + core.depth)
-        core = replace(core, streams_from=int(_OVERFLOW * target.l3_bytes * output_share))
+        core = replace(core, streams_from=int(_OVERFLOW * target.cpu.l3_bytes * output_share))
     if inverse:
         sources = (Source(source, Reach(stride=rows, last=rows - 1)),)
         return Stage(ops=(node.name,), core=core, sources=sources, output=node.output)

@@ -107,9 +107,9 @@ def lower_over_channels(
     pixel_lanes = (access.planar or few) and not is_lone
     pixel_bytes = channels * real.bytes
     least = _TOGETHER * (lanes if pixel_lanes else 1)
-    if least * pixel_bytes > target.l2_bytes // 2:
+    if least * pixel_bytes > target.cpu.l2_bytes // 2:
         least //= _TOGETHER
-    fitting = min(target.l1_bytes // 4 // pixel_bytes, _MOST_BLOCK_PIXELS)
+    fitting = min(target.cpu.l1_bytes // 4 // pixel_bytes, _MOST_BLOCK_PIXELS)
     vectors = channels / lanes if pixel_lanes else ceil_div(channels, lanes) + 2
     core = OverChannels(
         real=real,
