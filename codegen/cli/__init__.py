@@ -29,7 +29,7 @@ app.command()(verify.verify)
 app.command()(explain.explain)
 app.command()(run.run)
 app.command()(bench.bench)
-app.command("import")(import_model.import_model)
+app.command("import", cls=import_model.ListingCommand)(import_model.import_model)
 app.command()(schema.schema)
 app.add_typer(cache.app, name="cache")
 

@@ -9,14 +9,32 @@ from typing import Annotated, Any
 
 import numpy as np
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from ..errors import Error
 from ..files import write_files
 from .console import note, report, working
 
+_LISTS = ("--outputs", "--mean", "--std")
 _PACKAGES = ("onnx", "onnx-ir", "onnxscript", "sympy")
 # A spec's first line ends in checksums of its other lines and of its weights file.
 _HEADING = b"# Imported from ONNX by convgen. Checksums, to tell edits: "
+
+
+class ListingCommand(TyperCommand):
+    """Reads `--mean 1 2` as `--mean 1 --mean 2`, up to the next option or the model."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spelt: list[str] = []
+        listing = ""
+        for word in args:
+            if re.match(r"-(?![\d.])", word) or word.lower().endswith(".onnx"):
+                name = word.partition("=")[0]
+                listing = name if name in _LISTS else ""
+            elif listing and spelt[-1] != listing:
+                spelt.append(listing)
+            spelt.append(word)
+        return super().parse_args(ctx, spelt)
 
 
 def import_model(
@@ -25,8 +43,22 @@ def import_model(
         Path, Option("--output", "-o", metavar="SPEC", help="The YAML file; weights go beside it.")
     ],
     layout: Annotated[
-        str, Option("--layout", metavar="L", help="The kernel's: NCHW, NHWC, CHW, HWC or HW.")
-    ] = "NCHW",
+        str | None,
+        Option("--layout", metavar="L", help="NCHW, NHWC, CHW, HWC or HW; by default the model's."),
+    ] = None,
+    outputs: Annotated[
+        list[str] | None,
+        Option("--outputs", metavar="NAME...", help="Tensors of the model to end at."),
+    ] = None,
+    mean: Annotated[
+        list[float] | None,
+        Option(
+            "--mean", metavar="M...", help="To take off the input: one, or one for each channel."
+        ),
+    ] = None,
+    std: Annotated[
+        list[float] | None, Option("--std", metavar="S...", help="To divide it by, after that.")
+    ] = None,
     value_range: Annotated[
         tuple[float, float] | None,
         Option("--range", metavar="BLACK WHITE", help="As the model sees them: often 0 1."),
@@ -46,7 +78,9 @@ def import_model(
     with working(f"Importing {model}"):
         from ..importer import import_onnx
 
-        imported = import_onnx(model, layout, value_range, uint8)
+        imported = import_onnx(
+            model, layout, value_range, uint8, outputs or (), mean or (), std or ()
+        )
     weights = output.with_suffix(".npz")
     files = {}
     if imported.arrays:

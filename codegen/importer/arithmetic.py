@@ -1,102 +1,95 @@
-"""Translates activations, arithmetic, batch normalisation and casts."""
+"""Translates arithmetic, batch normalisation and casts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..runtime.weights import Array
+from .activations import activated, applied, channel_values, clipped
+from .layouts import arranged, channel_map, common_letters, picked, with_rank
 from .moves import TRAINING, identity, require_one_size
 from .node import Node
-from .steps import Parameter, Step, Tensor, UnsupportedError, computed_dtype
+from .spreading import constant_image, spread, unspread
+from .steps import Parameter, Step, Tensor, UnsupportedError, View, computed_dtype
 
 # In deviations. Scaling before a larger mean is taken off would round away the data's last bits.
 _LARGEST_FOLDED_MEAN = 64
 
 
-def activation(function: str) -> Callable[[Node], Tensor]:
-    return lambda node: _activated(node, function)
-
-
-def _activated(node: Node, function: Any, image: int = 0, **weights: Array | Parameter) -> Tensor:
-    node.require_floats()
-    step = Step("activation", [node.source(image)], {"activation": function}, weights)
-    return node.result(step, node.shape(image))
-
-
-def leaky_relu(node: Node) -> Tensor:
-    return _activated(node, {"leaky_relu": node.dtype.type(node.attribute("alpha"))})
-
-
-def prelu(node: Node) -> Tensor:
-    node.source()  # refuses what is no image
-    # Before opset 7 a list of slopes ran along the channels, and not along the last axis.
-    axis = 1 if node.opset < 7 and len(node.shape(1)) == 1 else None
-    return _activated(node, "prelu", slope=_per_channel(node, 1, axis))
-
-
-def swish(node: Node) -> Tensor:
-    if node.attribute("alpha") != 1:
-        raise UnsupportedError("its alpha is not 1")
-    return _activated(node, "silu")
-
-
-def clip(node: Node) -> Tensor:
-    return _clipped(node, 0, node.constant(1, "min", -math.inf), node.constant(2, "max", math.inf))
-
-
-def maximum(node: Node) -> Tensor:
-    image = _only_image(node)
-    return _clipped(node, image, node.constant(1 - image), math.inf)
-
-
-def minimum(node: Node) -> Tensor:
-    image = _only_image(node)
-    return _clipped(node, image, -math.inf, node.constant(1 - image))
-
-
-def _clipped(node: Node, image: int, *bounds: Any) -> Tensor:
-    node.require_floats()
-    if any(np.size(bound) != 1 or np.ndim(bound) > 4 or np.isnan(bound) for bound in bounds):
-        raise UnsupportedError("its bounds must be single numbers")
-    low, high = (node.dtype.type(np.ravel(bound)[0]) for bound in bounds)
-    named: dict[Any, str] = {(0, math.inf): "relu", (0, 6): "relu6"}
-    return _activated(node, named.get((low, high), {"clip": [min(low, high), high]}), image)
-
-
 def add(node: Node) -> Tensor:
     if _all_images(node):
         return _joined(node, "add")
-    image, operand = _image_and_operand(node)
-    return _affine(node, image, bias=operand)
+    view, operand = _image_and_operand(node)
+    return node.result(affine(node, view, bias=operand))
 
 
 def multiply(node: Node) -> Tensor:
     if _all_images(node):
         return _joined(node, "multiply")
-    image, operand = _image_and_operand(node)
-    return _affine(node, image, weight=operand)
+    view, operand = _image_and_operand(node)
+    return node.result(affine(node, view, weight=operand))
 
 
 def subtract(node: Node) -> Tensor:
     if _all_images(node):
         return _joined(node, "subtract")
-    image, operand = _image_and_operand(node)
-    if image == 1:
-        return _affine(node, image, weight=np.array([-1.0]), bias=operand)
-    return _affine(node, image, bias=-node.constant(1).ravel())
+    view, operand = _image_and_operand(node)
+    if node.inputs[1].is_image:
+        return node.result(affine(node, view, weight=np.array([-1.0]), bias=operand))
+    return node.result(affine(node, view, bias=-_numbers(operand)))
 
 
 def divide(node: Node) -> Tensor:
+    if _all_images(node):
+        return _joined(node, "divide")
+    if mean := _sum_by_area(node):
+        return node.result(mean)
+    view, operand = _image_and_operand(node)
     if node.inputs[1].is_image:
-        raise UnsupportedError("only division by a constant is supported")
-    image, _ = _image_and_operand(node)
-    return _affine(node, image, weight=1 / node.constant(1).ravel().astype(np.float64))
+        return node.result(affine(node, activated(node, view, {"power": -1}), weight=operand))
+    return node.result(affine(node, view, weight=1 / _numbers(operand)))
+
+
+def _sum_by_area(node: Node) -> View | None:
+    """A mean, where the model divides a sum by the number of pixels."""
+    if not (node.inputs[0].is_image and node.inputs[1].is_constant):
+        return None
+    view, divisor = node.view(), node.formula(1)
+    total = view.step
+    if total.fields != {"kind": "sum", "over": "space"} or divisor.size != 1:
+        return None
+    source = total.sources[0]
+    if (
+        divisor.ndim > len(view.axes)
+        or node.sizes.always(math.prod(source.size) - divisor.item()) != 0
+    ):
+        return None
+    return View(source.then("reduce", {"kind": "mean", "over": "space"}, (1, 1)), view.axes)
 
 
 def negate(node: Node) -> Tensor:
-    return _affine(node, 0, weight=np.array([-1.0]))
+    return node.result(affine(node, node.view(), weight=np.array([-1.0])))
+
+
+def maximum(node: Node) -> Tensor:
+    return _bounded(node, "maximum")
+
+
+def minimum(node: Node) -> Tensor:
+    return _bounded(node, "minimum")
+
+
+def _bounded(node: Node, op: str) -> Tensor:
+    if _all_images(node):
+        return _joined(node, op)
+    view, operand = _image_and_operand(node)
+    if (bound := _numbers(operand)).size == 1:
+        bounds: Any = (bound, math.inf) if op == "maximum" else (-math.inf, bound)
+        return node.result(clipped(node, view, *bounds))
+    bounds = constant_image(node, bound.reshape(-1, 1, 1)).step
+    return node.result(View(Step(op, [view.step, bounds]), view.axes))
 
 
 def _all_images(node: Node) -> bool:
@@ -104,52 +97,70 @@ def _all_images(node: Node) -> bool:
 
 
 def _joined(node: Node, op: str) -> Tensor:
+    views = [node.view(index) for index in node.inputs]
+    if node.attribute("axis") is not None and len({len(view.axes) for view in views}) > 1:
+        raise UnsupportedError("its attribute axis is not supported between images")
+    node.unaffected_by("broadcast")
+    return node.result(combined(node, op, views) if views[1:] else views[0])
+
+
+def combined(node: Node, op: str, views: Sequence[View]) -> View:
+    """Element by element, broadcast as NumPy does it."""
     node.require_floats()
-    sources = [node.source(index) for index in node.inputs]
-    require_one_size(node, range(4))
-    node.unaffected_by("broadcast", "axis")
-    return node.result(Step(op, sources) if sources[1:] else sources[0], node.shape())
+    letters = common_letters(views)
+    maps = np.broadcast_arrays(*(channel_map(with_rank(view, len(letters))) for view in views))
+    size = []
+    for sides in zip(*(view.step.size for view in views), strict=True):
+        full = [side for side in sides if side != 1] or [1]
+        require_one_size(node, full)
+        size.append(full[0])
+    steps = [unspread(view.step) for view in views]
+    if not any(step.size == tuple(size) for step in steps):
+        steps = [view.step for view in views]
+    sources = []
+    for step, channels in zip(steps, maps, strict=True):
+        if not step.is_one_pixel:
+            step = spread(
+                node, step, tuple(b if a == 1 else a for a, b in zip(step.size, size, strict=True))
+            )
+        sources.append(step if step.channels == 1 else picked(step, channels))
+    result = Step(op, sources, shape=(steps[0].shape[0], maps[0].size, *size))
+    return arranged(result, letters, maps[0].shape)
 
 
-def _only_image(node: Node) -> int:
+def _image_and_operand(node: Node) -> tuple[View, Array | Parameter]:
     images = [index for index, tensor in node.inputs.items() if tensor.is_image]
     if len(images) != 1 or len(node.inputs) != 2:
-        raise UnsupportedError("it needs the image as one of two operands")
-    return images[0]
-
-
-def _image_and_operand(node: Node) -> tuple[int, Array | Parameter]:
-    image = _only_image(node)
-    node.source(image)  # refuses a view
+        raise UnsupportedError("it needs an image as one of two operands")
+    index = 1 - images[0]
+    view = node.view(images[0])
+    view = with_rank(view, len(node.shape(index)))
     node.unaffected_by("broadcast")  # before opset 7 it only permits what `axis` describes
-    return image, _per_channel(node, 1 - image, node.attribute("axis"))
+    if view.step.channels == 1 and math.prod(node.shape(index)) != 1 and node.opset >= 7:
+        view = _with_channels_of(view, node.shape(index))
+    return view, channel_values(node, view, index, node.attribute("axis"))
 
 
-def _per_channel(node: Node, index: int, axis: int | None) -> Array | Parameter:
-    """`axis` is that of the image at which the operand's axes start; by default they end alike."""
-    shape = node.shape(index)
-    aligned = (1,) * (4 - len(shape) if axis is None else axis) + shape
-    aligned += (1,) * (4 - len(aligned))
-    if aligned not in ((1, 1, 1, 1), (1, node.shape(1 - index)[1], 1, 1)):
-        raise UnsupportedError(
-            f"{node.inputs[index].name!r} has shape {list(shape)}; beside the image, a kernel "
-            "takes only scalars and values for each channel"
-        )
-    weight = node.weight(index)
-    return weight if isinstance(weight, Parameter) else weight.ravel()
+def _with_channels_of(view: View, shape: Sequence[int]) -> View:
+    """An image of one channel, repeated for each that a constant has."""
+    letters = common_letters([view])
+    aligned = (1,) * (len(letters) - len(shape)) + tuple(shape)
+    counts = [n if letter == "C" else 1 for letter, n in zip(letters, aligned, strict=True)]
+    return arranged(picked(view.step, np.zeros(counts, int)), letters, counts)
 
 
-def _affine(node: Node, image: int, **terms: Array | Parameter) -> Tensor:
-    return node.result(_affine_step(node, node.source(image), **terms), node.shape(image))
+def _numbers(operand: Array | Parameter) -> Array:
+    if isinstance(operand, Parameter):
+        raise UnsupportedError(f"its input {operand.name!r} must be a constant")
+    return operand.astype(np.float64)
 
 
-def _affine_step(node: Node, source: Step, **terms: Array | Parameter) -> Step:
-    node.require_floats()
+def affine(node: Node, view: View, **terms: Array | Parameter) -> View:
     weights = {
         role: term if isinstance(term, Parameter) else term.astype(node.dtype)
         for role, term in terms.items()
     }
-    return Step("affine", [source], weights=weights)
+    return applied(node, view, "affine", {}, **weights)
 
 
 def batch_normalization(node: Node) -> Tensor:
@@ -158,18 +169,19 @@ def batch_normalization(node: Node) -> Tensor:
     if has_statistics or node.attribute("training_mode") or not node.attribute("is_test", True):
         raise UnsupportedError(TRAINING)
     node.unaffected_by("momentum")
-    source = node.source()
-    terms = [node.constant(index).astype(np.float64) for index in range(1, 5)]
-    if not node.attribute("spatial", True) or {t.shape for t in terms} != {node.shape()[1:2]}:
+    view = node.view()
+    if not node.attribute("spatial", True) or {node.shape(i) for i in range(1, 5)} != {
+        view.shape[1:2]
+    }:
         raise UnsupportedError("it must have one mean, variance, scale and bias for each channel")
-    scale, bias, mean, variance = terms
+    scale, bias, mean, variance = (_numbers(channel_values(node, view, i, 1)) for i in range(1, 5))
     deviation = np.sqrt(variance + node.attribute("epsilon"))
     if (abs(mean) > _LARGEST_FOLDED_MEAN * deviation).any():
-        source, mean = _affine_step(node, source, bias=-mean), 0
+        view, mean = affine(node, view, bias=-mean), np.zeros(1)
     weight = scale / deviation
-    step = _affine_step(node, source, weight=weight, bias=bias - mean * weight)
-    step.is_batch_norm = True
-    return node.result(step, node.shape())
+    view = affine(node, view, weight=weight, bias=bias - mean * weight)
+    view.step.is_batch_norm = True
+    return node.result(view)
 
 
 def cast(node: Node) -> Tensor:
@@ -181,4 +193,4 @@ def cast(node: Node) -> Tensor:
         raise UnsupportedError(
             f"a Cast to {node.dtype} does not round as convgen's does; leave it out and use --uint8"
         )
-    return node.result(Step("cast", [node.source()], {"dtype": node.dtype.name}), node.shape())
+    return node.result(applied(node, node.view(), "cast", {"dtype": node.dtype.name}))

@@ -1,8 +1,8 @@
 """Writes a model's steps as a spec that a person can read and edit."""
 
-import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, pairwise
 from pathlib import Path
@@ -16,15 +16,13 @@ from ..graph import resolve
 from ..ops import OPS, load
 from ..runtime.weights import Array, WeightError, accept
 from ..spec import models
-from .merging import CONVOLUTIONS, merged
-from .model import Model, read_model
-from .node import declared
-from .steps import Parameter, Step, computed_dtype
-from .translation import translate
+from .merging import CONVOLUTIONS
+from .model import read_model
+from .ports import Options, Ports, connected
+from .steps import Parameter, Step, in_order
 
 _MOST_LISTED = 4  # values for each channel that still read well in the spec: a mean, say
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
-_MOVES = ("pixel_shuffle", "pixel_unshuffle", "upsample", "concat")
 _LAYOUTS = {"conv2d": "OIHW", "conv_transpose2d": "IOHW"}
 
 
@@ -38,115 +36,75 @@ class Imported:
     def text(self, weights_file: str) -> str:
         """The spec as YAML, one op on each line."""
         lines = [f"# {note}" for note in self.notes]
-        lines.append(f"input: {_flow(self.spec['input'])}")
+        if "input" in self.spec:
+            lines.append(f"input: {_flow(self.spec['input'])}")
+        else:
+            ports = (_flow(dict([port]))[1:-1] for port in self.spec["inputs"].items())
+            lines += ["inputs:", *(f"  {port}" for port in ports)]
         if self.arrays:
             lines.append(f"weights: {_flow([weights_file])[1:-1]}")
         lines += ["ops:", *(f"  - {_flow(op)}" for op in self.spec["ops"])]
+        if "outputs" in self.spec:
+            lines.append(f"outputs: {_flow(self.spec['outputs'])}")
         return "\n".join(lines) + "\n"
 
 
 def import_onnx(
     path: Path,
-    layout: str = "NCHW",
+    layout: str | None = None,
     value_range: tuple[float, float] | None = None,
     uint8: bool = False,
+    outputs: Sequence[str] = (),
+    mean: Sequence[float] = (),
+    std: Sequence[float] = (),
 ) -> Imported:
-    """Translates a model of NCHW images into a spec whose input and output are in `layout`.
+    """Translates a model into a spec whose inputs and outputs are in `layout`, or else as its own.
 
     `value_range` is what black and white are to the model. `uint8` adds casts from and to it.
+    `outputs` names tensors to end at. The first input loses `mean`, and is divided by `std`.
     """
     try:
+        options = Options(layout and layout.upper(), value_range, uint8, mean, std)
         with np.errstate(all="ignore"):  # weights that are not finite are reported by name
-            return _imported(read_model(path), layout.upper(), value_range, uint8)
+            return _imported(connected(read_model(path, outputs), options))
     except (SpecError, WeightError) as error:
         raise SpecError(f"{path}: {error}") from None
 
 
-def _imported(
-    model: Model, layout: str, value_range: tuple[float, float] | None, uint8: bool
-) -> Imported:
-    shape, stated = _shape(model, layout), declared(model.image, None).dtype
-    if stated is None:
-        raise SpecError(f"the input '{model.image.name}' has no type")
-    dtype = computed_dtype(stated).name
-    if value_range and not -math.inf < value_range[0] < value_range[1] < math.inf:
-        raise SpecError("--range takes black and then white, as in --range 0 1")
-    if uint8 and stated.kind != "f":
-        raise SpecError(f"--uint8 is for float models, and this one takes {dtype}")
-    if uint8 and not value_range:
-        raise SpecError(
-            "--uint8 needs --range, as a model does not say what white is to it; give the values "
-            "that it was trained on, such as --range 0 1 or --range 0 255"
-        )
-
-    notes = []
-    image = Step(models.INPUT)
-    if uint8 and value_range:
-        black, white = value_range
-        image = Step("cast", [image], {"dtype": dtype, "scale": (white - black) / 255})
-        output, multiple_of = translate(model, _shifted(image, black))
-        output = _shifted(output, -black)
-        output = Step("cast", [output], {"dtype": "uint8", "scale": 255 / (white - black)})
-        notes.append(f"The model sees black as {black:g} and white as {white:g} (--range).")
-    else:
-        output, multiple_of = translate(model, image)
-    if not output.sources:  # a spec needs an op, even for a model that does nothing
-        output = Step("upsample", [output], {"scale": 1})
-    steps = merged(output)
-
-    if all(step.op in _MOVES for step in steps[1:]) and not _casts(model):
-        dtype = stated.name  # float16 can be moved as it is
-    given = {"shape": shape, "layout": layout, "dtype": "uint8" if uint8 else dtype}
-    if max(multiple_of) > 1:
-        given["multiple_of"] = _shortest(list(multiple_of))
-        notes.append(
-            "The model computes sizes, so the kernel takes only heights that are multiples of "
-            "{} and widths that are multiples of {}.".format(*multiple_of)
-        )
-    if not uint8:
-        given["range"] = _plain(value_range or "unknown")
-    names = _names(steps)
+def _imported(ports: Ports) -> Imported:
+    steps = [ports.inputs[0], *(step for step in in_order(ports.outputs) if step.sources)]
+    names = _names(steps, ports)
+    inputs = {names[step]: _fields(step) for step in ports.inputs}
+    spec: dict[str, Any] = {"inputs": inputs} if ports.inputs[1:] else inputs
     weights: dict[str, Array | Parameter] = {}
-    ops = [_op(step, before, names, weights) for before, step in pairwise(steps)]
+    spec["ops"] = [_op(step, before, names, weights) for before, step in pairwise(steps)]
+    if len(ports.outputs) > 1:
+        spec["outputs"] = [names[step] for step in ports.outputs]
     arrays = {name: w for name, w in weights.items() if not isinstance(w, Parameter)}
     unbound = {name: w.name for name, w in weights.items() if isinstance(w, Parameter)}
-    notes += [f"Give the model's input {source!a} to bind as {n}." for n, source in unbound.items()]
-    spec = {"input": given, "ops": ops}
+    notes = [f"Give the model's input {source!a} to bind as {n}." for n, source in unbound.items()]
     graph = resolve(load(spec))
-    return Imported(spec, accept(graph.weights, (), arrays), unbound, tuple(notes))
+    return Imported(spec, accept(graph.weights, (), arrays), unbound, (*ports.notes, *notes))
 
 
-def _shape(model: Model, layout: str) -> list[int | str]:
-    if layout not in ("NCHW", "NHWC", "CHW", "HWC", "HW"):
-        raise SpecError(f"--layout is NCHW, NHWC, CHW, HWC or HW, not {layout}")
-    sizes = dict(zip("NCHW", model.shape, strict=True))
-    for axis, size in sizes.items():
-        if axis not in layout and size not in (1, axis):
-            raise SpecError(f"--layout {layout} has no {axis} axis, but the model's is {size}")
-    return [sizes[axis] for axis in layout]
-
-
-def _casts(model: Model) -> bool:
-    return any(node.op_type in ("Cast", "CastLike") for node in model.graph)
-
-
-def _shifted(step: Step, bias: float) -> Step:
-    return Step("affine", [step], weights={"bias": np.array([float(bias)])}) if bias else step
-
-
-def _names(steps: list[Step]) -> dict[Step, str]:
-    """Names for the steps that need one: they have weights, or are read from afar."""
+def _names(steps: list[Step], ports: Ports) -> dict[Step, str]:
+    """Names for the steps that need one: they have weights, or are named from afar."""
     needed = {step for step in steps if any(not _is_listed(step, w) for w in step.weights.values())}
     for before, step in pairwise(steps):
-        if step.sources != [before]:
-            needed.update(step.sources)
+        needed.update(step.sources if step.sources != [before] else (), filter(None, [step.like]))
+    wishes = {step: step.name for step in steps[1:]}
+    if len(ports.outputs) > 1:
+        needed.update(ports.outputs)
+        wishes |= {step: step.name or name for step, name in ports.outputs.items()}
     names = {steps[0]: models.INPUT}
-    taken = {models.INPUT}
-    uses = Counter(step.name for step in steps)
-    for step in steps[1:]:
+    if ports.inputs[1:]:
+        needed.update(ports.inputs)
+        names, wishes = {}, {step: step.name for step in ports.inputs} | wishes
+    taken, uses = set(names.values()), Counter(wishes.values())
+    for step, wish in wishes.items():
         if step in needed:
-            is_usable = re.fullmatch(r"(?!op\d+$)[\w.]{1,100}", step.name, re.ASCII)
-            stem = step.name if is_usable else "conv" if step.op in CONVOLUTIONS else step.op
+            is_usable = re.fullmatch(r"(?!op\d+$)[\w.]{1,100}", wish, re.ASCII)
+            stem = wish if is_usable else "conv" if step.op in CONVOLUTIONS else step.op
             numbered = (f"{stem}{'_' * stem[-1].isdigit()}{number}" for number in count(1))
             is_free = is_usable and uses[stem] == 1 and stem not in taken
             names[step] = stem if is_free else next(name for name in numbered if name not in taken)
@@ -168,10 +126,10 @@ def _op(
     if step.sources != [before]:
         sources = [names[source] for source in step.sources]
         op["from"] = sources if sources[1:] else sources[0]
+    if step.like:
+        op["like"] = names[step.like]
     defaults = OPS[step.op].model_fields
-    for field, value in step.fields.items():
-        if value != defaults[field].default:
-            op[field] = _plain(value) if field == "activation" else _shortest(_plain(value))
+    op |= {k: v for k, v in _fields(step).items() if step.fields[k] != defaults[k].default}
     for role, weight in step.weights.items():
         if _is_listed(step, weight):
             op[role] = _shortest(_plain(weight))
@@ -180,6 +138,21 @@ def _op(
             if defaults[role].default is False:
                 op[role] = True
     return op | ({"weight_layout": _LAYOUTS[step.op]} if step.op in _LAYOUTS else {})
+
+
+def _fields(step: Step) -> dict[str, Any]:
+    return {field: _written(field, value) for field, value in step.fields.items()}
+
+
+def _written(field: str, value: Any) -> Any:
+    if isinstance(value, slice):
+        return [value.start, value.stop, value.step][: 2 if value.step == 1 else 3]
+    if field == "channels":
+        first, step = value[0], (value[1] - value[0] if value[1:] else 1)
+        if step and value == tuple(range(first, stop := value[-1] + (step > 0) - (step < 0), step)):
+            return _written(field, slice(first, stop if stop >= 0 else None, step))
+        return {"pick": list(value)}
+    return _plain(value) if field in ("activation", "shape") else _shortest(_plain(value))
 
 
 def _plain(value: Any) -> Any:

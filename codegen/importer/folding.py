@@ -85,6 +85,13 @@ def reads_no_pixels(node: Node) -> bool:
     return all(tensor.is_constant for tensor in list(node.inputs.values())[:values_read])
 
 
+def fills_an_image(node: Node) -> bool:
+    """Whether it spreads a constant to a shape that changes with the input's."""
+    shape = node.inputs.get({"ConstantOfShape": 0, "Expand": 1, "Tile": 1}.get(node.kind, -1))
+    values = shape.value if shape else None
+    return isinstance(values, np.ndarray) and values.dtype == object and values.size == 4
+
+
 def fold(node: Node) -> list[Tensor]:
     if not is_foldable(node.onnx, node.opset):
         raise UnsupportedError("its result can't be worked out beforehand")
@@ -97,6 +104,10 @@ def _values(node: Node) -> list[Any]:
         return [np.array(node.shape()[node.attribute("start") : node.attribute("end")], object)]
     if node.kind == "Size":
         return [np.array(math.prod(node.shape()), object)]
+    if node.kind == "ReduceProd" and len(node.shape()) == len(node.inputs) == 1:
+        node.unaffected_by("axes")  # there is but one
+        if node.formula(0).dtype == object and not node.attribute("noop_with_empty_axes"):
+            return [np.prod(node.formula(0), keepdims=bool(node.attribute("keepdims")))]
     if node.kind in ("Cast", "CastLike"):
         return _cast(node)
     operands = {index: node.formula(index) for index in node.inputs}

@@ -1,52 +1,63 @@
 """Merges steps that a person would write as one op."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..runtime.weights import Array
-from .steps import Parameter, Step
+from .spellings import respell
+from .steps import Parameter, Step, in_order
 
 CONVOLUTIONS = ("conv2d", "conv_transpose2d")
-_SCALE_THEN_SHIFT = ("affine", "weight", "affine", "bias")
+LAYERS = (*CONVOLUTIONS, "linear")
 
 
-def in_order(output: Step) -> list[Step]:
-    """The steps that `output` depends on, and itself, each after its sources."""
-    done: dict[Step, None] = {}
-    pending = [output]
-    while pending:
-        waiting = [source for source in pending[-1].sources if source not in done]
-        if waiting:
-            pending.append(waiting[0])
-        else:
-            done[pending.pop()] = None
-    return list(done)
-
-
-def merged(output: Step) -> list[Step]:
-    steps = in_order(output)
-    readers = Counter(source for step in steps for source in step.sources)
+def merged(outputs: Sequence[Step]) -> list[Step]:
+    """The steps that then give the outputs."""
+    for step in in_order(outputs):
+        respell(step)
+    steps = in_order(outputs)
+    readers = Counter([*outputs, *(source for step in steps for source in step.sources)])
+    replaced: dict[Step, Step] = {}
     for step in steps:
-        if len(step.sources) == 1 and readers[step.sources[0]] == 1:
-            _absorb(step, step.sources[0])
-    return in_order(output)
+        step.sources = [replaced.get(source, source) for source in step.sources]
+        step.like = step.like and replaced.get(step.like, step.like)
+        source = step.sources[0] if len(step.sources) == 1 else None
+        if source and readers[source] == 1 and _absorbs(source, step):
+            replaced[step], readers[source] = source, readers[step]
+    return [replaced.get(output, output) for output in outputs]
 
 
-def _absorb(step: Step, source: Step) -> None:
-    """Makes `step` do its source's work too, where one op can."""
-    is_bare_convolution = source.op in CONVOLUTIONS and "activation" not in source.fields
-    own, earlier = _arrays(step), _arrays(source)
-    # Any other two would round in a new order, which can cancel the data against an offset.
-    is_one_affine = (source.op, *source.weights, step.op, *step.weights) == _SCALE_THEN_SHIFT
-    if is_one_affine or (step.op == "activation" and is_bare_convolution):
-        step.fields, step.weights = source.fields | step.fields, source.weights | step.weights
-    elif step.is_batch_norm and is_bare_convolution and own and earlier:
-        # Other arithmetic stays apart, so that a convolution keeps the weights it was trained with.
-        step.fields, step.weights = source.fields, _normalised(source, earlier, own)
-    else:
-        return
-    step.op, step.sources, step.name = source.op, source.sources, source.name
+def _absorbs(step: Step, follower: Step) -> bool:
+    """Makes `step` do its follower's work too, where one op can."""
+    if "activation" in step.fields:
+        return False
+    if follower.op == "activation" and step.op in LAYERS:
+        step.fields, step.weights = step.fields | follower.fields, step.weights | follower.weights
+        return True
+    if follower.op != "affine" or step.op not in (*LAYERS, "norm", "affine"):
+        return False
+    # An op scales and then shifts. Two affines in any other order would round in a new way, which
+    # can cancel the data against an offset.
+    roles = [*step.weights, *follower.weights]
+    if roles in (["weight"], ["bias"], ["weight", "bias"]):
+        step.weights |= {role: _for_each_channel(step, w) for role, w in follower.weights.items()}
+        return True
+    own, terms = _arrays(step), _arrays(follower)
+    # A layer that has the model's name keeps the weights that it was trained with, for `bind`.
+    is_free = follower.is_batch_norm or not step.name
+    if step.op == "affine" or own is None or terms is None or not is_free:
+        return False
+    folded = _folded(step, own, terms)
+    if is_finite := all(np.isfinite(array.astype(np.float32)).all() for array in folded.values()):
+        step.weights = dict(folded)
+    return is_finite
+
+
+def _for_each_channel(step: Step, weight: Array | Parameter) -> Array | Parameter:
+    is_kept = isinstance(weight, Parameter) or step.op == "affine"
+    return weight if is_kept else np.broadcast_to(np.asarray(weight), step.channels)
 
 
 def _arrays(step: Step) -> dict[str, Array] | None:
@@ -55,16 +66,15 @@ def _arrays(step: Step) -> dict[str, Array] | None:
     return known if len(known) == len(step.weights) else None
 
 
-def _normalised(
-    convolution: Step, weights: dict[str, Array], norm: dict[str, Array]
-) -> dict[str, Array | Parameter]:
-    """The weights of a convolution that is followed by a batch normalisation."""
-    scale = norm["weight"].astype(np.float64)
-    factors = scale[:, None]
-    if convolution.op == "conv_transpose2d":
-        groups = convolution.fields["groups"]
-        factors = scale.reshape(groups, -1).repeat(len(weights["weight"]) // groups, axis=0)
-    return {
-        "weight": weights["weight"] * factors[..., None, None],
-        "bias": weights.get("bias", 0.0) * scale + norm["bias"],
-    }
+def _folded(step: Step, weights: dict[str, Array], terms: dict[str, Array]) -> dict[str, Array]:
+    """The weights of a layer or a norm that is followed by an affine."""
+    scale = np.broadcast_to(terms.get("weight", 1.0), step.channels).astype(np.float64)
+    weight = weights.get("weight", np.ones(step.channels))
+    factors = scale.reshape(-1, *[1] * (weight.ndim - 1))
+    if step.op == "conv_transpose2d":
+        groups = step.fields["groups"]
+        factors = scale.reshape(groups, -1, 1, 1).repeat(len(weight) // groups, axis=0)
+    folded = {"weight": weight * factors if "weight" in terms else weight}
+    if "bias" in weights or "bias" in terms:
+        folded["bias"] = weights.get("bias", 0.0) * scale + terms.get("bias", 0.0)
+    return folded

@@ -1,10 +1,12 @@
-"""Reads an ONNX file, has ONNX's libraries put it in order, and finds its image and its output.
+"""Reads an ONNX file, has ONNX's libraries put it in order, and finds its images.
 
 Opsets are not converted: ONNX's converter changes what an old PRelu means, and gives up on a whole
 model for one node. The translators read each node as its own opset defines it.
 """
 
+import difflib
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +17,8 @@ from onnxscript import optimizer, rewriter
 from ..errors import SpecError
 from . import patterns
 from .folding import is_foldable
+from .sizes import BATCH
+from .steps import NCHW
 
 # They log what they leave undone. Whatever matters of that is refused later, with its reason.
 for _library in ("onnx_ir", "onnxscript"):
@@ -23,17 +27,19 @@ for _library in ("onnx_ir", "onnxscript"):
 
 @dataclass(frozen=True)
 class Model:
-    graph: ir.Graph  # only the nodes that the output depends on, each after its sources
+    graph: ir.Graph  # only the nodes that the outputs depend on, each after its sources
     opset: int
-    image: ir.Value  # the other inputs are weights that are left to bind
-    shape: tuple[int | str, ...]  # the image's, as NCHW
-    output: ir.Value
+    images: tuple[ir.Value, ...]  # the other inputs are weights that are left to bind
 
 
-def read_model(path: Path) -> Model:
+def read_model(path: Path, outputs: Sequence[str] = ()) -> Model:
+    """`outputs` names tensors to end at, in place of the model's own."""
     try:
         model = _load(path)
+        _cut(model.graph, outputs)
         _simplify(model)
+    except SpecError:
+        raise
     except OSError as error:
         raise SpecError(f"can't read {error.filename}: {error.strerror}") from None
     except Exception as error:  # the libraries have no common class for a faulty model
@@ -41,14 +47,27 @@ def read_model(path: Path) -> Model:
             error = error.__cause__  # type: ignore[assignment]
         raise SpecError(f"not a valid ONNX model: {' '.join(str(error).split())}") from None
     graph = model.graph
-    if len(graph.outputs) != 1:
-        names = ", ".join(str(output.name) for output in graph.outputs)
-        raise SpecError(f"a kernel has one output, but the model has {len(graph.outputs)}: {names}")
-    if not graph.inputs:
-        raise SpecError("the model has no input")
-    image = min(graph.inputs, key=_unlike_an_image)
-    opset = model.opset_imports.get("", 1)
-    return Model(graph, opset, image, _image_shape(image, graph), graph.outputs[0])
+    if not graph.inputs or not graph.outputs:
+        raise SpecError(f"the model has no {'output' if graph.inputs else 'input'}")
+    first = min(graph.inputs, key=_unlike_an_image)
+    images = (
+        value
+        for value in graph.inputs
+        if value is first or not (any(_unlike_an_image(value)) or _is_per_channel(value))
+    )
+    return Model(graph, model.opset_imports.get("", 1), tuple(images))
+
+
+def _cut(graph: ir.Graph, names: Sequence[str]) -> None:
+    values = {value.name: value for node in graph for value in node.outputs if value.name}
+    for name in names:
+        if name not in values:
+            close = difflib.get_close_matches(name, values)
+            remedy = f"; did you mean {' or '.join(map(repr, close))}?" if close else ""
+            raise SpecError(f"--outputs: no node gives a tensor named {name!r}{remedy}")
+    if names:
+        graph.outputs.clear()
+        graph.outputs.extend(values[name] for name in dict.fromkeys(names))
 
 
 def _load(path: Path) -> ir.Model:
@@ -105,24 +124,51 @@ def _unlike_an_image(value: ir.Value) -> tuple[bool, ...]:
     return is_unused, is_weight, len(value.shape or ()) != 4
 
 
-def _image_shape(image: ir.Value, graph: ir.Graph) -> tuple[int | str, ...]:
-    dims = list(image.shape or ())
-    if len(dims) != 4 or not isinstance(image.type, ir.TensorType):
+def _is_per_channel(value: ir.Value) -> bool:
+    """Whether it is no more than a scale, a shift or a slope for each channel."""
+    batch, _, *size = list(value.shape or ())
+    uses = {node.op_type for node, _ in value.uses()}
+    return [batch, *size] == [1, 1, 1] and uses <= {"Add", "Mul", "PRelu"}
+
+
+def image_shapes(model: Model, layout: str) -> list[tuple[int | str, ...]]:
+    """As NCHW, if the model's images are in this layout.
+
+    Exporters' names say more about tracing than about use. So a free axis gets its own letter, and
+    shares it only with the same axis of another input, under the same name.
+    """
+    images = [_dims(image, model.graph, layout) for image in model.images]
+    batches = {dims["N"] for dims in images if isinstance(dims["N"], int)}
+    if len(batches) > 1:
+        raise SpecError(f"a kernel's inputs share one batch, but the model's are {sorted(batches)}")
+    names: dict[str, dict[object, str]] = {"H": {}, "W": {}}
+
+    def size(axis: str, dim: int | str | None) -> int | str:
+        taken = names[axis]
+        name = f"{axis}{len(taken) + 1 if taken else ''}"
+        return dim if isinstance(dim, int) else taken.setdefault(dim or object(), name)
+
+    batch = batches.pop() if batches else BATCH
+    return [(batch, int(d["C"] or 0), size("H", d["H"]), size("W", d["W"])) for d in images]
+
+
+def _dims(image: ir.Value, graph: ir.Graph, layout: str) -> dict[str, int | str | None]:
+    stated = list(image.shape or ())
+    if len(stated) != 4 or not isinstance(image.type, ir.TensorType):
         kinds = ", ".join(dict.fromkeys(node.op_type for node in graph))
         raise SpecError(
-            f"the input '{image.name}' has {len(dims)} axes, so its nodes ({kinds}) can't be "
-            "imported; convgen takes models of NCHW images"
+            f"the input '{image.name}' has {len(stated)} axes, so its nodes ({kinds}) can't be "
+            "imported; convgen takes models of NCHW or NHWC images"
         )
-    # Each free axis gets its own letter: exporters' names say more about tracing than about use.
-    shape: list[int | str] = [
-        dim if isinstance(dim, int) and dim > 0 else axis
-        for axis, dim in zip("NCHW", dims, strict=True)
-    ]
+    dims = {
+        axis: (dim if dim > 0 else None) if isinstance(dim, int) else dim.value
+        for axis, dim in zip(layout, stated, strict=True)
+    }
     for node, index in image.uses():
-        if shape[1] == "C" and (node.op_type, index) == ("Conv", 0):
+        if not isinstance(dims["C"], int) and (layout, node.op_type, index) == (NCHW, "Conv", 0):
             weight = node.inputs[1].const_value if node.inputs[1] else None
             if weight is not None and weight.numpy().ndim == 4:
-                shape[1] = weight.numpy().shape[1] * node.attributes.get_int("group", 1)
-    if shape[1] == "C":
+                dims["C"] = weight.numpy().shape[1] * node.attributes.get_int("group", 1)
+    if not isinstance(dims["C"], int):
         raise SpecError(f"the channels of '{image.name}' are dynamic; export with a fixed count")
-    return tuple(shape)
+    return dims

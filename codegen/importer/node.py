@@ -1,5 +1,6 @@
 """One ONNX node as the translators see it. It notes which attributes they have read."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -10,22 +11,23 @@ from onnx import helper, numpy_helper, shape_inference
 
 from ..runtime.weights import Array
 from . import patterns
+from .layouts import arranged, as_image, misarranged
 from .sizes import Shape, Size, Sizes, UnknownShapeError, plain, unknown_size
 from .steps import (
-    LooseEndError,
-    Padded,
+    NCHW,
     Parameter,
     Step,
     Tensor,
+    Unknown,
     UnsupportedError,
     Value,
     View,
     computed_dtype,
-    copying,
 )
 
 # An op may change its meaning with no new attribute, so a later definition needs a review first.
 NEWEST_OPSET = 29
+UNINFERRED = ("GroupNormalization",)  # ONNX infers nothing; the output is as the input
 _LARGEST_SHAPE_OPERAND = 64  # inference reads pads, scales and the like, never weights
 
 
@@ -38,9 +40,10 @@ class Node:
         self.sizes = sizes
         self.kind = f"{node.domain}.{node.op_type}" if node.domain else node.op_type
         self.name = node.outputs[0].name or ""
-        self.label = f"{node.op_type} {node.name or self.name!r}"
+        self.tensors = tensors
         self.inputs = {i: tensors[value] for i, value in enumerate(node.inputs) if value}
         self.unread = set(node.attributes)
+        self.postponed: list[tuple[Callable[[], None], Step | None]] = []
 
     @cached_property
     def schema(self) -> onnx.defs.OpSchema:
@@ -90,22 +93,55 @@ class Node:
             )
         return plain(value)
 
+    def later(self, finish: Callable[[], None], step: Step | None = None) -> None:
+        """Work for when all nodes are translated; with a step, only if an output still needs it."""
+        self.postponed.append((finish, step))
+
+    def require_zero(self, size: Size, reason: str) -> None:
+        """Narrows the sizes last, when it is known which of them later ops refuse anyway."""
+
+        def narrow() -> None:
+            if self.sizes.constant(size) != 0:
+                raise UnsupportedError(reason)
+
+        if size != 0:
+            self.later(narrow)
+
+    def earlier_steps(self) -> list[Step]:
+        return [t.value.step for t in self.tensors.values() if isinstance(t.value, View)]
+
     def weight(self, index: int) -> Array | Parameter:
         value = self.inputs[index].value
         return value if isinstance(value, Parameter) else np.asarray(self.constant(index))
+
+    def module(self, index: int) -> str:
+        """The PyTorch module that a weight's name tells of, if any."""
+        module, _, role = self.inputs[index].name.rpartition(".")
+        return module if role == "weight" else ""
 
     def shape(self, index: int = 0) -> Shape:
         if (shape := self.inputs[index].shape) is None:
             raise UnknownShapeError
         return shape
 
+    def view(self, index: int = 0) -> View:
+        tensor = self.inputs[index]
+        if isinstance(tensor.value, Unknown):
+            raise UnknownShapeError
+        if not isinstance(tensor.value, View):
+            raise UnsupportedError(f"its input {tensor.name!r} must come from an image")
+        return tensor.value
+
     def source(self, index: int = 0) -> Step:
-        return as_step(self.inputs[index], self.sizes)
+        """An input that must be an NCHW image."""
+        if (step := as_image(self.view(index), NCHW, self.sizes)) is None:
+            raise misarranged(self.view(index))
+        return step
 
     @cached_property
     def inferred(self) -> list[Tensor]:
         """The outputs as ONNX infers them: types, ranks, and the sizes that are numbers."""
-        if self.onnx.domain == patterns.DOMAIN:
+        if self.onnx.domain == patterns.DOMAIN or self.kind in UNINFERRED:
             return [self.inputs[0]]
         if self.onnx.domain or any(tensor.dtype is None for tensor in self.inputs.values()):
             raise UnknownShapeError
@@ -146,14 +182,13 @@ class Node:
         if self.dtype not in ("float32", "float64"):
             raise UnsupportedError(f"it works on {self.dtype}; export the model in float32")
 
-    def result(self, value: Value, shape: Shape) -> Tensor:
-        return Tensor(self.name, self.inferred[0].dtype, tuple(map(plain, shape)), value)
-
-    def image(self, value: Step | Padded, channels: int, size: Shape) -> Tensor:
-        """A result of the first input's batch. The kernel refuses to make an empty one."""
-        for side in size:
+    def result(self, image: Step | View, index: int = 0) -> Tensor:
+        """A step is an NCHW image. The kernel refuses to make an empty one."""
+        view = arranged(image) if isinstance(image, Step) else image
+        for side in view.step.size:
             self.sizes.assume_positive(side)
-        return self.result(value, (self.shape()[0], channels, *size))
+        name = self.onnx.outputs[index].name or ""
+        return Tensor(name, self.inferred[index].dtype, view.shape, view)
 
 
 def checked_axes(axes: Any, rank: int) -> list[int]:
@@ -177,22 +212,3 @@ def _type_proto(tensor: Tensor) -> onnx.TypeProto:
     assert tensor.dtype is not None
     dims = tensor.shape and [size if isinstance(size, int) else None for size in tensor.shape]
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(tensor.dtype), dims)
-
-
-def as_step(tensor: Tensor, sizes: Sizes) -> Step:
-    value = tensor.value
-    if isinstance(value, View):
-        raise LooseEndError(tensor.name)
-    if isinstance(value, Padded):
-        assert tensor.shape
-        require_whole(value, sizes)
-        fields = {"padding": value.sides, "border": value.border}
-        return copying("conv2d", value.source, tensor.shape[1], fields)
-    if not isinstance(value, Step):
-        raise UnsupportedError(f"{tensor.name!r} must come from the image: a kernel has one input")
-    return value
-
-
-def require_whole(padded: Padded, sizes: Sizes) -> None:
-    if any(sizes.constant(lack) != 0 for lack in padded.shortfall):
-        raise UnsupportedError("its circular padding is wider than the image")

@@ -1,97 +1,98 @@
-"""Translates the nodes that add or drop rows and columns."""
+"""Translates the nodes that add rows and columns."""
 
 from typing import Any
 
 import numpy as np
 
+from .layouts import channel_map, letters_of, mapped
+from .likeness import step_of_size
 from .node import Node, checked_axes
-from .sizes import Positive, Size, maximum, plain
-from .steps import Padded, Step, Tensor, UnsupportedError, copying, pairs
+from .sizes import Shape, largest, maximum
+from .slicing import OPEN_END, position, sliced
+from .steps import NO_PADDING, Step, Tensor, UnsupportedError, pairs
 
 _BORDERS = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "wrap"}
-_OPEN_END = 2**31 - 1  # from here on, an index is how exporters say "to the end"
 
 
 def pad(node: Node) -> Tensor:
-    axes, pads = checked_axes(node.constant(3, default=range(4)), 4), node.constant(1, "pads")
-    amounts = np.zeros((4, 2), int)
+    view = node.view()
+    letters, pads = letters_of(view), node.formula(1, "pads")
+    axes = checked_axes(node.constant(3, default=range(len(letters))), len(letters))
     if np.size(pads) != 2 * len(axes):
         raise UnsupportedError("it needs two pads for each axis")
-    amounts[axes] = np.reshape(pads, (2, -1)).T
-    if amounts[:2].any():
-        raise UnsupportedError("only height and width can be padded")
+    sides: Any = np.zeros((2, 2), object)
+    for axis, amounts in zip(axes, np.reshape(pads, (2, -1)).T.tolist(), strict=True):
+        if letters[axis] in ("H", "W"):
+            sides["HW".index(letters[axis])] = amounts
+        elif any(node.fixed("its padding", amount) for amount in amounts):
+            raise UnsupportedError("only height and width can be padded")
+    border = _border(node)
+    step = _by_size(node, view.step, sides, border)
+    if step is None:
+        numbers = [[node.fixed("its padding", amount) for amount in side] for side in sides]
+        step = padded(view.step, np.array(numbers), border)
+    return node.result(mapped(step, letters, channel_map(view)))
+
+
+def _border(node: Node) -> dict[str, Any]:
     if (border := _BORDERS.get(node.attribute("mode"))) is None:
         raise UnsupportedError(f"its mode {node.attribute('mode')!r} is not known")
     value = np.ravel(node.constant(2, "value", 0.0))
-    cropped = _cropped(node, np.maximum(-amounts[2:], 0))
-    if not (sides := np.maximum(amounts[2:], 0)).any():
-        return cropped
-    node.require_floats()
-    assert isinstance(cropped.value, Step) and cropped.shape
-    _, channels, *size = cropped.shape
-    padded: Step | Padded = Padded(cropped.value, pairs(sides), border)
-    if border == "constant" and value.any():
-        padded = _filled(cropped.value, channels, pairs(sides), value)
-    return node.image(padded, channels, tuple(np.array(size, object) + sides.sum(1)))
+    if border != "constant" or not value.any():
+        return {"border": border}
+    if value.size != 1 or np.isnan(value[0]) or value[0].item() != float(value[0]):
+        raise UnsupportedError(f"its value must be one number, not {value.tolist()}")
+    return {"border": border, "border_value": node.dtype.type(value[0]).item()}
 
 
-def _filled(source: Step, channels: int, sides: Any, value: Any) -> Step:
-    """Pads with zeros, and adds a frame that is 0 inside, so that no pixel is rounded."""
-    if value.size != 1 or not np.isfinite(value[0]):
-        raise UnsupportedError(f"its value must be one finite number, not {value.tolist()}")
-    ones = Step("activation", [source], {"activation": {"clip": [1, 1]}})
-    frame = copying("conv2d", ones, channels, {"padding": sides})
-    bias = value.astype(np.float64).repeat(channels)
-    frame.weights = {"weight": -bias.reshape(-1, 1, 1, 1), "bias": bias}
-    return Step("add", [copying("conv2d", source, channels, {"padding": sides}), frame])
+def padded(source: Step, sides: Any, border: dict[str, Any]) -> Step:
+    """A negative side crops."""
+    cuts = zip("HW", np.maximum(-sides, 0).tolist(), strict=True)
+    source = sliced(source, {axis: slice(start, -end or None, 1) for axis, (start, end) in cuts})
+    if not (sides := np.maximum(sides, 0)).any():
+        return source
+    size = np.array(source.size, object) + sides.sum(1)
+    return source.then("pad", {"padding": pairs(sides), **border}, size)
 
 
-def crop(node: Node) -> Tensor:
-    node.source()  # refuses what is no image
-    starts, ends = (np.ravel(node.formula(*at)).tolist() for at in ((1, "starts"), (2, "ends")))
-    axes = checked_axes(node.constant(3, "axes", range(len(starts))), 4)
-    if np.any(node.constant(4, default=1) != 1):
-        raise UnsupportedError("only steps of 1 are supported")
-    if not len(starts) == len(ends) == len(axes):
-        raise UnsupportedError("it needs one start and one end for each axis")
-    amounts = np.zeros((4, 2), int)
-    for axis, start, end in zip(axes, starts, ends, strict=True):
-        size = node.shape()[axis]
-        dropped = _position(start, size), size - _position(end, size)
-        amounts[axis] = [node.fixed("what it cuts off", maximum(part, 0)) for part in dropped]
-    if amounts[:2].any():
-        raise UnsupportedError("only height and width can be sliced")
-    return _cropped(node, amounts[2:])
+def _by_size(node: Node, source: Step, sides: Any, border: dict[str, Any]) -> Step | None:
+    """For pads at the bottom and right that vary: up to a multiple, or to another tensor's size."""
+    always = node.sizes.always
+    (top, bottom), (left, right) = sides
+    if None not in (always(bottom), always(right)) or (always(top), always(left)) != (0, 0):
+        return None
+    most: Any = largest(bottom), largest(right)
+    if None in most or min(most) < 0:
+        return None
+    size: Shape = source.size[0] + bottom, source.size[1] + right
+    rounded = [(side + n) // (n + 1) * (n + 1) for side, n in zip(source.size, most, strict=True)]
+    if all(always(a - b) == 0 for a, b in zip(size, rounded, strict=True)):
+        return source.then("pad", {"to_multiple": (most[0] + 1, most[1] + 1), **border}, rounded)
+    if like := step_of_size(size, node.earlier_steps(), node.sizes):
+        widest = padded(source, np.array([(0, most[0]), (0, most[1])]), border)
+        return Step("slice", [widest], shape=(*source.shape[:2], *like.size), like=like)
+    return None
 
 
-def _position(index: Size, size: Size) -> Size:
-    """Where a Slice's index points, which may be outside the tensor."""
-    if isinstance(plain(index), int) and abs(index) >= _OPEN_END:
-        return size if index > 0 else 0
-    return index + size * Positive(-index)
-
-
-def _cropped(node: Node, sides: Any) -> Tensor:
-    step = node.source()
-    _, channels, *size = node.shape()
-    if sides.any():
-        node.require_floats()
-        step = copying("conv_transpose2d", step, channels, {"padding": pairs(sides)})
-    return node.image(step, channels, tuple(np.array(size, object) - sides.sum(1)))
+def padding_before(step: Step) -> tuple[Step, Any, str]:
+    """The source, sides and border of a step that a window could do as its own padding."""
+    if step.op == "pad" and step.fields.keys() == {"padding", "border"}:
+        return step.sources[0], step.fields["padding"], step.fields["border"]
+    return step, NO_PADDING, "constant"
 
 
 def circular_pad(node: Node) -> Tensor:
-    node.require_floats()
-    inner, axis = node.inputs[0].value, node.attribute("axis") - 2
-    if not (isinstance(inner, Padded) and inner.border == "wrap" and not any(inner.sides[axis])):
-        inner = Padded(node.source(), ((0, 0), (0, 0)), "wrap")
-    _, channels, *size = node.shape()
-    sides, shortfall = list(inner.sides), list(inner.shortfall)
+    image, axis = node.source(), node.attribute("axis") - 2
+    source, earlier, border = padding_before(image)
+    if border != "wrap" or any(earlier[axis]):
+        source, earlier = image, NO_PADDING
+    size, sides = image.size[axis], np.array(earlier)
     sides[axis] = node.attribute("before"), node.attribute("after")
-    beyond_tail = size[axis] - _position(node.attribute("tail_end", _OPEN_END), size[axis])
+    beyond_tail = size - position(node.attribute("tail_end", OPEN_END), size)
     if node.fixed("the end of its first part", maximum(beyond_tail, 0)):
         raise UnsupportedError("only channels can be joined")
-    shortfall[axis] = sum(maximum(side - size[axis], 0) for side in sides[axis])
-    size[axis] += sum(sides[axis])
-    padded = Padded(inner.source, pairs(sides), "wrap", (shortfall[0], shortfall[1]))
-    return node.image(padded, channels, tuple(size))
+    step, shortfall = padded(source, sides, {"border": "wrap"}), list(image.shortfall)
+    shortfall[axis] = sum(maximum(side - size, 0) for side in sides[axis].tolist())
+    step.shortfall = tuple(shortfall)
+    node.require_zero(shortfall[axis], "its circular padding is wider than the image")
+    return node.result(step)

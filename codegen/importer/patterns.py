@@ -8,13 +8,6 @@ from onnxscript.rewriter.pattern import RewriteRule
 DOMAIN = "convgen"
 
 
-def _silu() -> list[RewriteRule]:
-    def gated(op: Any, x: Any) -> Any:
-        return op.Mul(x, op.Sigmoid(x))
-
-    return list(RewriteRule(gated, lambda op, x: op.Silu(x, _domain=DOMAIN)).commute())
-
-
 def _circular_pad(*parts: str) -> RewriteRule:
     """PyTorch's TorchScript exporter joins a tensor's tail, the tensor and its head."""
 
@@ -62,4 +55,4 @@ def _slice_ends(node: ir.Node, axis: int) -> tuple[int, int] | None:
 
 def rules() -> list[RewriteRule]:
     pads = ("tail", "x", "head"), ("tail", "x"), ("x", "head")
-    return [*_silu(), *(_circular_pad(*parts) for parts in pads)]
+    return [_circular_pad(*parts) for parts in pads]

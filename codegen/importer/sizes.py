@@ -5,6 +5,7 @@ every size that the kernel accepts, so the kernel is narrowed to the multiples a
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
@@ -14,10 +15,7 @@ import sympy  # type: ignore[import-untyped]
 Size = Any  # an int, or a sympy expression
 Shape = tuple[Size, ...]
 
-EXTENTS = {name: sympy.Symbol(name, integer=True, positive=True) for name in "NHW"}
-_AXES = EXTENTS["H"], EXTENTS["W"]
-# Each stands for 1, 2, 3 and so on, in a form whose sign sympy can see past an offset.
-_COUNTS = {axis: sympy.Dummy(integer=True, nonnegative=True) + 1 for axis in _AXES}
+BATCH = "N"
 _LARGEST_MULTIPLE = 4096
 
 
@@ -53,6 +51,11 @@ def plain(size: Size) -> Size:
     return int(size) if sympy.sympify(size).is_Integer else size
 
 
+def extent(size: int | str) -> Size:
+    """One of an input's, as the spec has it."""
+    return size if isinstance(size, int) else sympy.Symbol(size, integer=True, positive=True)
+
+
 def unknown_size() -> Size:
     return sympy.Dummy(integer=True, positive=True)
 
@@ -61,12 +64,11 @@ class Sizes:
     """The input sizes that the kernel accepts, as far as it has been translated."""
 
     def __init__(self) -> None:
-        self._multiples = dict.fromkeys(_AXES, 1)
+        self._multiples = defaultdict[Size, int](lambda: 1)
         self._checks: set[Size] = set()  # no size matters at which one is not 0
 
-    @property
-    def multiple_of(self) -> tuple[int, ...]:
-        return tuple(self._multiples.values())
+    def multiple_of(self, size: Size) -> int:
+        return self._multiples[size]
 
     def assume_zero(self, size: Size) -> None:
         """Later proofs may rely on it: an op checks it, or else the model has no result."""
@@ -74,6 +76,16 @@ class Sizes:
 
     def assume_positive(self, size: Size) -> None:
         self.assume_zero(1 - Positive(size))
+
+    def always(self, size: Size) -> Size | None:
+        """The one value of `size` at all accepted sizes, if it has one with nothing narrowed."""
+        size = sympy.sympify(size)
+        value, period = _settled(size)
+        periods = self._periods(size, period)
+        multiples = {axis: self._multiples[axis] for axis in periods}
+        if value is None or not self._is_zero(size - value, multiples, periods):
+            return None
+        return plain(value)
 
     def constant(self, size: Size) -> Size | None:
         """The one value of `size` at all accepted sizes, which are narrowed if that gives one."""
@@ -85,10 +97,9 @@ class Sizes:
 
     def _narrow(self, difference: Size, period: int) -> None:
         """Takes the least multiples at which `difference` is 0, as it is at those of `period`."""
-        axes = [axis for axis in _AXES if difference.has(axis)]
-        periods = {axis: math.lcm(period, self._multiples[axis]) for axis in axes}
+        periods = self._periods(difference, period)
         multiples = dict(periods)
-        for axis in axes:
+        for axis in periods:
             multiples[axis] = next(
                 multiple
                 for multiple in sympy.divisors(periods[axis])
@@ -96,6 +107,9 @@ class Sizes:
                 and self._is_zero(difference, multiples | {axis: multiple}, periods)
             )
         self._multiples |= multiples
+
+    def _periods(self, size: Size, period: int) -> dict[Size, int]:
+        return {axis: math.lcm(period, self._multiples[axis]) for axis in _axes(size)}
 
     def _is_zero(
         self, difference: Size, multiples: dict[Size, int], periods: dict[Size, int]
@@ -118,21 +132,50 @@ def at_round_sizes(size: Size) -> Size | None:
     return _settled(sympy.sympify(size))[0]
 
 
+def is_whole(size: Size) -> bool:
+    """At round sizes."""
+    return bool(_at_multiples(sympy.sympify(size))[0].is_integer)
+
+
+def largest(size: Size) -> int | None:
+    """The most that a formula of one extent can be, if it repeats itself."""
+    size = sympy.sympify(size)
+    value, period = _settled(size)
+    if value is None or len(axes := _axes(size)) > 1:
+        return None
+    values = [value, *(_at(size, (case,)) for axis in axes for case in _cases(axis, 1, period))]
+    return int(max(values)) if all(each.is_Integer for each in values) else None
+
+
+def _axes(size: Size) -> list[Size]:
+    """The heights and widths that it depends on."""
+    if size.has(sympy.Dummy):
+        raise UnknownShapeError
+    return sorted(size.free_symbols - {extent(BATCH)}, key=str)
+
+
+@cache
+def _count(axis: Size) -> Size:
+    """Stands for 1, 2, 3 and so on, in a form whose sign sympy can see past an offset."""
+    return sympy.Dummy(integer=True, nonnegative=True) + 1
+
+
 def _settled(size: Size) -> tuple[Size | None, int]:
     """The value of `size` at all multiples of some number, if it has one, and that number."""
+    value, period = _at_multiples(size)
+    return (value if value.is_Rational else None), period
+
+
+def _at_multiples(size: Size) -> tuple[Size, int]:
     if not size.free_symbols:
-        return (size if size.is_Rational else None), 1
-    if size.free_symbols - set(EXTENTS.values()):
-        raise UnknownShapeError
-    period = _period(size)
+        return size, 1
+    axes, value, period = _axes(size), size, _period(size)
     while period <= _LARGEST_MULTIPLE:
-        value = _at(size, tuple((axis, period * _COUNTS[axis]) for axis in _AXES))
-        if value.is_Rational:
-            return value, period
+        value = _at(size, tuple((axis, period * _count(axis)) for axis in axes))
         if not value.has(Positive):
             break
         period *= 2  # until the least multiple is past every comparison's threshold
-    return None, period
+    return value, period
 
 
 def _period(size: Size) -> int:
@@ -144,7 +187,7 @@ def _period(size: Size) -> int:
 def _cases(axis: Size, multiple: int, period: int) -> Iterator[tuple[Size, Size]]:
     """Covers all multiples: each below `period`, and the others by their remainder."""
     for remainder in range(0, period, multiple):
-        yield axis, period * _COUNTS[axis] + remainder
+        yield axis, period * _count(axis) + remainder
         if remainder:
             yield axis, sympy.Integer(remainder)
 

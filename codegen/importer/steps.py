@@ -1,67 +1,98 @@
 """The spec in the making, and what stands for each of the model's tensors meanwhile."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..runtime.weights import Array
-from .sizes import Shape, Size
+from .sizes import Shape, Size, plain
 
-Sides = tuple[tuple[int, int], tuple[int, int]]  # top and bottom, left and right
-NO_PADDING: Sides = ((0, 0), (0, 0))
+NO_PADDING = ((0, 0), (0, 0))  # top and bottom, left and right
+NCHW, NHWC = "NCHW", "NHWC"
 
 
 class UnsupportedError(Exception):
     """A node has no counterpart in a spec. The message says why."""
 
 
-class LooseEndError(Exception):
-    """A view is used as an image. The argument is the tensor's name."""
-
-
 @dataclass(frozen=True)
 class Parameter:
-    """An input of the model that is not the image."""
+    """An input of the model that is not an image."""
 
     name: str
 
 
 @dataclass(eq=False)
 class Step:
-    """One op of the spec."""
+    """One op of the spec, or one of its inputs."""
 
     op: str
     sources: list["Step"] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)
     weights: dict[str, Array | Parameter] = field(default_factory=dict)
+    shape: Shape = ()  # as NCHW; by default, its first source's
+    like: "Step | None" = None  # the step whose size it takes
     name: str = ""  # the model's name for it, if that is worth keeping
     is_batch_norm: bool = False
-
-
-@dataclass(frozen=True)
-class Padded:
-    """Padding that waits for a convolution to take it over."""
-
-    source: Step
-    sides: Sides
-    border: str
+    # It does one axis, and may be replaced by a step that does both. Its fields are left for last.
+    is_open: bool = False
     # The rows and columns that the model's padding lacks, where it is cut from a small image.
-    shortfall: tuple[Size, Size] = (0, 0)
+    shortfall: Shape = (0, 0)
+
+    def __post_init__(self) -> None:
+        self.shape = tuple(map(plain, self.shape)) if self.shape else self.sources[0].shape
+
+    @property
+    def channels(self) -> int:
+        return int(self.shape[1])
+
+    @property
+    def size(self) -> Shape:
+        return self.shape[2:]
+
+    @property
+    def is_one_pixel(self) -> bool:
+        return self.size == (1, 1)
+
+    def then(
+        self, op: str, fields: dict[str, Any], size: Iterable[Size] = (), channels: int = 0
+    ) -> "Step":
+        """A step that reads this one, and has its size and channels unless others are given."""
+        shape = self.shape[0], channels or self.shape[1], *(tuple(size) or self.size)
+        return Step(op, [self], fields, shape=shape)
+
+
+class Factor(NamedTuple):
+    """A loop over an image's axis, or over a part of one that a Reshape has split."""
+
+    letter: str
+    size: Size
+    stride: Size = 1
 
 
 @dataclass(frozen=True)
 class View:
-    """Reshapes and a transposition that have yet to add up to a shuffle."""
+    """A step's result as the model has arranged it: the loops that make up each of its axes."""
 
-    source: "Tensor"
-    transposed: Shape = ()  # the shape of the Transpose node's input
-    permutation: tuple[int, ...] = ()
+    step: Step
+    axes: tuple[tuple[Factor, ...], ...]  # outermost first, and none of size 1
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(plain(math.prod(factor.size for factor in axis)) for axis in self.axes)
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """An image that a refused node would have given, and of which too little is known."""
 
 
 # An array does not depend on the pixels; one of objects holds formulas of the input's size.
 # None is such an array that a refused node would have given.
-Value = Step | Padded | View | Parameter | Array | None
+Value = View | Unknown | Parameter | Array | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +106,7 @@ class Tensor:
 
     @property
     def is_image(self) -> bool:
-        return isinstance(self.value, Step | Padded | View)
+        return isinstance(self.value, View | Unknown)
 
     @property
     def is_constant(self) -> bool:
@@ -86,11 +117,19 @@ def computed_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype("float32") if dtype == "float16" else dtype
 
 
-def copying(op: str, source: Step, channels: int, fields: dict[str, Any]) -> Step:
-    """A convolution that is there only to pad or to crop."""
-    identity = {"filters": channels, "kernel": (1, 1), "groups": channels, **fields}
-    return Step(op, [source], identity, {"weight": np.ones((channels, 1, 1, 1))}, name="pad")
-
-
 def pairs(array: Any) -> Any:
     return tuple(map(tuple, np.asarray(array).tolist()))
+
+
+def in_order(outputs: Iterable[Step], with_likes: bool = True) -> list[Step]:
+    """The outputs and the steps that they depend on, each after its sources."""
+    done: dict[Step, None] = {}
+    pending = list(outputs)[::-1]
+    while pending:
+        step = pending[-1]
+        needed = [*step.sources, step.like] if step.like and with_likes else step.sources
+        if waiting := [source for source in needed if source not in done]:
+            pending.append(waiting[0])
+        else:
+            done[pending.pop()] = None
+    return list(done)

@@ -1,100 +1,189 @@
 """Turns each node into steps or a constant, or lists all nodes that can't be."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import onnx_ir as ir
 
 from ..errors import SpecError
-from . import arithmetic, convolutions, folding, moves, padding, patterns, views
+from . import (
+    activations,
+    arithmetic,
+    convolutions,
+    folding,
+    moves,
+    padding,
+    patterns,
+    pools,
+    products,
+    reductions,
+    resizing,
+    slicing,
+    spreading,
+    views,
+)
+from .activations import activation
+from .layouts import arranged, as_image, described, fits
 from .model import Model
-from .node import Node, as_step, declared
-from .sizes import EXTENTS, Sizes, UnknownShapeError
-from .steps import LooseEndError, Parameter, Step, Tensor, UnsupportedError
+from .node import UNINFERRED, Node, declared
+from .refusals import cut_before, refusal
+from .sizes import Sizes, UnknownShapeError
+from .steps import NCHW, NHWC, Parameter, Step, Tensor, Unknown, UnsupportedError, View, in_order
 
-TRANSLATORS: dict[str, Callable[[Node], Tensor]] = {
+TRANSLATORS: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
+    "Abs": activation("abs"),
     "Add": arithmetic.add,
+    "AveragePool": pools.average_pool,
     "BatchNormalization": arithmetic.batch_normalization,
     "Cast": arithmetic.cast,
     "CastLike": arithmetic.cast,
-    "Clip": arithmetic.clip,
+    "Clip": activations.clip,
     "Concat": moves.concat,
+    "ConstantOfShape": spreading.constant_of_shape,
     "Conv": convolutions.conv,
     "ConvTranspose": convolutions.conv_transpose,
     "DepthToSpace": moves.depth_to_space,
     "Div": arithmetic.divide,
     "Dropout": moves.dropout,
+    "Elu": activations.elu,
+    "Erf": activation("erf"),
+    "Exp": activation("exp"),
+    "Expand": spreading.expand,
     "Flatten": views.flatten,
+    "Gather": slicing.gather,
+    "Gelu": activations.gelu,
+    "Gemm": products.gemm,
+    "GlobalAveragePool": reductions.global_pool("mean"),
+    "GlobalMaxPool": reductions.global_pool("max"),
+    "GroupNormalization": reductions.group_norm,
+    "HardSigmoid": activations.hard_sigmoid,
+    "HardSwish": activation("hardswish"),
     "Identity": moves.identity,
-    "LeakyRelu": arithmetic.leaky_relu,
+    "InstanceNormalization": reductions.instance_norm,
+    "LayerNormalization": reductions.layer_norm,
+    "LeakyRelu": activations.leaky_relu,
+    "Log": activation("log"),
+    "LogSoftmax": reductions.log_softmax,
+    "MatMul": products.matmul,
     "Max": arithmetic.maximum,
+    "MaxPool": pools.max_pool,
     "Min": arithmetic.minimum,
+    "Mish": activation("mish"),
     "Mul": arithmetic.multiply,
     "Neg": arithmetic.negate,
-    "PRelu": arithmetic.prelu,
+    "PRelu": activations.prelu,
     "Pad": padding.pad,
-    "Relu": arithmetic.activation("relu"),
+    "Pow": activations.power,
+    "Reciprocal": activation({"power": -1}),
+    "ReduceL1": reductions.reduce("sum", before="abs"),
+    "ReduceL2": reductions.reduce("sum", before={"power": 2}, after="sqrt"),
+    "ReduceLogSum": reductions.reduce("sum", after="log"),
+    "ReduceMax": reductions.reduce("max"),
+    "ReduceMean": reductions.reduce("mean"),
+    "ReduceMin": reductions.reduce("min"),
+    "ReduceSum": reductions.reduce("sum"),
+    "ReduceSumSquare": reductions.reduce("sum", before={"power": 2}),
+    "Relu": activation("relu"),
     "Reshape": views.reshape,
-    "Resize": moves.resize,
-    "Sigmoid": arithmetic.activation("sigmoid"),
-    "Slice": padding.crop,
+    "Resize": resizing.resize,
+    "Sigmoid": activation("sigmoid"),
+    "Slice": slicing.slice_,
+    "Softmax": reductions.softmax,
+    "Softplus": activation("softplus"),
     "SpaceToDepth": moves.space_to_depth,
+    "Split": slicing.split,
+    "Sqrt": activation("sqrt"),
     "Squeeze": views.squeeze,
     "Sub": arithmetic.subtract,
     "Sum": arithmetic.add,
-    "Swish": arithmetic.swish,
-    "Tanh": arithmetic.activation("tanh"),
+    "Swish": activations.swish,
+    "Tanh": activation("tanh"),
+    "Tile": spreading.tile,
     "Transpose": views.transpose,
     "Unsqueeze": views.unsqueeze,
-    "Upsample": moves.resize,
+    "Upsample": resizing.resize,
     f"{patterns.DOMAIN}.CircularPad": padding.circular_pad,
-    f"{patterns.DOMAIN}.Silu": arithmetic.activation("silu"),
 }
-_LOOSE_END = "supported only as part of a pixel shuffle or an unshuffle"
 
 
-def translate(model: Model, image: Step) -> tuple[Step, tuple[int, ...]]:
-    """The step that gives the model's output, and the input's `multiple_of`."""
-    sizes = Sizes()
-    tensors = _given(model, image)
-    labels: dict[str, str] = {}
-    refusals: dict[str, str] = {}  # both by the node's first output
-    for onnx_node in model.graph:
-        node = Node(onnx_node, model.opset, tensors, sizes)
-        labels[node.name] = node.label
-        outputs = []
+class Translation:
+    """Of a model whose images are in `layout`. Its outputs must be too, unless `any_layout`."""
+
+    def __init__(self, model: Model, images: Sequence[Step], layout: str, any_layout: bool) -> None:
+        self.sizes = Sizes()
+        self._model = model
+        self._layouts = (layout, NCHW, NHWC) if any_layout else (layout,)
+        self._tensors = _given(model, [arranged(image, layout) for image in images])
+        self._reasons: dict[ir.Node, str] = {}
+
+    def outputs(self) -> list[tuple[Step, bool]]:
+        """The step that gives each, and whether the model has it flat: a row for each image."""
+        graph = self._model.graph
+        nodes = [self._translated(node) for node in graph]
+        outputs = [output for value in graph.outputs if (output := self._output(value))]
+        self._finish(nodes, [step for step, _ in outputs])
+        if self._reasons:
+            cut = cut_before(self._reasons, graph, self._tensors, self._is_plain)
+            raise refusal(self._reasons, graph, cut)
+        return outputs
+
+    def _translated(self, onnx_node: ir.Node) -> Node:
+        node = Node(onnx_node, self._model.opset, self._tensors, self.sizes)
+        outputs = self._attempt(onnx_node, lambda: _outputs(node))
+        self._tensors.update(zip(onnx_node.outputs, outputs or _placeholders(node), strict=False))
+        return node
+
+    def _attempt(
+        self, node: ir.Node, work: Callable[[], list[Tensor] | None]
+    ) -> list[Tensor] | None:
         try:
-            outputs = _outputs(node)
+            return work()
         except UnsupportedError as error:
-            refusals[node.name] = str(error)
-        except LooseEndError as error:
-            refusals[error.args[0]] = _LOOSE_END
+            self._reasons.setdefault(node, str(error))
         except UnknownShapeError:
-            if not refusals:
-                refusals[node.name] = "the shapes of its tensors can't be worked out"
-        tensors.update(zip(onnx_node.outputs, outputs or _placeholders(node), strict=False))
-    result = tensors[model.output]
-    if not (result.is_image or refusals):
-        raise SpecError("the model's output does not depend on its image")
-    try:
-        output = as_step(result, sizes) if result.is_image else image
-    except LooseEndError:
-        refusals[result.name] = _LOOSE_END
-    except UnsupportedError as error:
-        refusals[result.name] = str(error)
-    if refusals:
-        lines = [
-            f"  {label}: {refusals[name]}" for name, label in labels.items() if name in refusals
-        ]
-        raise SpecError("\n".join(["these nodes can't be imported:", *lines]))
-    return output, sizes.multiple_of
+            if not self._reasons:
+                self._reasons[node] = "the shapes of its tensors can't be worked out"
+        return None
+
+    def _finish(self, nodes: Sequence[Node], outputs: Sequence[Step]) -> None:
+        """The last node comes first, as its `like` may make an earlier step needed."""
+        for node in reversed(nodes):
+            for finish, step in node.postponed:
+                if step is None or step in in_order(outputs):
+                    self._attempt(node.onnx, finish)
+
+    def _output(self, value: ir.Value) -> tuple[Step, bool] | None:
+        view, node = self._tensors[value].value, value.producer()
+        if not isinstance(view, View):
+            if self._reasons:
+                return None
+            raise SpecError(f"the model's output {value.name!r} does not depend on an image")
+        if step := views.as_rows(view):
+            return step, True
+        for layout in self._layouts:
+            if step := as_image(view, layout, self.sizes):
+                return step, False
+        assert node
+        is_image = fits(view, NCHW) or fits(view, NHWC)
+        remedy = "choose one layout for all with --layout" if is_image else "a kernel gives images"
+        self._reasons.setdefault(node, f"its output is arranged as {described(view)}; {remedy}")
+        return None
+
+    def _is_plain(self, tensor: Tensor) -> bool:
+        view = tensor.value
+        if not isinstance(view, View) or view.step.is_open:
+            return False
+        return bool(views.as_rows(view)) or any(fits(view, layout) for layout in self._layouts)
 
 
-def _given(model: Model, image: Step) -> dict[ir.Value, Tensor]:
-    tensors = {value: declared(value, Parameter(str(value.name))) for value in model.graph.inputs}
-    shape = tuple(EXTENTS[size] if isinstance(size, str) else size for size in model.shape)
-    tensors[model.image] = replace(tensors[model.image], shape=shape, value=image)
+def _given(model: Model, images: Sequence[View]) -> dict[ir.Value, Tensor]:
+    tensors = {
+        value: replace(declared(value, view), shape=view.shape)
+        for value, view in zip(model.images, images, strict=True)
+    }
+    for value in model.graph.inputs:
+        tensors.setdefault(value, declared(value, Parameter(str(value.name))))
     for name, value in model.graph.initializers.items():
         assert value.const_value is not None
         array = value.const_value.numpy()
@@ -103,25 +192,26 @@ def _given(model: Model, image: Step) -> dict[ir.Value, Tensor]:
 
 
 def _outputs(node: Node) -> list[Tensor]:
-    outputs = folding.fold(node) if folding.reads_no_pixels(node) else [_translated(node)]
+    is_folded = folding.reads_no_pixels(node) and not folding.fills_an_image(node)
+    outputs = folding.fold(node) if is_folded else _steps(node)
     if node.unread:
         raise UnsupportedError(f"its attribute {min(node.unread)} is not supported")
     return outputs
 
 
-def _translated(node: Node) -> Tensor:
+def _steps(node: Node) -> list[Tensor]:
     if node.kind not in TRANSLATORS:
         raise UnsupportedError("convgen has no such op")
-    if not (node.onnx.domain or node.schema.has_type_and_shape_inference_function):
+    is_inferred = node.onnx.domain or node.schema.has_type_and_shape_inference_function
+    if not (is_inferred or node.kind in UNINFERRED):
         raise UnsupportedError(f"opset {node.opset} is too old; export with a newer one")
-    if any(value.uses() or value.is_graph_output() for value in node.onnx.outputs[1:]):
-        raise UnsupportedError("only its first output is supported")
-    for index, tensor in node.inputs.items():
-        if isinstance(tensor.value, Step) and len(node.shape(index)) != 4:
-            raise UnknownShapeError
     if node.inferred[0].dtype is None:
         raise UnknownShapeError
-    return TRANSLATORS[node.kind](node)
+    result = TRANSLATORS[node.kind](node)
+    outputs = result if isinstance(result, list) else [result]
+    if any(value.uses() or value.is_graph_output() for value in node.onnx.outputs[len(outputs) :]):
+        raise UnsupportedError("only its first output is supported")
+    return outputs
 
 
 def _placeholders(node: Node) -> list[Tensor]:
@@ -129,5 +219,18 @@ def _placeholders(node: Node) -> list[Tensor]:
     outputs = [Tensor(str(value.name), None, None, None) for value in node.onnx.outputs]
     with suppress(UnsupportedError, UnknownShapeError):
         outputs = node.inferred
-    is_constant = node.inputs and folding.reads_no_pixels(node)
-    return [replace(output, value=None if is_constant else Step("unknown")) for output in outputs]
+    if node.inputs and folding.reads_no_pixels(node):
+        return [replace(output, value=None) for output in outputs]
+    return [replace(output, value=_stand_in(node, output)) for output in outputs]
+
+
+def _stand_in(node: Node, output: Tensor) -> View | Unknown:
+    """An image that comes from an image most likely has its layout."""
+    shape = output.shape or ()
+    for tensor in node.inputs.values():
+        for layout in (NCHW, NHWC) if isinstance(tensor.value, View) and len(shape) == 4 else ():
+            sizes = dict(zip(layout, shape, strict=True))
+            assert isinstance(tensor.value, View)
+            if fits(tensor.value, layout) and isinstance(sizes["C"], int):
+                return arranged(Step("unknown", shape=tuple(map(sizes.get, NCHW))), layout)
+    return Unknown()

@@ -32,6 +32,7 @@ OPS: dict[str, Callable[..., Tensor]] = {
     "concat": moves.concat,
     "slice": moves.sliced,
     "pad": moves.padded,
+    "flatten": moves.flattened,
     "add": partial(pointwise.arithmetic, np.add),
     "subtract": partial(pointwise.arithmetic, np.subtract),
     "multiply": partial(pointwise.arithmetic, np.multiply),

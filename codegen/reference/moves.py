@@ -65,6 +65,10 @@ def concat(op: Op, weights: Weights, *sources: Tensor) -> Tensor:
     return replace(joined, shape=(sum(source.shape[0] for source in sources), *joined.shape[1:]))
 
 
+def flattened(op: Op, weights: Weights, source: Tensor) -> Tensor:
+    return pixelwise(lambda x: x, source)
+
+
 def sliced(op: SliceOp, weights: Weights, source: Tensor) -> Tensor:
     parts = [op.channels, *(map(slice, weights["size"]) if op.like else (op.height, op.width))]
     channels, rows, columns = (

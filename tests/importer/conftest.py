@@ -22,10 +22,10 @@ def written(tmp_path):
     """Saves a model from `x` to `y` whose nodes are in ONNX's text form, giving its path."""
     onnx = pytest.importorskip("onnx")
 
-    def save(nodes, opset=19, x="float[N, 1, H, W]", functions="", **constants):
+    def save(nodes, opset=19, x="float[N, 1, H, W]", functions="", more="", **constants):
         model = onnx.parser.parse_model(
             f'<ir_version: 9, opset_import: ["": {opset}, "local": 1]>'
-            f"net ({x} x) => ({x.split('[')[0]}[?, ?, ?, ?] y) {{ {nodes} }} {functions}"
+            f"net ({x} x{more}) => ({x.split('[')[0]}[?, ?, ?, ?] y) {{ {nodes} }} {functions}"
         )
         for name, value in constants.items():
             model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))

@@ -39,8 +39,8 @@ def test_it_writes_a_spec_and_its_weights_and_may_be_repeated(run):
 
 
 def test_a_refusal_writes_nothing(run, tmp_path):
-    status, errors = run("-o", "s.yaml", last_op="Exp")
-    assert (status, "Exp" in errors) == (2, True)
+    status, errors = run("-o", "s.yaml", last_op="Cos")
+    assert (status, "Cos" in errors) == (2, True)
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
 
 
@@ -96,3 +96,29 @@ def test_the_range_is_never_guessed(run, tmp_path):
     assert (status, "--range" in errors, contents(tmp_path)) == (2, True, {})
     assert run("-o", "s.yaml")[0] == 0
     assert "range: unknown" in (tmp_path / "s.yaml").read_text()
+
+
+def test_lists_run_up_to_the_next_option(run):
+    options = "--outputs", "a", "y", "--mean", "-0.5", "--std", "4", "-o", "s.yaml"
+    assert run(*options, last_op="Relu")[0] == 0
+    cut, last = convgen.reference("s.yaml", np.float32([[[[1.5, -8.5]]]]))
+    assert (cut.ravel().tolist(), last.ravel().tolist()) == ([-0.5, 2], [0, 2])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--outputs", "aa"], "no node gives a tensor named 'aa'; did you mean 'a'?"),
+        (["--mean", "1", "2"], "--mean takes one number, or one for each of 1 channels"),
+        (["--std", "0"], "--std positive"),
+    ],
+)
+def test_lists_that_do_not_suit(options, cause, run, tmp_path):
+    status, errors = run("-o", "s.yaml", *options)
+    assert (status, cause in errors, contents(tmp_path)) == (2, True, {})
+
+
+def test_the_cut_that_a_refusal_suggests_imports(run):
+    _, errors = run("-o", "s.yaml", last_op="Cos")
+    assert run("-o", "s.yaml", *errors.split("add: ")[1].split(), last_op="Cos")[0] == 0
+    assert convgen.reference("s.yaml", np.float32([[[[3]]]])).item() == -3

@@ -86,9 +86,9 @@ def test_the_standard_domain_by_its_full_name(written, imported):
 def test_an_attribute_that_a_translator_does_not_read_is_refused(written, imported, monkeypatch):
     from convgen.importer.translation import TRANSLATORS
 
-    monkeypatch.setitem(TRANSLATORS, "Elu", TRANSLATORS["Relu"])
+    monkeypatch.setitem(TRANSLATORS, "Celu", TRANSLATORS["Relu"])
     with pytest.raises(SpecError, match="its attribute alpha is not supported"):
-        imported(written("y = Elu <alpha = 2.0> (x)"))
+        imported(written("y = Celu <alpha = 2.0> (x)"))
 
 
 def test_a_pad_s_value_does_not_round_the_image(written, imported):

@@ -80,11 +80,11 @@ def shape_arithmetic():
     return Wired(wiring, *borders, uneven, nn.Dropout(), nn.PixelUnshuffle(2))
 
 
-def export(model, path, dynamo):
+def export(model, path, dynamo, shape=(2, 3, 8, 12)):
     axes = {0: "batch", 2: "height", 3: "width"}
     options = {"dynamic_shapes": (axes,)} if dynamo else {"dynamic_axes": {"x": axes}}
     with warnings.catch_warnings(action="ignore"):
-        example = (torch.rand(2, 3, 8, 12),)
+        example = (torch.rand(shape),)
         torch.onnx.export(
             model, example, path, input_names=["x"], dynamo=dynamo, verbose=False, **options
         )
@@ -124,8 +124,8 @@ def test_a_model_that_pads_to_a_multiple_and_resizes_to_a_skip(dynamo, imported,
     )
     model = Wired(pad_and_crop, skip).eval().requires_grad_(False)
     path = imported(export(model, tmp_path / "m.onnx", dynamo))
-    assert "multiple_of: [8, 4]" in path.read_text()
-    x = torch.rand(1, 3, 24, 20)
+    assert "to_multiple: [8, 4]" in path.read_text()
+    x = torch.rand(1, 3, 21, 18)
     np.testing.assert_allclose(convgen.reference(path, x), model(x), 0, 1e-5)
 
 

@@ -64,29 +64,47 @@ def accepted_sizes(model, spec, sizes):
 
 
 FOUR_HALVINGS = halved("x", "a") + halved("a", "b") + halved("b", "c") + halved("c", "d")
-MODELS = {
-    "stride 16 to stride 8": (FOUR_HALVINGS + resized_like("d", "c", "y"), 16, (1080, 1920)),
-    "stride 2 to the input": (halved("x", "a") + resized_like("a", "x", "y"), 2, (33, 47)),
-    "to a multiple of 8": (padded_by("less = Neg(size) extra = Mod(less, n8)"), 8, (60, 60)),
-    "to at least 64": (padded_by("lack = Sub(n64, size) extra = Max(lack, n0)"), 64, (32, 32)),
-    "to a multiple of 3, in floats": (
-        padded_by("""real = Cast <to = 1> (size)
-                     three = Cast <to = 1> (n3)
-                     thirds = Div(real, three)
-                     blocks = Ceil(thirds)
-                     whole = Mul(blocks, three)
-                     rounded = Cast <to = 7> (whole)
-                     extra = Sub(rounded, size)"""),
-        3,
-        (8, 9),
+AT_EVERY_SIZE = {
+    "stride 16 to stride 8": FOUR_HALVINGS + resized_like("d", "c", "y"),
+    "stride 2 to the input": halved("x", "a") + resized_like("a", "x", "y"),
+    "to a fixed size": 'y = Resize <axes = [2, 3], nearest_mode = "floor", '
+    'coordinate_transformation_mode = "asymmetric"> (x, , , space)',
+    "at most 8 rows": "y = Slice(x, n0, n8, n2)",
+    "to a multiple of 8": padded_by("less = Neg(size) extra = Mod(less, n8)"),
+    "to a multiple of 3, in floats": padded_by(
+        """real = Cast <to = 1> (size)
+           three = Cast <to = 1> (n3)
+           thirds = Div(real, three)
+           blocks = Ceil(thirds)
+           whole = Mul(blocks, three)
+           rounded = Cast <to = 7> (whole)
+           extra = Sub(rounded, size)"""
     ),
+    "cropped to twice the input": f"""{SIZE} {halved("x", "a")}
+        b = Resize(a, , fourfold)
+        twice = Mul(size, n2)
+        y = Slice(b, zeros, twice, space)""",
+    "cropped to half the input": f"""{SIZE} more = Add(size, n1) half = Div(more, n2)
+        y = Slice(x, zeros, half, space)""",
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_sizes_at_which_the_model_differs_are_refused(name, written, imported):
-    nodes, multiple, refused = MODELS[name]
-    model = written(nodes, **CONSTANTS)
+@pytest.mark.parametrize("name", AT_EVERY_SIZE)
+def test_right_at_every_size(name, written, imported):
+    model = written(AT_EVERY_SIZE[name], fourfold=np.float32([1, 1, 4, 4]), **CONSTANTS)
+    sizes = [(1, 1), (2, 7), (8, 9), (16, 15), (33, 6)]
+    assert accepted_sizes(model, imported(model), sizes) == sizes
+
+
+@pytest.mark.parametrize(
+    ("amount", "multiple", "refused"),
+    [
+        ("lack = Sub(n64, size) extra = Max(lack, n0)", 64, (32, 32)),
+        ("over = Mod(size, n8) extra = Sub(n8, over)", 8, (12, 12)),
+    ],
+)
+def test_sizes_at_which_the_model_differs_are_refused(amount, multiple, refused, written, imported):
+    model = written(padded_by(amount), **CONSTANTS)
     path = imported(model)
     assert load(path).inputs["input"].multiple_of == (multiple, multiple)
     taken = [(multiple, 2 * multiple), (3 * multiple, multiple)]
@@ -123,8 +141,6 @@ def test_a_circular_pad_made_of_slices_is_cut_short_by_a_small_image(
         padded_by("batch = Shape <end = 1> (x) odd = Mod(batch, n2) extra = Mul(odd, space)"),
         f"{SIZE} side = ReduceMax(size) square = Expand(side, n2)"
         "y = Resize <axes = [2, 3]> (x, , , square)",
-        "y = Resize <axes = [2, 3]> (x, , , space)",
-        "y = Slice(x, n0, n64, n2)",
     ],
 )
 def test_what_no_multiple_settles_is_refused(nodes, written, imported):
@@ -140,7 +156,7 @@ def test_stated_shapes_are_not_believed(written, imported):
     model = onnx.load(path)
     model.graph.value_info.append(onnx.helper.make_tensor_value_info("a", 1, [1, 1, 4, 4]))
     onnx.save(model, path)
-    assert accepted_sizes(path, imported(path), [(7, 7), (4, 10)]) == [(4, 10)]
+    assert accepted_sizes(path, imported(path), [(7, 7), (4, 10)]) == [(7, 7), (4, 10)]
 
 
 def test_random_arithmetic_on_sizes(written, imported):

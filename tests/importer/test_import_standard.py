@@ -1,0 +1,66 @@
+"""ONNX's own cases for each node, wherever the input is an image."""
+
+import importlib
+import re
+import warnings
+
+import numpy as np
+import pytest
+
+import convgen
+from convgen.errors import SpecError
+
+onnx = pytest.importorskip("onnx")
+
+# collect_testcases() would take many seconds to make the cases of every other op too.
+MODULES = """batch_normalization conv convtranspose depthtospace erf flatten gather
+    globalaveragepool globalmaxpool groupnormalization identity instance_normalization
+    layernormalization pad resize spacetodepth upsample"""
+SLOW_MODULES = ["averagepool", "maxpool"]  # they work out their 3-D cases in Python
+# By a pattern for the case's name, the reason that it is refused for.
+REFUSED = {
+    "training_mode": "training mode",
+    "flatten_(axis[023]|negative_axis[124])": "a kernel gives images",
+    "gather_0": "only channels",
+    "layer_normalization_4d_axis(0|_negative_4)": "across the images",
+    "layer_normalization_4d_axis([12]|_negative_[23])": "for each channel",
+    "tf_crop_and_resize": "tf_crop_and_resize",
+    "antialias": "antialias",
+    "downsample_sizes_nearest_not_smaller": "rounds its size up",
+}
+
+
+def standard_cases(module):
+    known = importlib.import_module("onnx.backend.test.case.node")._NodeTestCases
+    count = len(known)
+    with warnings.catch_warnings(action="ignore"):
+        importlib.import_module(f"onnx.backend.test.case.node.{module}")
+    return [
+        case
+        for case in known[count:]
+        if np.ndim(case.data_sets[0][0][0]) == 4 and "expanded" not in case.name
+    ]
+
+
+@pytest.mark.parametrize(
+    "module",
+    [*MODULES.split(), *(pytest.param(name, marks=pytest.mark.thorough) for name in SLOW_MODULES)],
+)
+def test_the_standard_cases(module, imported, tmp_path):
+    cases = standard_cases(module)
+    assert cases
+    for case in cases:
+        (x, *others), expected = case.data_sets[0]
+        graph = case.model.graph
+        for port, value in zip(graph.input[1:], others, strict=True):
+            graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), port.name))
+        del graph.output[1:]  # statistics and indices
+        onnx.save(case.model, tmp_path / "m.onnx")
+        if reasons := [why for name, why in REFUSED.items() if re.search(name, case.name)]:
+            with pytest.raises(SpecError, match=reasons[0]):
+                imported(tmp_path / "m.onnx")
+        else:
+            actual = convgen.reference(imported(tmp_path / "m.onnx"), x)
+            np.testing.assert_allclose(
+                actual, expected[0], 1e-5, 1e-5, err_msg=case.name, strict=True
+            )
