@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
-from ..expression import Integer, greatest, least, symbol
+from ..expression import Integer, ceil_div, greatest, least, symbol
 from ..graph.nodes import AXES, Node, Tensor
 from ..graph.requirements import Requirement
 from ..graph.resolving import Site
@@ -36,8 +36,25 @@ _Range = Annotated[Any, f.Kind(_parse, _SCHEMA)]
 _PICK = f.integer(-limits.CHANNELS, limits.CHANNELS)
 
 
+def _refuse_list_of_channels(value: Any) -> None:
+    """Such as [2, 1, 0], which is no range, or [0, 1, 2], which as a range is channel 0 alone."""
+    if not isinstance(value, list) or not all(type(part) is int and part >= 0 for part in value):
+        return
+    if len(value) == 3:
+        start, stop, step = value
+        is_range = step == 1 or (step > 1 and start + step < stop)
+    else:
+        is_range = len(value) in (0, 2)
+    if not is_range:
+        raise ValueError(
+            "is [start, stop] or [start, stop, step], not a list of channels; "
+            f"for those, write {{pick: {f.shown(value)}}}"
+        )
+
+
 def _parse_channels(value: Any) -> slice | list[int]:
     if not isinstance(value, dict):
+        _refuse_list_of_channels(value)
         return _parse(value)
     if list(value) != ["pick"] or not isinstance(value["pick"], list) or not value["pick"]:
         raise ValueError(f"expected channels as in {{pick: [2, 0, 1]}}, not {f.shown(value)}")
@@ -123,7 +140,7 @@ def _span(part: slice, size: Integer) -> tuple[Integer, Integer]:
     first, end = _place(start, 0, size), _place(stop, size, size)
     if start is not None and 0 <= start < limits.TENSOR_ELEMENTS:
         first = start  # a start past the end leaves nothing, which is refused anyway
-    return size - 1 - first if backwards else first, (end - first + step - 1) // step
+    return size - 1 - first if backwards else first, ceil_div(end - first, step)
 
 
 def _place(index: int | None, default: Integer, size: Integer) -> Integer:

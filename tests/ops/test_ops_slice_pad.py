@@ -1,6 +1,7 @@
 """slice and pad, against NumPy's own indexing and padding."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -136,11 +137,15 @@ def test_a_network_that_pads_to_a_multiple_and_crops_back_takes_any_size():
     [
         ({"op": "slice"}, "needs `channels`"),
         ({"op": "slice", "channels": [2, 2]}, "takes none of the 4 channels"),
+        *(
+            ({"op": "slice", "channels": listed}, re.escape(f"write {{pick: {listed}}}"))
+            for listed in ([0, 1, 2], [0, 2, 3], [2, 1, 0], [3], [3, 2, 1, 0])
+        ),
         ({"op": "slice", "height": [9, 12]}, "takes nothing of a height of 6"),
         ({"op": "slice", "width": [0, 4, 0]}, "step can't be 0"),
         ({"op": "slice", "like": "inptu"}, "did you mean 'input'"),
         ({"op": "pad"}, "either `padding` or `to_multiple`"),
-        ({"op": "pad", "padding": "same"}, "expected numbers"),
+        ({"op": "pad", "padding": "same"}, "expected a whole number, not 'same'"),
         ({"op": "pad", "padding": 1, "border_value": 256}, "must be a uint8 pixel"),
     ],
 )

@@ -57,7 +57,8 @@ def _random_ops(rng, last, tensors):
     dense = {"activation": activation, "algorithm": rng.choice(["auto", "direct", "winograd"])}
     shuffle = {"scale": 2, "mode": rng.choice(["crd", "dcr"])}
     picked = slice(*sorted(rng.sample(range(channels + 1), 2)), rng.choice([1, 1, 1, 1, 2]))
-    taken = {"op": "slice", "channels": [picked.start, picked.stop, picked.step]}
+    step = picked.step if range(channels)[picked][1:] else 1
+    taken = {"op": "slice", "channels": [picked.start, picked.stop, step]}
     picks = rng.choices(range(channels), k=filters)
     pool = rng.choice(POOLS) | {"kernel": rng.choice([2, 3, 5]), "padding": "same"}
     resize = {"op": "resize", **rng.choice(RESIZES)}
