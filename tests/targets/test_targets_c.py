@@ -134,8 +134,7 @@ def test_it_keeps_no_state_and_exports_only_the_entry_points(tmp_path):
 
 def assert_compiles(source, *compilers):
     for compiler, *flags in map(str.split, compilers):
-        # A macro that is defined twice is only a warning.
-        assert "redefined" not in execute(tool(compiler), *flags, "-fsyntax-only", source)
+        execute(tool(compiler), *STRICT, *flags, "-fsyntax-only", source)
 
 
 @pytest.mark.parametrize("spec", ["espcn", "pva_3x3_uint8", "shuffle_pytorch"])
