@@ -18,5 +18,5 @@ def saved(folder, spec, **fields):
     """The path of `spec`, with `fields` changed, as a file."""
     path = folder / f"{spec['name']}.yaml"
     folder.mkdir(exist_ok=True)
-    path.write_text(yaml.safe_dump(spec | fields))
+    path.write_text(yaml.safe_dump(spec | fields, sort_keys=False))
     return path
