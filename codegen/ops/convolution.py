@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
-from ..expression import Integer
+from ..expression import Integer, ceil_div
 from ..graph.nodes import Border, Node, Pair, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
@@ -42,7 +42,7 @@ class Window:
         if not isinstance(padding, str):
             count = (size + sum(padding) - self.extent) // self.stride + 1
             return replace(self, padding=padding), count
-        count = (size + self.stride - 1) // self.stride
+        count = ceil_div(size, self.stride)
         total = (count - 1) * self.stride + self.extent - size
         if isinstance(total, int):
             return replace(self, padding=_split(total, padding)), count

@@ -28,7 +28,7 @@ class NormOp(Op):
 
     kinds = ("norm",)
     groups: f.Count | None = None
-    over: Annotated[Literal["space", "channels"], f.choice("space", "channels")] = "space"
+    over: Annotated[Literal["space", "channels"], f.Words()] = "space"
     epsilon: f.Number = 1e-5
     weight: f.WeightSource = False
     bias: f.WeightSource = False

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
+from ..expression import round_up
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..plan.move.copy import Copy, Picking
@@ -37,7 +38,7 @@ class PadOp(Op):
         else:
             assert self.to_multiple
             multiples = zip(source.extents, self.to_multiple, strict=True)
-            extents = tuple((extent + each - 1) // each * each for extent, each in multiples)
+            extents = tuple(round_up(extent, each) for extent, each in multiples)
             axes = tuple(Picking(most_after=each - 1) for each in self.to_multiple)
         output = Tensor(self.name, source.dtype, source.channels, extents)
         return site.node(Copy, output, axes=axes, border=self.border, fill=self.border_value)

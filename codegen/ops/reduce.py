@@ -27,7 +27,7 @@ class ReduceOp(Op):
     """The mean, sum, max or min over space, channels or both. Reduced axes keep size 1."""
 
     kinds = ("reduce",)
-    kind: Annotated[Kind, f.choice(*get_args(Kind))] = "mean"
+    kind: Annotated[Kind, f.Words()] = "mean"
     over: Annotated[Over, f.Kind(_parse, f.any_of(_WORD.schema, f.array_of(_WORD.schema)))] = (
         "space"
     )

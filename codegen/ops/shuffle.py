@@ -10,9 +10,7 @@ from ..plan.move.shuffle import Shuffle
 from ..spec import fields as f
 from ..spec.models import Op
 
-_Mode = Annotated[
-    Literal["crd", "dcr"], f.choice("crd", "dcr", synonyms={"pytorch": "crd", "tensorflow": "dcr"})
-]
+_Mode = Annotated[Literal["crd", "dcr"], f.Words(pytorch="crd", tensorflow="dcr")]
 
 
 class ShuffleOp(Op):

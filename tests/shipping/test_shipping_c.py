@@ -18,7 +18,6 @@ from support.specs import BLUR, SCALE, saved
 STRICT = "-Wall", "-Wextra", "-Werror"
 COMPILABLE = [name for name, t in ALL_TARGETS.items() if t.machine in (None, host.MACHINE)]
 FOREIGN = ("aarch64", "neon") if host.MACHINE == "x86_64" else ("x86_64", "avx2")
-each_spec = pytest.mark.parametrize("spec", SPECS, ids=lambda path: path.stem)
 # Targets take turns, as every pair would take too long.
 each_spec_on_some_target = pytest.mark.parametrize(
     ("spec", "target"), [(path.name, t) for path, t in zip(SPECS, cycle(COMPILABLE))]

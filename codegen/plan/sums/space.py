@@ -213,7 +213,7 @@ def _partials(node: Node, statistic: Statistic, lowering: Lowering) -> tuple[Par
         strip_channels=channels,
         strip_pixels=pixels,
     )
-    extents = tuple((e + side - 1) // side for e, side in zip(source.extents, piece, strict=True))
+    extents = tuple(ceil_div(e, side) for e, side in zip(source.extents, piece, strict=True))
     output = Tensor(f"{node.name} (partial)", wide.dtype, core.partial_elements, extents)
     lowering.add_interleaved(output)
     sources = (Source(source, Reach(rows, 0, rows - 1)),)
