@@ -162,6 +162,30 @@ class Activation:
         return (self.slope,) if self.slope else ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class WeightedSum(Node):
+    """A convolution or a linear layer: sums of products, then a bias and an activation."""
+
+    weight: Weight
+    bias: Weight | None
+    activation: Activation | None
+
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        slopes = self.activation.weights if self.activation else ()
+        return (self.weight, *filter(None, [self.bias]), *slopes)
+
+    @property
+    def same_layout(self) -> tuple[Tensor, ...]:
+        return ()
+
+    @property
+    def chain(self) -> Chain:
+        """What its store does to the sums."""
+        chain = Chain().with_parameter("add", VALUE + ARGUMENT, self.bias)
+        return self.activation.extend_chain(chain) if self.activation else chain
+
+
 class Activated(Op):
     activation: ActivationField | None = None
     slope: f.WeightSource = True

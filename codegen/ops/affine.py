@@ -40,8 +40,8 @@ class AffineOp(Op):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Affine(Pointwise):
-    """A weight of None is 1, and a bias of None is 0."""
+class Scaled(Node):
+    """Ends with a weight and a bias for each channel. None is a weight of 1, or a bias of 0."""
 
     weight: Weight | None
     bias: Weight | None
@@ -50,6 +50,12 @@ class Affine(Pointwise):
     def weights(self) -> tuple[Weight, ...]:
         return tuple(filter(None, (self.weight, self.bias)))
 
-    def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
+    def scale(self, chain: Chain) -> Chain:
         chain = chain.with_parameter("multiply", VALUE * ARGUMENT, self.weight)
         return chain.with_parameter("add", VALUE + ARGUMENT, self.bias)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Affine(Scaled, Pointwise):
+    def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
+        return self.scale(chain)

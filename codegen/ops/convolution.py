@@ -19,7 +19,7 @@ from ..spec import fields as f
 from ..spec import limits
 from ..spec.models import FLOATS
 from ..spec.origin import Origin
-from .activation import Activated, Activation, as_floats
+from .activation import Activated, WeightedSum, as_floats
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Window:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conv(Node):
+class Conv(WeightedSum):
     takes_views = True
 
     transposed: bool
@@ -58,18 +58,6 @@ class Conv(Node):
     groups: int
     border: Border
     algorithm: f.Algorithm
-    weight: Weight
-    bias: Weight | None
-    activation: Activation | None
-
-    @property
-    def weights(self) -> tuple[Weight, ...]:
-        slopes = self.activation.weights if self.activation else ()
-        return (self.weight, *filter(None, [self.bias]), *slopes)
-
-    @property
-    def same_layout(self) -> tuple[Tensor, ...]:
-        return ()
 
     @property
     def products(self) -> tuple[int, Tensor]:

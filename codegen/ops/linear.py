@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare
-from ..plan.chain import Chain
-from ..plan.formula import ARGUMENT, VALUE
 from ..plan.lowering import Lowering
 from ..plan.stage import Stage
 from ..plan.sums.linear import lower_linear
 from ..runtime.weights import Weight
 from ..spec import fields as f
 from ..spec.models import FLOATS
-from .activation import Activated, Activation, as_floats
+from .activation import Activated, WeightedSum, as_floats
 
 
 class LinearOp(Activated):
@@ -55,28 +53,13 @@ class LinearOp(Activated):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Linear(Node):
+class Linear(WeightedSum):
     takes_views = True
     flattens = True
-
-    weight: Weight
-    bias: Weight | None
-    activation: Activation | None
-
-    @property
-    def weights(self) -> tuple[Weight, ...]:
-        slopes = self.activation.weights if self.activation else ()
-        return (self.weight, *filter(None, [self.bias]), *slopes)
-
-    @property
-    def same_layout(self) -> tuple[Tensor, ...]:
-        return ()
 
     @property
     def products(self) -> tuple[int, Tensor]:
         return math.prod(self.weight.shape), self.output
 
     def lower(self, lowering: Lowering) -> list[Stage]:
-        chain = Chain().with_parameter("add", VALUE + ARGUMENT, self.bias)
-        chain = self.activation.extend_chain(chain) if self.activation else chain
-        return lower_linear(self, self.weight, chain, lowering)
+        return lower_linear(self, self.weight, self.chain, lowering)

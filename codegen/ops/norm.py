@@ -21,6 +21,7 @@ from ..runtime.weights import Weight
 from ..spec import fields as f
 from ..spec.models import FLOATS, Op
 from .activation import as_floats
+from .affine import Scaled
 
 
 class NormOp(Op):
@@ -67,23 +68,15 @@ class NormOp(Op):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Norm(Node):
+class Norm(Scaled):
     takes_views = True
 
     groups: int | None  # None for a layer norm
     epsilon: float
-    weight: Weight | None
-    bias: Weight | None
-
-    @property
-    def weights(self) -> tuple[Weight, ...]:
-        return tuple(filter(None, (self.weight, self.bias)))
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         if self.groups is None:
-            chain = Chain().with_parameter("multiply", VALUE * ARGUMENT, self.weight)
-            chain = chain.with_parameter("add", VALUE + ARGUMENT, self.bias)
-            return lower_over_channels(self, "norm", lowering, chain, self.epsilon)
+            return lower_over_channels(self, "norm", lowering, self.scale(Chain()), self.epsilon)
         stages, (centre, scale, shift) = lower_norm_terms(self, self.groups, self.epsilon, lowering)
         chain = (
             Chain()
