@@ -155,7 +155,10 @@ class Kernel:
     def _convert_and_call(self, given: Sequence[ArrayLike], out: Any, threads: int | None) -> Any:
         self._check_count(given)
         ports = self.signature.inputs
-        inputs = [input_array(x, port.dtype) for x, port in zip(given, ports, strict=True)]
+        inputs = [
+            input_array(x, port.dtype, port.name if ports[1:] else "an input")
+            for x, port in zip(given, ports, strict=True)
+        ]
         shapes = [x.shape for x in inputs]
         count = None if threads is None else checked_threads(threads)
         call = self._calls.get((*shapes, count)) or self._prepare(shapes, count)

@@ -82,7 +82,7 @@ class Signature:
         return ValueError(f"{self.name} expects {wanted}, and can't take {given}: {reason}")
 
 
-def input_array(x: Any, dtype: str) -> Array:
+def input_array(x: Any, dtype: str, what: str = "an input") -> Array:
     """`x` as an array that casts to `dtype` without loss. Only a list is copied."""
     array = np.asarray(bare_numbers(x, "the input"))
     if isinstance(x, list | tuple) and array.dtype.kind in "biuf":
@@ -98,7 +98,7 @@ def input_array(x: Any, dtype: str) -> Array:
         raise TypeError(f"expected an array of {dtype}, not {type(x).__name__} of {array.dtype}")
     if not np.can_cast(array.dtype, dtype):
         raise TypeError(
-            f"expected an input of {dtype}; this {array.dtype.name} one could lose values, so "
+            f"expected {what} of {dtype}; this {array.dtype.name} one could lose values, so "
             f"convert it with .astype('{dtype}')"
         )
     return array

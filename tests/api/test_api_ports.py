@@ -62,6 +62,8 @@ def test_mistakes_in_a_call(kernel, inputs):
         kernel(image)
     with pytest.raises(ValueError, match="the width of mask must be 8"):
         kernel(image, mask[:, 1:], coarse)
+    with pytest.raises(TypeError, match="expected mask of uint8; this float64 one"):
+        kernel(image, mask / 2, coarse)
     with pytest.raises(ValueError, match="the batch of coarse must be 2"):
         kernel(image, mask, coarse[:1])
     with pytest.raises(ValueError, match="small and coarse of one height"):
