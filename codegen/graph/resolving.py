@@ -64,7 +64,7 @@ class Site:
         requirements = []
         for other in others:
             for axis, mine, theirs in zip(AXES, first.extents, other.extents, strict=True):
-                if isinstance(mine, int) and isinstance(theirs, int) and mine != theirs:
+                if isinstance(gap := mine - theirs, int) and gap:
                     raise self.unlike("height and width", first, other, "padding and strides")
                 message = f"{self.op.name} needs {first.name} and {other.name} of one {axis}"
                 requirements.append(Requirement(mine, "==", theirs, message))

@@ -40,6 +40,12 @@ class CombineOp(Op):
     kinds = tuple(OPERATORS)
     joins = True
 
+    @classmethod
+    def remedy_for(cls, word: str) -> str | None:
+        if word.lower() not in ("min", "max"):
+            return None
+        return f"write `op: {word.lower()}imum` for several sources, or `op: reduce` for one"
+
     def resolve(self, site: Site) -> Node:
         site.require_dtype(NUMBERS)
         site.require_one_dtype()

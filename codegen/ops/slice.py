@@ -91,6 +91,10 @@ class SliceOp(Op):
             raise ValueError("slice needs `channels`, `height`, `width` or `like`")
         return self
 
+    @classmethod
+    def remedy_for(cls, word: str) -> str | None:
+        return "write `op: slice`" if word.lower() in ("crop", "split", "chunk") else None
+
     def resolve(self, site: Site) -> Node:
         source = site.source
         channels = self._channels_of(source, site)
@@ -99,7 +103,7 @@ class SliceOp(Op):
             extents, pickings = site.like(self.like).extents, (Picking(),) * len(AXES)
             for axis, size, wanted in zip(AXES, source.extents, extents, strict=True):
                 message = f"{self.name} can't crop {source.name} to {self.like}'s larger {axis}"
-                if isinstance(size, int) and isinstance(wanted, int) and size < wanted:
+                if isinstance(spare := size - wanted, int) and spare < 0:
                     raise site.origin.error("like", message)
                 requirements.append(Requirement(size, ">=", wanted, message))
         else:

@@ -180,6 +180,8 @@ def _wiring_errors(
     with suppress(ValueError):  # the op's model reports a malformed `from`
         for source in sorted(set(fields.op_names(sources)).difference(owners))[: limits.MISTAKES]:
             remedy = suggestion(source, owners)
+            if source.replace(".", "", 1).removeprefix("-").isdigit():
+                remedy += "; for arithmetic with a number, use `affine` or the activation `clip`"
             yield at.error("from", f"no op before this one is named '{source}'; {remedy}")
 
 

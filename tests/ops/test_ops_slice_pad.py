@@ -152,3 +152,30 @@ def test_a_network_that_pads_to_a_multiple_and_crops_back_takes_any_size():
 def test_errors(op, message):
     with pytest.raises(convgen.SpecError, match=message):
         convgen.explain(spec_of([op], 4, 6, 6, dtype="uint8"))
+
+
+@pytest.mark.parametrize(
+    ("op", "message"),
+    [
+        ({"op": "add", "from": ["input", "wider"]}, "needs sources of one height and width"),
+        ({"op": "concat", "from": ["input", "wider"]}, "needs sources of one height and width"),
+        ({"op": "slice", "from": "input", "like": "wider"}, "can't crop input"),
+    ],
+)
+def test_named_sizes_that_can_never_agree(op, message):
+    with pytest.raises(convgen.SpecError, match=message):
+        convgen.explain(spec_of([{"op": "pad", "name": "wider", "padding": 1}, op], 4))
+
+
+@pytest.mark.parametrize(
+    ("op", "remedy"),
+    [
+        ({"op": "max"}, "`op: maximum`"),
+        ({"op": "min"}, "`op: minimum`"),
+        ({"op": "Crop"}, "`op: slice`"),
+        ({"op": "divide", "from": ["input", 255]}, "`affine`"),
+    ],
+)
+def test_remedies_for_other_libraries_habits(op, remedy):
+    with pytest.raises(convgen.SpecError, match=remedy):
+        convgen.explain(spec_of([op], 4))
