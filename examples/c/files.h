@@ -1,13 +1,12 @@
-/* What both examples need: checks, the weights, and binary PPM files of 8 bits without comments. */
+/* What the examples share: checks, the weights, and binary PPM files of 8 bits without comments. */
 #ifndef FILES_H
 #define FILES_H
 
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "espcn.h"
-
-static void require(int condition, const char *subject, const char *complaint)
+static inline void require(int condition, const char *subject, const char *complaint)
 {
     if (!condition) {
         fprintf(stderr, "%s %s\n", subject, complaint);
@@ -15,36 +14,30 @@ static void require(int condition, const char *subject, const char *complaint)
     }
 }
 
-static void check(int status) { require(status == 0, "the kernel refused:", espcn_status_text(status)); }
-
-static void *allocate(size_t bytes)
+static inline void *allocate(size_t bytes)
 {
     void *memory = malloc(bytes);
     require(memory != NULL, "memory", "ran out");
     return memory;
 }
 
-static FILE *open_file(const char *path, const char *mode)
+static inline FILE *open_file(const char *path, const char *mode)
 {
     FILE *file = fopen(path, mode);
     require(file != NULL, path, "can't be opened");
     return file;
 }
 
-static void *load_and_pack_weights(const char *path)
+static inline void *read_weights(const char *path, size_t bytes)
 {
-    espcn_weights *weights = (espcn_weights *)allocate(sizeof *weights);
+    void *weights = allocate(bytes);
     FILE *file = open_file(path, "rb");
-    require(fread(weights, sizeof *weights, 1, file) == 1 && fgetc(file) == EOF, path, "is not this kernel's weights");
+    require(fread(weights, bytes, 1, file) == 1 && fgetc(file) == EOF, path, "is not this kernel's weights");
     fclose(file);
-
-    void *packed = allocate(espcn_packed_bytes());
-    check(espcn_pack(weights, packed));
-    free(weights);
-    return packed;
+    return weights;
 }
 
-static uint8_t *read_ppm(const char *path, int *height, int *width)
+static inline uint8_t *read_ppm(const char *path, int *height, int *width)
 {
     FILE *file = open_file(path, "rb");
     int white;
@@ -58,7 +51,7 @@ static uint8_t *read_ppm(const char *path, int *height, int *width)
     return pixels;
 }
 
-static void write_ppm(const char *path, const uint8_t *pixels, int64_t height, int64_t width)
+static inline void write_ppm(const char *path, const uint8_t *pixels, int64_t height, int64_t width)
 {
     FILE *file = open_file(path, "wb");
     const size_t bytes = (size_t)(height * width * 3);

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "files.h"
+#include "upscaler.h"
 
 enum { STRIPE_ROWS = 64, MOST_THREADS = 256 };
 

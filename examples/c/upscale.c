@@ -1,7 +1,7 @@
 /* Doubles the size of a photo with the kernel that specs/espcn.yaml describes.
  *
  *     upscale espcn.weights photo.ppm large.ppm [threads] */
-#include "files.h"
+#include "upscaler.h"
 
 int main(int count, char **arguments)
 {
