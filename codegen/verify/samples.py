@@ -25,6 +25,7 @@ from .comparing import in_runs
 
 # Batch, height and width: below, across and well past the vectors and tiles.
 _SMALL_SIZES = ((1, 1, 1), (2, 7, 5), (1, 16, 64), (3, 19, 37), (1, 35, 131))
+_KEEP_BOTH_HALVES = ("tanh", "sigmoid", "hardsigmoid", "erf", "abs", "exp", "log", "power")
 _LARGE_WIDTH = 203
 _LARGE_FLOPS = 2e9
 _LARGE_ELEMENTS = 1 << 20
@@ -170,7 +171,7 @@ def _first_size_taken(plan: Plan, chosen: Mapping[str, int], name: str, wanted: 
 
 def _rectifies(node: Node) -> bool:
     activation = node.activation if isinstance(node, Conv | Linear | Activate) else None
-    return activation is not None and activation.kind not in ("tanh", "sigmoid")
+    return activation is not None and activation.kind not in _KEEP_BOTH_HALVES
 
 
 def _normal(dtype: str, shape: Shape, scale: float, rng: np.random.Generator) -> Array:

@@ -9,6 +9,7 @@ from functools import partial
 
 from ...c_text import Constants
 from ...expression import ceil_div, symbol
+from ...targets import CACHE_LINE
 from ..gather import Patch, by_phase, by_tap, dense, plan_patch, smallest
 from ..memory import Arena
 from ..stage import Grain
@@ -38,6 +39,7 @@ class Direct(ConvCore):
     block_units: int  # the most units that one patch serves
     im2col: bool
     reads_in_place: bool
+    has_far_weights: bool
     joins_rows: bool
     joins_images: bool
 
@@ -65,6 +67,14 @@ class Direct(ConvCore):
         back = self.store.destination.back
         accesses = (self.patch.source.access, *back.operands, back.output)
         return tuple(access.pixel_bytes for access in accesses) if self.joins_rows else ()
+
+    @property
+    def weight_prefetches(self) -> int:
+        """Cache lines for each turn, so that a block's tiles fetch all of the next panel."""
+        if self.tile.pixel_lanes or self.packing.panels == 1 or not self.has_far_weights:
+            return 0
+        turn_bytes = self.microkernel.weights_per_term * self.conv.real.bytes
+        return ceil_div(turn_bytes * self.tile.pixels, math.prod(self.block) * CACHE_LINE)
 
     @property
     def own_scratch(self) -> dict[str, int]:
@@ -192,6 +202,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         block_units=block_units,
         im2col=im2col,
         reads_in_place=in_place,
+        has_far_weights=weights_bytes > layer.target.cpu.l2_bytes // 8,
         joins_rows=layer.joins_rows,
         joins_images=layer.joins_images,
     )
