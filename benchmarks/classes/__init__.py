@@ -4,6 +4,7 @@ from .convolutions import BOUND, DENSE, NARROW, SMALL_DENSE
 from .filters import BOUND_FILTERS, FILTERS, GAUSSIANS, PVA
 from .models import MOSTLY_3X3, OTHER_MODELS, RESTORATION
 from .networks import NETWORKS
+from .opencv import OPENCV
 from .shuffles import SHUFFLES
 
 CLASSES = {
@@ -19,6 +20,7 @@ CLASSES = {
         OTHER_MODELS,
         FILTERS,
         GAUSSIANS,
+        OPENCV,
         BOUND_FILTERS,
         PVA,
         SHUFFLES,

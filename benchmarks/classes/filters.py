@@ -164,7 +164,7 @@ BOUND_FILTERS = BenchmarkClass(
 )
 PVA = BenchmarkClass(
     "pva",
-    (Goal("OpenCV filter2D", (_OPENCV,), 1, 0.3),),
+    (Goal("OpenCV filter2D", (_OPENCV,), 3, 1.5),),
     tuple(map(_on_pva, (*_FULL_HD, _RGB))),
     lambda rng: _on_pva(_draw(rng)),
 )

@@ -1,0 +1,158 @@
+"""Image operations that OpenCV has a function of its own for. Each is a subclass of `Operation`."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from random import Random
+from types import ModuleType
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..case import OURS, Array, BenchmarkClass, Case, Goal, Runner, Settings
+
+_OPENCV = "opencv"
+_FLOAT_ERROR = 1e-5  # of the largest output
+_SOBEL = np.outer([1, 2, 1], [-1, 0, 1])
+
+Ops = list[dict[str, Any]]
+Shape = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Operation(Case):
+    """Borders are OpenCV's default, which is `reflect`."""
+
+    opencv_steps: ClassVar[int] = 0  # how far OpenCV's integers may be from the reference's
+
+    dtype: str = "uint8"
+    shape: Shape = (1080, 1920, 1)
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def ops(self) -> Ops: ...
+
+    @abstractmethod
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        """The call that fills `out`."""
+
+    @property
+    def name(self) -> str:
+        return f"{'x'.join(map(str, self.shape))} {self.dtype}, {self.title}"
+
+    @property
+    def peers(self) -> tuple[str, ...]:
+        return (_OPENCV,)
+
+    def spec(self) -> dict[str, Any]:
+        image = {"shape": list(self.shape), "layout": "HWC", "dtype": self.dtype}
+        return {"name": "benchmark", "input": image, "ops": self.ops()}
+
+    def input(self) -> Array:
+        white = 65535 if self.dtype == "uint16" else 255
+        return np.random.default_rng(0).integers(white + 1, size=self.shape).astype(self.dtype)
+
+    def fault(self, contender: str, output: Array, expected: Array) -> str | None:
+        if expected.dtype.kind == "f":
+            allowed = _FLOAT_ERROR * np.abs(expected).max()
+        else:
+            allowed = 0 if contender == OURS else self.opencv_steps
+        error = np.abs(output.astype(np.float64) - expected).max()
+        return None if error <= allowed else f"is off by {error}"
+
+    def peer_runner(self, peer: str, settings: Settings) -> Runner:
+        import cv2
+
+        cv2.setNumThreads(settings.threads)
+        out = np.zeros_like(self.runner(OURS, settings).result())
+        call = self.opencv(cv2, self.input(), out)
+
+        def result() -> Array:
+            call()
+            return out
+
+        return Runner(call, result)
+
+
+def _filter(weight: Any, **fields: Any) -> dict[str, Any]:
+    return {"op": "filter2d", "weight": weight, "border": "reflect", **fields}
+
+
+@dataclass(frozen=True)
+class Sobel(Operation):
+    vertical: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"Sobel d{'y' if self.vertical else 'x'}"
+
+    def ops(self) -> Ops:
+        weight = _SOBEL.T if self.vertical else _SOBEL
+        wider = {"output_dtype": "int16"} if self.dtype == "uint8" else {}
+        return [_filter(weight.tolist(), **wider)]
+
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        depth = cv2.CV_16S if self.dtype == "uint8" else cv2.CV_32F
+        return lambda: cv2.Sobel(x, depth, int(not self.vertical), int(self.vertical), dst=out)
+
+
+@dataclass(frozen=True)
+class Magnitude(Operation):
+    @property
+    def title(self) -> str:
+        return "gradient magnitude"
+
+    def ops(self) -> Ops:
+        ops: Ops = []
+        for axis in "xy":
+            (sobel,) = Sobel(self.dtype, vertical=axis == "y").ops()
+            ops += [
+                sobel | {"from": "input"},
+                {"op": "cast", "name": f"d{axis}", "dtype": "float32"},
+                {"op": "multiply", "name": f"d{axis}2", "from": [f"d{axis}", f"d{axis}"]},
+            ]
+        return [
+            *ops,
+            {"op": "add", "from": ["dx2", "dy2"]},
+            {"op": "activation", "activation": "sqrt"},
+        ]
+
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        dx, dy = np.empty_like(out), np.empty_like(out)
+
+        def call() -> None:
+            cv2.Sobel(x, cv2.CV_32F, 1, 0, dst=dx)
+            cv2.Sobel(x, cv2.CV_32F, 0, 1, dst=dy)
+            cv2.magnitude(dx, dy, out)
+
+        return call
+
+
+def _shape(rng: Random, channels: tuple[int, ...] = (1, 1, 3)) -> Shape:
+    width = round(300 * 13 ** rng.random())
+    return round(width * rng.uniform(0.5, 0.8)), width, rng.choice(channels)
+
+
+def _dtype(rng: Random) -> str:
+    return rng.choice(("uint8", "uint8", "float32"))
+
+
+_DRAWS: tuple[Callable[[Random], Operation], ...] = (
+    lambda rng: Sobel(_dtype(rng), _shape(rng), vertical=rng.random() < 0.5),
+    lambda rng: Magnitude(_dtype(rng), _shape(rng)),
+)
+
+OPENCV = BenchmarkClass(
+    "opencv",
+    (Goal("OpenCV's own function", (_OPENCV,), 2, 1),),
+    (
+        Sobel(),
+        Sobel(vertical=True),
+        Magnitude(),
+    ),
+    lambda rng: rng.choice(_DRAWS)(rng),
+    most_threads=1,
+)
