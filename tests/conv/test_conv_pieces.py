@@ -117,7 +117,7 @@ def test_the_register_tile_sums_integers(tmp_path):
 
 @pytest.mark.parametrize("language", ["c", "c++"])
 def test_offsets_past_two_to_the_31_compile(language, tmp_path):
-    files = convgen.generate(spec_of([conv(16384, algorithm="winograd")], 8192), "portable")
+    files = convgen.generate(spec_of([conv(32768, algorithm="winograd")], 16384), "portable")
     assert int(files["k.c"].split("#define PACKED_GUARD ")[1].split("LL")[0]) > 2**32
     for name, text in files.items():
         (tmp_path / name).write_text(text)

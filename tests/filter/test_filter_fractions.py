@@ -5,7 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import convgen
-from support import TARGETS, Checked
+from support import LEAST_SIMD, TARGETS, Checked
 from support.filters import filter_spec, gaussian, random_values, worst_image
 
 NOISE = np.random.default_rng(0).standard_normal((17, 17))
@@ -50,7 +50,7 @@ def test_listed_fractions_give_the_same_bits_on_every_target(dtype, output, kern
 
 
 @pytest.mark.parametrize(
-    ("target", "dtype", "output"), [(TARGETS[0], "uint8", "uint8"), (TARGETS[-2], "int16", "int16")]
+    ("target", "dtype", "output"), [(TARGETS[0], "uint8", "uint8"), (LEAST_SIMD, "int16", "int16")]
 )
 def test_bound_fractions(target, dtype, output):
     op = {"kernel": 17, "weight_dtype": "float64", "border": "wrap", "output_dtype": output}

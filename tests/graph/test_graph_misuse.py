@@ -26,10 +26,11 @@ REQUIRED = {
     "channels": [0, 2],
     "to_multiple": 2,
 }
+REQUIRED_SIZES = {"linear": (6, 8), "flatten": (1, 1)}
 
 
-def spec_with(op, dtype="float32", height="H"):
-    return {"input": {"shape": [4, height, 8], "layout": "CHW", "dtype": dtype}, "ops": [op]}
+def spec_with(op, dtype="float32", size=("H", 8)):
+    return {"input": {"shape": [4, *size], "layout": "CHW", "dtype": dtype}, "ops": [op]}
 
 
 def refusals(specs):
@@ -49,7 +50,7 @@ def test_fields_of_ops(kind):
         op["from"] = ["input", "input"]
     bases = [op, op | {"kernel": None, "weight": [1]}] if "kernel" in fields else [op]
     specs = [
-        spec_with(base | {field: value}, dtype, 6 if kind == "linear" else "H")
+        spec_with(base | {field: value}, dtype, REQUIRED_SIZES.get(kind, ("H", 8)))
         for base in bases
         for field in fields
         for value in ODD_VALUES

@@ -16,9 +16,12 @@ IN_SOFTWARE = [
 ]
 # All that Checked runs without QEMU: this CPU's best first, and `portable` last.
 TARGETS = [_BEST, *IN_SOFTWARE, *_LESSER]
+# The last before `portable` that this CPU really runs, so convgen.compile takes it too.
+LEAST_SIMD = host.runnable_targets()[-2:][0]
 
 __all__ = [
     "IN_SOFTWARE",
+    "LEAST_SIMD",
     "ROOT",
     "SPECS",
     "TARGETS",
