@@ -41,7 +41,7 @@ class Library:
         try:
             self._ffi.cdef(_NOT_DECLARATIONS.sub("", header))
             # It stays loaded, as unloading libgomp crashes.
-            self._library = self._ffi.dlopen(str(path), os.RTLD_NOW | os.RTLD_NODELETE)
+            self._library: Any = self._ffi.dlopen(str(path), os.RTLD_NOW | os.RTLD_NODELETE)
         except (cffi.CDefError, OSError) as error:
             raise BuildError(f"can't load the C of {name}: {error}") from None
 
@@ -86,6 +86,10 @@ class Library:
         call = partial(self._entry("run"), *pointers, *self._extents(inputs), threads, *pitches)
         self._check(call())
         return call
+
+    def time_stages(self, seconds: Array) -> None:
+        """For C with templates/host/stopwatch.h. Each call then adds to `seconds`."""
+        self._library.cg_time_stages(self._ffi.from_buffer("double[]", seconds))
 
     def _entry(self, function: str) -> Any:
         return getattr(self._library, f"{self._name}_{function}")

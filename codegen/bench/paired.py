@@ -14,7 +14,7 @@ import numpy as np
 
 from ..errors import BuildError
 from ..render import render
-from ..runtime.weights import Array, struct_bytes
+from ..runtime.weights import Array
 from ..sources import held_targets, only_target
 from ..targets import TARGETS
 from ..toolchain.folder import read_sources, targets_to_keep
@@ -45,9 +45,7 @@ def compare_with_sources(work: Work, folder: Path, seconds: float, tolerance: fl
     old, new = Library(graph.name, sources), Library(graph.name, render(work.plan))
     if old.inputs_text != new.inputs_text:
         raise Incomparable(f"it takes {old.inputs_text}, not {new.inputs_text}")
-    new_weights = np.zeros(1, new.weights_dtype)
-    if graph.weights:
-        new_weights = np.frombuffer(struct_bytes(graph.weights, work.arrays), new.weights_dtype)
+    new_weights = work.weights_struct.view(new.weights_dtype)
     old_weights = _weights_for(old, folder / f"{graph.name}.weights", new_weights)
 
     def race_on(threads: int) -> Comparison:

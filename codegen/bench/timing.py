@@ -4,15 +4,15 @@ import statistics
 import time
 import timeit
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from ..api import open_kernel
-from ..graph import resolve
+from ..graph import Graph, resolve
 from ..plan import Plan
 from ..runtime.kernel import Kernel
-from ..runtime.weights import Array
+from ..runtime.weights import Array, struct_bytes
 from ..spec import Spec
 from ..verify import samples
 from .limits import measure_limits
@@ -20,7 +20,7 @@ from .load import BUSY, LoadMeter
 
 DEFAULT_EXTENTS = 1, 540, 960
 _ROUND_SECONDS = 0.0005  # well inside a time slice, so that many rounds run undisturbed
-_FEWEST_ROUNDS = 5
+FEWEST_ROUNDS = 5
 _MOST_SHARING = 2  # how much longer a thread computes when others use its core and caches
 
 
@@ -30,10 +30,28 @@ class Work:
 
     spec: Spec
     plan: Plan
-    kernel: Kernel
     arrays: dict[str, Array]
     inputs: tuple[Array, ...]
-    threads: int
+    asked_threads: int | None
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        return open_kernel(self.plan.graph, self.plan.target.name, self.arrays)
+
+    @property
+    def threads(self) -> int:
+        return self.asked_threads or self.kernel.threads
+
+    @cached_property
+    def sized_graph(self) -> Graph:
+        """With the inputs' sizes as numbers."""
+        return resolve(self.spec, [x.shape for x in self.inputs])
+
+    @property
+    def weights_struct(self) -> Array:
+        """NAME_weights, which C pads to a byte if it has no fields."""
+        content = struct_bytes(self.plan.graph.weights, self.arrays)
+        return np.frombuffer(content or bytes(1), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -57,14 +75,13 @@ def prepare(spec: Spec, plan: Plan, arrays: dict[str, Array], threads: int | Non
     """Weights that `arrays` lacks are random, and so is the input."""
     graph, rng = plan.graph, np.random.default_rng(0)
     arrays = samples.random_weights(graph, rng) | arrays
-    kernel = open_kernel(graph, plan.target.name, arrays)
     inputs = samples.random_inputs(graph, samples.shapes_near(plan, DEFAULT_EXTENTS), rng)
-    return Work(spec, plan, kernel, arrays, inputs, threads or kernel.threads)
+    return Work(spec, plan, arrays, inputs, threads)
 
 
 def measure(work: Work, seconds: float) -> Measurement:
     plan, kernel, inputs, threads = work.plan, work.kernel, work.inputs, work.threads
-    graph, shape = resolve(work.spec, [x.shape for x in inputs]), inputs[0].shape
+    graph, shape = work.sized_graph, inputs[0].shape
     y = kernel(*inputs, threads=threads)
     meter = LoadMeter()
     rounds = _rounds(timeit.Timer(partial(kernel, *inputs, out=y, threads=threads)), seconds)
@@ -108,6 +125,6 @@ def _rounds(timer: timeit.Timer, seconds: float) -> list[float]:
     calls = calls_per_round(timer)
     end = timeit.default_timer() + seconds
     rounds: list[float] = []
-    while len(rounds) < _FEWEST_ROUNDS or timeit.default_timer() < end:
+    while len(rounds) < FEWEST_ROUNDS or timeit.default_timer() < end:
         rounds.append(timer.timeit(calls) / calls)
     return rounds

@@ -44,6 +44,9 @@ def bench(
     tolerance: Annotated[
         float, Option(min=0, metavar="PERCENT", help="The slowdown that passes, noise aside.")
     ] = 10,
+    stages: Annotated[
+        bool, Option("--stages", help="Time each stage of the kernel, in place of the whole.")
+    ] = False,
 ) -> None:
     """Time each kernel, and show its share of this machine's limit.
 
@@ -53,6 +56,7 @@ def bench(
     from ..bench.library import Incomparable
     from ..bench.paired import compare_with_sources
     from ..toolchain.folder import recorded_targets
+    from .bench_stages import show_stages
 
     def targets_for(spec: Spec) -> TargetNames:
         recorded = recorded_targets(sources / spec.name) if sources else ()
@@ -60,6 +64,8 @@ def bench(
 
     if baseline and sources:
         raise Error("compare with --baseline or with --sources, not both")
+    if stages and (baseline or sources or save):
+        raise Error("--stages times no whole kernel, so it has nothing to save or to compare")
     saved = baselines.read_baseline(baseline) if baseline else baselines.Baseline([])
     results: list[tuple[Measurement, Comparison | None]] = []
     unmatched = []
@@ -68,7 +74,12 @@ def bench(
     def title(new: Measurement) -> str:
         return f"{new.name} ({new.target})" if any(job.targets[1:] for job in jobs) else new.name
 
-    for job, plan in [(each, plan) for each in jobs for plan in _runnable_plans(each)]:
+    runnable = [(job, plan) for job in jobs for plan in _runnable_plans(job)]
+    if stages:
+        works = (prepare(job.spec, plan, job.arrays, threads) for job, plan in runnable)
+        show_stages(works, seconds, as_json)
+        return
+    for job, plan in runnable:
         name = job.spec.name
         with working(f"Timing {name}"):
             work = prepare(job.spec, plan, job.arrays, threads)

@@ -170,9 +170,12 @@ class Graph:
 
     @property
     def flops(self) -> int:
+        return sum(map(self.flops_of, self.nodes))
+
+    def flops_of(self, node: Node) -> int:
         """Multiplications and additions, as the direct algorithm counts them."""
-        counts = (node.products for node in self.nodes)
-        return sum(2 * each * self.elements(tensor) // tensor.channels for each, tensor in counts)
+        each, tensor = node.products
+        return 2 * each * self.elements(tensor) // tensor.channels
 
     def shape_of(self, tensor: Tensor, layout: str) -> tuple[Integer, ...]:
         sizes = dict(zip("NCHW", (self.batch, tensor.channels, *tensor.extents), strict=True))

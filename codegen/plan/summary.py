@@ -1,11 +1,14 @@
 """A plan as plain data, for `explain`."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
-from ..expression import known
+from ..expression import evaluate, known
 from ..graph.nodes import Graph, Node, Tensor
 from .planning import Plan
 from .schedule import Segment
+from .stage import Stage
 
 
 def describe(plan: Plan) -> dict[str, Any]:
@@ -64,6 +67,23 @@ def describe(plan: Plan) -> dict[str, Any]:
         ],
         "bands": next(banded, None),
     }
+
+
+def method_of(stage: Stage) -> str:
+    details = stage.core.describe()
+    return str(details.get("core") or details["algorithm"])
+
+
+def estimated_cycles(plan: Plan, sizes: Mapping[str, int]) -> list[float]:
+    """Of each stage, on one thread. `sizes` are the values of the graph's arguments."""
+    batch = evaluate(plan.graph.batch, sizes)
+    return [
+        stage.core.step_cycles
+        * batch
+        * math.prod(evaluate(extent, sizes) for extent in stage.output.extents)
+        / (stage.rows.scale * stage.columns.scale)
+        for stage in plan.stages
+    ]
 
 
 def _bands(segment: Segment) -> dict[str, int]:

@@ -33,3 +33,20 @@ def test_bench_counts_the_work(tmp_path):
     assert result["gflops"] * giga == pytest.approx(64 * 128 * 9 * 2)
     assert result["gigabytes_per_second"] * giga == pytest.approx((66 * 130 + 64 * 128) * 4)
     assert result["share_of_limit"] > 0
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_bench_times_each_stage(tmp_path, threads):
+    ops = [BLUR["ops"][0] | {"name": "blur"}, {"op": "upsample", "name": "larger", "scale": 2}]
+    options = saved(tmp_path, BLUR, ops=ops), "--stages", "--shape", "514x514", "--seconds", 0.001
+    (result,) = json.loads(cli("bench", *options, "--threads", threads, "--json").out)["results"]
+    blur, larger = result["stages"]
+    assert (blur["ops"], larger["ops"]) == (["blur"], ["larger"])
+    assert blur["gflops"] * 1e9 * blur["seconds"] == pytest.approx(512 * 512 * 9 * 2)
+    assert larger["seconds"] > 0 and larger["gflops"] is None
+    assert re.search(r"larger +.*\d%.*\n all +\d", cli("bench", *options, "--threads", threads).out)
+
+
+def test_bench_saves_no_baseline_of_stages(tmp_path):
+    saving = "--stages", "--save", tmp_path / "baseline.json"
+    assert "nothing to save" in cli("bench", saved(tmp_path, BLUR), *saving, status=2).err
