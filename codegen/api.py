@@ -1,4 +1,8 @@
-"""The Python interface. A spec is a path or a mapping; `shape` gives values to named extents."""
+"""The Python interface.
+
+A spec is a mapping, or the path of a YAML file or an ONNX model. `shape` gives values to named
+extents.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -8,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .graph import Graph, load_weights, resolve
 from .graph.inputs import Shape
-from .ops import load
+from .loading import load_spec
 from .plan import Plan, describe, make_plan
 from .reference import reference as evaluate_in_numpy
 from .runtime.kernel import Kernel
@@ -29,7 +33,7 @@ def compile(
 
     A kernel of several targets runs the best of them that the CPU supports.
     """
-    graph = resolve(load(spec, backend), shape)
+    graph = resolve(load_spec(spec, backend), shape)
     return open_kernel(graph, target, load_weights(graph))
 
 
@@ -54,7 +58,7 @@ def generate(
     shape: Shape | None = None,
 ) -> dict[str, str]:
     """The kernel's C, by file name. Needs no compiler."""
-    return render_plans(make_plans(resolve(load(spec, backend), shape), find_targets(target)))
+    return render_plans(make_plans(resolve(load_spec(spec, backend), shape), find_targets(target)))
 
 
 def explain(
@@ -67,7 +71,9 @@ def explain(
 
     Of several targets it is the plan that this CPU runs, with the rest under `other_targets`.
     """
-    return describe_plans(make_plans(resolve(load(spec, backend), shape), find_targets(target)))
+    return describe_plans(
+        make_plans(resolve(load_spec(spec, backend), shape), find_targets(target))
+    )
 
 
 def reference(
@@ -77,7 +83,7 @@ def reference(
 
     `weights` are as for `Kernel.bind`, and override the spec's file. They may follow the arrays.
     """
-    return evaluate_in_numpy(load(spec), x, *more, weights=weights)
+    return evaluate_in_numpy(load_spec(spec), x, *more, weights=weights)
 
 
 def make_plans(graph: Graph, targets: Sequence[Target]) -> dict[Target, Plan]:

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import re
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,11 +11,11 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from ..errors import Error
+from ..extras import require_extra
 from ..files import write_files
 from .console import note, report, working
 
 _LISTS = ("--outputs", "--mean", "--std")
-_PACKAGES = ("onnx", "onnx-ir", "onnxscript", "sympy")
 # A spec's first line ends in checksums of its other lines and of its weights file.
 _HEADING = b"# Imported from ONNX by convgen. Checksums, to tell edits: "
 
@@ -73,8 +72,7 @@ def import_model(
     """Write a spec and its weights from an ONNX model."""
     if output.suffix.lower() not in (".yaml", ".yml"):
         raise Error(f"-o names the spec to write, which ends in .yaml or .yml; {output} does not")
-    if absent := [name for name in _PACKAGES if not find_spec(name.replace("-", "_"))]:
-        raise Error(f"importing needs convgen's onnx extra; run `pip install {' '.join(absent)}`")
+    require_extra("onnx", "importing")
     with working(f"Importing {model}"):
         from ..importer import import_onnx
 

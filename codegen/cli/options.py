@@ -13,7 +13,7 @@ from ..api import make_plans
 from ..errors import Error, SpecError
 from ..graph import load_weights, resolve
 from ..graph.inputs import Shape, extent_names
-from ..ops import load
+from ..loading import load_spec
 from ..plan import Plan
 from ..runtime.threads import MOST_THREADS
 from ..runtime.weights import Array
@@ -22,9 +22,9 @@ from ..spec.origin import raise_all
 from ..targets import TARGETS, Target
 from ..toolchain.host import NATIVE, TargetNames, chosen_target, find_targets
 
-SpecFile = Annotated[Path, Argument(metavar="SPEC", help="A YAML file.")]
+SpecFile = Annotated[Path, Argument(metavar="SPEC", help="A YAML file, or an ONNX model.")]
 SpecPaths = Annotated[
-    list[Path], Argument(metavar="SPEC...", help="YAML files, or folders of them.")
+    list[Path], Argument(metavar="SPEC...", help="YAML files, folders of them, or ONNX models.")
 ]
 TargetName = Annotated[
     list[str] | None,
@@ -83,7 +83,7 @@ def plan_jobs(
     errors = []
     for path in _spec_files(paths):
         try:
-            specs[path] = load(path, backend)
+            specs[path] = load_spec(path, backend)
         except SpecError as error:
             errors.append(error)
     jobs = []

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 
 from ..expression import Integer, evaluate, known, symbol
-from ..runtime.weights import Weight
+from ..runtime.weights import Array, Weight
 from ..spec.fields import Border as Border
 from ..spec.fields import Layout as Layout
 from ..spec.fields import Pair as Pair
@@ -157,7 +158,7 @@ class Graph:
     backend: Literal["openmp", "pva"]
     pva: PvaOptions
     weights: tuple[Weight, ...]  # those that are data, not listed: the fields of NAME_weights
-    weights_file: Path | None = field(repr=False, compare=False)
+    stored_weights: Path | Mapping[str, Array] | None = field(repr=False, compare=False)
     origin: Origin = field(repr=False, compare=False)
 
     @property

@@ -119,7 +119,7 @@ def resolve(spec: Spec, shape: Shape | None = None) -> Graph:
         backend=spec.backend,
         pva=PvaOptions(spec.pva.device, spec.pva.tile),
         weights=tuple(w for node in nodes for w in node.weights if w.values is None),
-        weights_file=spec.weights,
+        stored_weights=spec.weights,
         origin=spec.origin,
     )
 

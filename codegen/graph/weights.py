@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
@@ -36,9 +37,9 @@ def listed_array(source: Any, origin: Origin) -> Array:
 
 def load_weights(graph: Graph) -> dict[str, Array]:
     """The arrays of the spec's `weights` file, checked, in the form that the C expects."""
-    path = graph.weights_file
-    if path is None:
-        return {}
+    path = graph.stored_weights
+    if not isinstance(path, Path):
+        return dict(path or {})
     try:
         with zipfile.ZipFile(path) as archive:
             return accept(graph.weights, [node.name for node in graph.nodes], _Arrays(archive))

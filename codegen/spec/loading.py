@@ -47,7 +47,7 @@ class Spec:
     inputs: Mapping[str, Input]
     ops: tuple[Op, ...]  # each with its name, and with sources that come before it
     outputs: tuple[str, ...]
-    weights: Path | None
+    weights: Path | Mapping[str, Any] | None  # a file, or the arrays of an imported model
     backend: Backend
     pva: Pva
     origin: Origin
