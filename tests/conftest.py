@@ -1,6 +1,9 @@
 import os
 from pathlib import Path
 
+# Before NumPy loads. The workers fill the CPUs, so its spare threads would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import HealthCheck, settings
 

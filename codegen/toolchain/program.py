@@ -67,7 +67,8 @@ def _sanitizing(compiler: Compiler) -> Compiler:
             f"{compiler.command[0]} can't link the sanitizers; install them (Debian: they come "
             "with gcc, and for Clang in libclang-rt-dev), or set CC to another compiler"
         )
-    return compiler.with_flags(*_SANITIZERS.flags, "-DCG_ADDRESS_SANITIZER")
+    # -O1 leaves them more accesses to check than -O2 does, and compiles in half the time.
+    return compiler.with_flags("-O1", *_SANITIZERS.flags, "-DCG_ADDRESS_SANITIZER")
 
 
 def _foreign_tools(target: Target) -> tuple[list[str], Compiler]:

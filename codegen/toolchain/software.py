@@ -22,6 +22,7 @@ _REWRITES = {
     r"#include <immintrin\.h>": f'#include "{HEADER}"',
     r"#ifndef __x86_64__": "#if 0",
     r"#pragma (GCC target|clang attribute).*": "",
+    r'_Pragma\("GCC unroll \d+"\)': "",  # no registers to gain, and much time to lose in compiling
     r"__builtin_cpu_init\(\)": "",
     r"__builtin_cpu_supports\(.*?\)": "1",
     rf'__asm__\("" : "\+{_VECTOR}\)': "",
@@ -36,7 +37,8 @@ def covers(target: Target) -> bool:
 
 
 def compiler_for(compiler: Compiler) -> Compiler:
-    strict = compiler.with_flags("-Werror=implicit-function-declaration", "-Wno-psabi")
+    # This machine code is not what ships, and -O2 would take twice as long to make it.
+    strict = compiler.with_flags("-O1", "-Werror=implicit-function-declaration", "-Wno-psabi")
     # The same bits, several times sooner. Arguments are copied 16 bytes at a time.
     fused = () if host.lacking(TARGETS["avx2"]) else ("-mfma", "-mprefer-vector-width=128")
     return replace(strict.with_flags(*fused), libraries=("-lm",))
