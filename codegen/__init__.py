@@ -5,6 +5,14 @@ spec -> graph -> plan -> C (render) -> module (toolchain) -> Kernel (runtime)
 
 from .api import compile, explain, generate, reference
 from .errors import BuildError, Error, SpecError
+from .one_call.functions import (
+    conv2d,
+    conv_transpose2d,
+    filter2d,
+    pixel_shuffle,
+    pixel_unshuffle,
+    upsample,
+)
 from .runtime.kernel import Kernel
 from .version import VERSION as __version__
 
@@ -15,7 +23,13 @@ __all__ = [
     "SpecError",
     "__version__",
     "compile",
+    "conv2d",
+    "conv_transpose2d",
     "explain",
+    "filter2d",
     "generate",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "reference",
+    "upsample",
 ]

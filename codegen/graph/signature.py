@@ -31,4 +31,5 @@ def signature(graph: Graph, *targets: str) -> runtime.Signature:
         outputs=tuple(map(output_port, graph.outputs)),
         ops=tuple(node.name for node in graph.nodes),
         weights=graph.weights,
+        kinds=tuple(node.op for node in graph.nodes),
     )

@@ -1,5 +1,6 @@
 """A compiled kernel as a Python callable."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,9 +12,9 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from . import memory
-from .signature import Shape, Signature, check_out, input_array
+from .signature import Port, Shape, Signature, check_out, input_array
 from .threads import checked_threads, default_threads
-from .weights import Array, accept, missing, struct_array
+from .weights import Array, accept, brief, missing, struct_array
 
 _REMEMBERED_SHAPES = 256
 
@@ -134,7 +135,12 @@ class Kernel:
     def __repr__(self) -> str:
         takes = ", ".join(map(str, self.signature.inputs))
         gives = ", ".join(map(str, self.signature.outputs))
-        return f"<Kernel {self.name} for {self.target}: {takes} -> {gives}>"
+        counts = Counter(self.signature.kinds).items()
+        ops = ", ".join(kind + f" x{count}" * (count > 1) for kind, count in counts)
+        lacks = f"; missing weights: {brief(names)}" if (names := self.missing_weights) else ""
+        return (
+            f"<Kernel {self.name} for {self.target}: {takes} -> {gives}; {ops or 'no ops'}{lacks}>"
+        )
 
     def _check_count(self, given: Sequence[object]) -> None:
         names = [port.name for port in self.signature.inputs]
@@ -163,18 +169,23 @@ class Kernel:
         count = None if threads is None else checked_threads(threads)
         call = self._calls.get((*shapes, count)) or self._prepare(shapes, count)
         outputs = self._outputs(call, out, inputs)
-        arrays = [
-            x.astype(port.dtype, order="C", copy=not x.flags.aligned)
-            for x, port in zip(inputs, ports, strict=True)
-        ]
-        if outputs[0].size:
-            buffers = [self._from_buffer(self._bytes, array) for array in (*arrays, *outputs)]
+        if any(y.size for y in outputs):
+            arrays = [*map(_in_place, inputs, ports), *outputs]
+            pitches = list(map(Port.pitch_of, (*ports, *self.signature.outputs), arrays))
+            pointers = list(map(self._pointer, arrays))
             workspace = self._workspace(call.workspace_bytes)
-            status = self._module.lib.cg_run_arrays(call.arguments, buffers, workspace)
+            status = self._module.lib.cg_run_arrays(call.arguments, pointers, pitches, workspace)
             self._idle_workspaces.append(workspace)
             if status:
                 raise RuntimeError(f"{self.name} failed: {self._status_text(status)}")
-        return _one_or_all(outputs)
+        if out is None:
+            return _one_or_all(outputs)
+        return tuple(out) if outputs[1:] else out
+
+    def _pointer(self, array: Array) -> Any:
+        if array.flags.c_contiguous:
+            return self._from_buffer(self._bytes, array)
+        return self._module.ffi.cast("void *", array.ctypes.data)
 
     def _outputs(self, call: _Call, out: Any, inputs: Sequence[Array]) -> list[Array]:
         ports = self.signature.outputs
@@ -186,7 +197,7 @@ class Kernel:
             raise TypeError(f"out must be a tuple of {len(ports)} arrays ({names})")
         outputs: list[Array] = []
         for array, shape, port in zip(given, call.output_shapes, ports, strict=True):
-            outputs.append(check_out(array, shape, port.dtype, (*inputs, *outputs)))
+            outputs.append(check_out(array, shape, port, (*inputs, *outputs)))
         return outputs
 
     def _workspace(self, size: int) -> Any:
@@ -234,6 +245,11 @@ class Kernel:
 
     def _status_text(self, status: int) -> str:
         return str(self._module.ffi.string(self._module.lib.cg_entry_status_text(status)), "utf-8")
+
+
+def _in_place(x: Array, port: Port) -> Array:
+    """`x`, if the C can read it where it is, or else a copy."""
+    return x.astype(port.dtype, order="C") if port.pitch_of(x) is None else x
 
 
 def _one_or_all(values: Sequence[Any]) -> Any:

@@ -31,11 +31,24 @@ def bare_numbers(value: Any, name: str, *, snapshot: bool = False) -> Any:
         return value.detach()
     # A lazy array shows its mask only once it is read, and Dask's own conversion drops it.
     array = np.asanyarray(value.compute() if hasattr(value, "__dask_graph__") else value)
-    refuse_masked(array, name)
+    _refuse_masked(array, name)
     return array
 
 
-def refuse_masked(array: object, name: str) -> None:
+def writable_numbers(out: object) -> np.ndarray[Any, Any]:
+    """An array for a kernel to write, in the memory of `out`."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(out, torch.Tensor):
+        array: np.ndarray[Any, Any] = bare_numbers(out, "out").numpy()
+        torch.autograd.graph.increment_version(out)  # a gradient may need what it held
+        return array
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array or a CPU tensor, not {type(out).__name__}")
+    _refuse_masked(out, "out")
+    return out
+
+
+def _refuse_masked(array: object, name: str) -> None:
     """A mask that hides nothing is harmless, and readers of netCDF put one on every array."""
     if isinstance(array, np.ma.MaskedArray) and np.count_nonzero(array.mask):
         raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .losses import bare_numbers, refuse_masked
+from .losses import bare_numbers, writable_numbers
 from .weights import Array, Weight
 
 Shape = tuple[int, ...]
@@ -28,6 +28,24 @@ class Port:
     def __str__(self) -> str:
         return f"{self.dtype} {self.shape_text}".strip()
 
+    def pitch_of(self, array: Array) -> int | None:
+        """Bytes from row to row for the C: 0 if dense, and None if it can't use the array."""
+        if array.dtype != self.dtype or not array.flags.aligned:
+            return None
+        if array.flags.c_contiguous:
+            return 0
+        if "W" not in self.layout:
+            return None
+        pitch, step = 0, array.itemsize
+        for axis in reversed(range(array.ndim)):
+            size, stride = array.shape[axis], array.strides[axis]
+            if size > 1 and not pitch and axis < self.layout.index("W"):
+                pitch = step = max(step, stride - stride % array.itemsize)
+            if size > 1 and stride != step:
+                return None
+            step *= size
+        return pitch
+
 
 @dataclass(frozen=True)
 class Signature:
@@ -38,6 +56,7 @@ class Signature:
     outputs: tuple[Port, ...]
     ops: tuple[str, ...]
     weights: tuple[Weight, ...]
+    kinds: tuple[str, ...] = ()  # of the ops, as in "conv2d"
 
     def extents(self, shapes: Sequence[Sequence[int]]) -> list[int]:
         """The arguments' values for inputs of these shapes. The C checks them."""
@@ -104,18 +123,17 @@ def input_array(x: Any, dtype: str, what: str = "an input") -> Array:
     return array
 
 
-def check_out(out: object, shape: Shape, dtype: str, others: Iterable[Array]) -> Array:
-    if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
-    refuse_masked(out, "out")
-    if out.dtype != dtype:
-        raise TypeError(f"out must have the dtype {dtype}, not {out.dtype}")
+def check_out(given: object, shape: Shape, port: Port, others: Iterable[Array]) -> Array:
+    """The array that `given` is, or that shares its memory."""
+    out = writable_numbers(given)
+    if out.dtype != port.dtype:
+        raise TypeError(f"out must have the dtype {port.dtype}, not {out.dtype}")
     if out.shape != shape:
         raise ValueError(f"out must have the shape {list(shape)}, not {list(out.shape)}")
     if not out.flags.writeable:
         raise ValueError("out must be writable")
-    if not (out.flags.c_contiguous and out.flags.aligned):
-        raise ValueError("out must be C-contiguous and aligned")
+    if port.pitch_of(out) is None:
+        raise ValueError("out must be aligned, and C-contiguous but for any padding after each row")
     if any(np.shares_memory(out, other) for other in others):
         raise ValueError("out must not overlap the input, or another output")
     return out

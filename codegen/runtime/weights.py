@@ -51,7 +51,7 @@ def accept(
     if not isinstance(given, Mapping):
         raise TypeError(f"weights are a mapping of names to arrays, not {type(given).__name__}")
     wanted = {weight.name: weight for weight in weights}
-    takes = f"the kernel takes {_brief(wanted) or 'no weights'}"
+    takes = f"the kernel takes {brief(wanted) or 'no weights'}"
     owners = {name.rpartition(".")[0] for name in wanted}
     arrays: dict[str, Array] = {}
     problems = []
@@ -70,7 +70,7 @@ def accept(
             remedy = "set `bias: true` on its op, or " if name.endswith(".bias") else ""
             problems.append(f"{name} is not used: {takes}; {remedy}leave it out")
     if given and not arrays and not problems:
-        problems.append(f"none of {_brief(map(str, given))} is used: {takes}")
+        problems.append(f"none of {brief(map(str, given))} is used: {takes}")
     if problems:
         raise WeightError("\n".join(problems))
     return arrays
@@ -219,7 +219,7 @@ def _converted(weight: Weight, array: Array) -> Array:
     return np.array(array, dtype=weight.dtype, order="C")
 
 
-def _brief(names: Iterable[str], most: int = 8) -> str:
+def brief(names: Iterable[str], most: int = 8) -> str:
     listed = list(names)
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest

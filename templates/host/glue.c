@@ -18,15 +18,15 @@ static int is_stranded(void) { return stranded_thread && stranded_thread == (uin
 typedef struct {
     const cg_arguments *arguments;
     void *const *ports;
+    const size_t *pitches;
     void *workspace;
     int threads, status;
 } errand;
 
 static inline void *run_errand(void *argument)
 {
-    static const size_t dense[128]; /* the most inputs and outputs that a spec may have */
     errand *const e = argument;
-    e->status = cg_entry_run(e->arguments->packed, e->ports, dense, e->workspace, e->arguments->extents, e->threads, NULL);
+    e->status = cg_entry_run(e->arguments->packed, e->ports, e->pitches, e->workspace, e->arguments->extents, e->threads, NULL);
     return NULL;
 }
 
@@ -42,9 +42,9 @@ static int run_on_new_thread(errand e)
     return e.status;
 }
 
-int cg_run_arrays(const cg_arguments *arguments, void *const *ports, void *workspace)
+int cg_run_arrays(const cg_arguments *arguments, void *const *ports, const size_t *pitches, void *workspace)
 {
-    errand e = {arguments, ports, workspace, arguments->threads, 0};
+    errand e = {arguments, ports, pitches, workspace, arguments->threads, 0};
     if (arguments->threads > 1 && is_stranded())
         return run_on_new_thread(e);
     run_errand(&e);
@@ -54,8 +54,9 @@ int cg_run_arrays(const cg_arguments *arguments, void *const *ports, void *works
 int cg_run_pair(const cg_arguments *arguments, void *input, void *output, void *workspace, size_t workspace_bytes)
 {
     void *const ports[] = {input, output};
+    const size_t dense[] = {0, 0};
     const uintptr_t misaligned = ((uintptr_t)input & (arguments->input_alignment - 1)) | ((uintptr_t)output & (arguments->output_alignment - 1));
-    return misaligned || workspace_bytes < arguments->workspace_bytes ? -1 : cg_run_arrays(arguments, ports, workspace);
+    return misaligned || workspace_bytes < arguments->workspace_bytes ? -1 : cg_run_arrays(arguments, ports, dense, workspace);
 }
 
 size_t cg_bytes_to_boundary(const void *pointer, size_t alignment)

@@ -10,7 +10,7 @@ typedef struct {
 } cg_arguments;
 
 /* Python has checked the arrays. */
-int cg_run_arrays(const cg_arguments *arguments, void *const *ports, void *workspace);
+int cg_run_arrays(const cg_arguments *arguments, void *const *ports, const size_t *pitches, void *workspace);
 
 /* For one input and one output, of which only the shapes and types are known to be right. */
 int cg_run_pair(const cg_arguments *arguments, void *input, void *output, void *workspace, size_t workspace_bytes);

@@ -39,6 +39,8 @@ def read_only(array):
         read_only(X),
         X.astype(">f4"),
         misaligned(X),
+        np.pad(X, 1)[1:-1, 1:-1, 1:-1, 1:-1],
+        X[:, :, ::-1].copy()[:, :, ::-1],
         X.astype(np.uint8),
         X.astype(np.float16),
         X.tolist(),
@@ -90,11 +92,57 @@ def test_unfit_inputs(kernel, x, error, message):
         (read_only(Y), "writable"),
         (np.asfortranarray(Y), "C-contiguous"),
         (misaligned(Y), "aligned"),
+        (np.zeros((2, 2, 4, 5), np.float32)[:, :, :3, :4], "padding after each row"),
+        (np.lib.stride_tricks.as_strided(Y.copy(), strides=(48, 24, 8, 4)), "C-contiguous"),
     ],
 )
 def test_unfit_outs(kernel, out, message):
     with pytest.raises((TypeError, ValueError), match=message):
         kernel(X, out=out)
+
+
+@pytest.mark.parametrize("shape", [(2, 2, 100, 200), (1, 2, 1, 40_000), (2, 2, 20_000, 1)])
+def test_padded_rows_are_not_copied(kernel, shape):
+    *outer, width = shape
+    memory = np.random.default_rng(0).random((*outer, 2 * width + 3), np.float32)
+    x, out, gap = memory[..., :width], memory[..., -width:], memory[..., width:-width]
+    wanted, before = kernel(x.copy()), gap.copy()
+    tracemalloc.start()
+    assert kernel(x, out=out) is out
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 4
+    np.testing.assert_array_equal(out, wanted)
+    np.testing.assert_array_equal(gap, before)
+
+
+def test_a_region_of_an_interleaved_image_is_filtered_into_another():
+    image = np.random.default_rng(0).integers(0, 256, (9, 40, 3), np.uint8)
+    wanted, options = image.copy(), {"layout": "HWC", "qbits": 1}
+    wanted[1:7, 20:37] = convgen.filter2d(image[2:8, 1:18].copy(), [[1], [1]], **options)
+    convgen.filter2d(image[2:8, 1:18], [[1], [1]], out=image[1:7, 20:37], **options)
+    np.testing.assert_array_equal(image, wanted)
+
+
+def test_a_tensor_as_out(kernel):
+    torch = pytest.importorskip("torch")
+    out = torch.zeros(2, 2, 3, 7)[..., :4]
+    loss = (torch.ones(1, requires_grad=True) * out).sum()
+    assert kernel(torch.from_numpy(X), out=out) is out
+    np.testing.assert_array_equal(out, Y)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with pytest.raises(ValueError, match="out requires a gradient"):
+        kernel(X, out=torch.zeros(Y.shape, requires_grad=True))
+    with pytest.raises(ValueError, match="overlap"):
+        kernel(out, out=out)
+    with torch.inference_mode():
+        np.testing.assert_array_equal(kernel(X, out=torch.zeros(Y.shape)), Y)
+
+
+def test_the_repr_shows_the_ops_and_what_is_missing(kernel):
+    assert repr(kernel).endswith(": float32 [N, 2, H, W] (NCHW) -> float32; affine>")
+    assert repr(convgen.compile(SCALE)).endswith("; affine; missing weights: a.weight>")
 
 
 def test_out_may_touch_the_input_but_not_overlap_it(kernel):

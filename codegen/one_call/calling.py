@@ -1,0 +1,99 @@
+"""Finds the kernel of a call among those of earlier calls, or else makes it."""
+
+import pickle
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..api import compile
+from ..errors import SpecError
+from ..runtime.kernel import Kernel
+from ..runtime.losses import bare_numbers
+from ..runtime.weights import Array, numbers
+from .specs import axes_of, spec_of
+
+_WEIGHT_FIELDS = ("weight", "bias", "slope")
+_SAMPLES = 61  # of an array, which tell a network's layers apart; a prime, to fall on all taps
+_MOST_KERNELS = 256
+_MOST_BYTES = 512 << 20  # of the weights that are kept, in all their forms
+
+
+@dataclass(frozen=True, slots=True)
+class _Bound:
+    kernel: Kernel
+    contents: tuple[bytes, ...]  # of the arrays that were bound
+    size_bytes: int
+
+
+# The latest come last. Threads need no lock: at worst, two of them bind the same weights.
+_recent: dict[Hashable, _Bound] = {}
+
+
+def call(
+    op: str, x: Any, layout: str | None, out: Any, threads: int | None, **fields: Any
+) -> Array:
+    if type(x) is not np.ndarray:
+        x = _as_array(x)
+    arrays = {}
+    for name in _WEIGHT_FIELDS:
+        if (value := fields.get(name)) is not None and not isinstance(value, (dict, bool)):
+            arrays[name] = np.asarray(numbers(name, fields.pop(name)), order="C")
+    samples = [
+        (a.shape, a.dtype, a.ravel()[:: a.size // _SAMPLES + 1].tobytes()) for a in arrays.values()
+    ]
+    layout, channels = axes_of(op, x.shape, layout)
+    key = op, x.dtype, layout, channels, _frozen(op, fields), *samples
+    bound = _recent.get(key)
+    # An array may have been changed in place, which only its whole content shows.
+    if not (bound and all(map(_holds, bound.contents, arrays.values()))):
+        spec = spec_of(op, x.dtype.name, layout, channels, arrays, fields)
+        kernel = _unbound(op, _frozen(op, spec)).bind(**arrays)
+        contents = tuple(array.tobytes() for array in arrays.values())
+        bound = _Bound(kernel, contents, kernel.packed_bytes + 2 * sum(map(len, contents)))
+        _make_room(bound.size_bytes)
+    _recent.pop(key, None)
+    _recent[key] = bound
+    y: Array = bound.kernel(x, out=out, threads=threads)
+    return y
+
+
+def _as_array(x: Any) -> Array:
+    """A list has no dtype of its own, and float64 holds its numbers best."""
+    is_list = isinstance(x, list | tuple)
+    array = np.asarray(bare_numbers(x, "the input"))
+    return array.astype(np.float64) if is_list and array.dtype.kind in "iu" else array
+
+
+def _holds(content: bytes, array: Array) -> bool:
+    """Of an array of that length. Unlike `==`, this is memcmp, and copies nothing."""
+    return content.startswith(array)  # type: ignore[arg-type]
+
+
+def _frozen(op: str, fields: Mapping[str, Any]) -> bytes:
+    """Exact, for lists and arrays too."""
+    try:
+        return pickle.dumps(fields)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise TypeError(f"{op} takes plain values, such as numbers and names: {error}") from None
+
+
+@lru_cache(_MOST_KERNELS)
+def _unbound(op: str, frozen_spec: bytes) -> Kernel:
+    try:
+        return compile(pickle.loads(frozen_spec))
+    except SpecError as error:  # its places are those of a spec that the caller never saw
+        lines = (line.removeprefix("ops[0]").lstrip(".: ") for line in str(error).splitlines())
+        text = "\n".join(line if line.startswith(op) else f"{op}: {line}" for line in lines)
+        remedy = "convert it, as with .astype('float32')"
+        raise SpecError(re.sub("(put .* or )?change the input's dtype", remedy, text)) from None
+
+
+def _make_room(size_bytes: int) -> None:
+    for count, (key, bound) in enumerate(reversed(_recent.copy().items()), 2):
+        size_bytes += bound.size_bytes
+        if count > _MOST_KERNELS or size_bytes > _MOST_BYTES:
+            _recent.pop(key, None)

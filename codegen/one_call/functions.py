@@ -1,0 +1,135 @@
+"""The functions themselves. Their keywords are their ops' fields, spelt out for editors."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..runtime.weights import Array
+from ..spec.fields import Algorithm, Border, Layout
+from .calling import call
+
+PerAxis = int | Sequence[int]
+Padding = Literal["valid", "same", "same_lower"] | int | Sequence[int | Sequence[int]]
+Activation = str | Mapping[str, Any]
+Mode = Literal["pytorch", "tensorflow", "crd", "dcr"]
+
+
+def conv2d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    layout: Layout | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = "valid",
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    border: Border = "constant",
+    activation: Activation | None = None,
+    slope: ArrayLike | None = None,
+    algorithm: Algorithm = "auto",
+    weight_layout: str | None = None,
+    filters: int | None = None,
+    kernel: PerAxis | None = None,
+    out: Any = None,
+    threads: int | None = None,
+) -> Array:
+    """A convolution as in neural networks: the kernel is not flipped.
+
+    `weight` is OIHW, as in PyTorch, or HWIO, as in TensorFlow, and gives `filters` and `kernel`.
+    `layout` names the axes of `x`, unless it has only two. `border` is what `padding` adds.
+    `activation` is a name, such as "relu", or a name with its value: {"leaky_relu": 0.2}.
+    "prelu" takes a `slope` for each filter.
+    """
+    return call("conv2d", **locals())
+
+
+def conv_transpose2d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    layout: Layout | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = "valid",
+    output_padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    activation: Activation | None = None,
+    slope: ArrayLike | None = None,
+    algorithm: Algorithm = "auto",
+    weight_layout: str | None = None,
+    filters: int | None = None,
+    kernel: PerAxis | None = None,
+    out: Any = None,
+    threads: int | None = None,
+) -> Array:
+    """The gradient of `conv2d`, which enlarges by `stride`. Its `padding` crops the output.
+
+    `weight` is IOHW, as in PyTorch, or HWOI, as in TensorFlow. The rest is as for `conv2d`.
+    """
+    return call("conv_transpose2d", **locals())
+
+
+def filter2d(
+    x: ArrayLike,
+    weight: ArrayLike | dict[str, Any],
+    *,
+    layout: Layout | None = None,
+    border: Border = "constant",
+    border_value: float = 0,
+    qbits: int = 0,
+    output_dtype: DTypeLike | None = None,
+    weight_dtype: DTypeLike | None = None,
+    kernel: PerAxis | None = None,
+    out: Any = None,
+    threads: int | None = None,
+) -> Array:
+    """Filters every channel alike, and keeps the size. The kernel is not flipped.
+
+    `weight` holds its rows. On an integer image they may be fractions, or whole numbers that are
+    divided by 2 ** `qbits`. `layout` names the axes of `x`, unless it has only two.
+    """
+    return call("filter2d", **locals())
+
+
+def pixel_shuffle(
+    x: ArrayLike,
+    scale: PerAxis,
+    *,
+    layout: Layout | None = None,
+    mode: Mode | None = None,
+    out: Any = None,
+    threads: int | None = None,
+) -> Array:
+    """Moves channels into blocks of `scale` x `scale` pixels.
+
+    `mode` is the order of the channels. Where they come before the pixels it defaults to PyTorch's.
+    """
+    return call("pixel_shuffle", **locals())
+
+
+def pixel_unshuffle(
+    x: ArrayLike,
+    scale: PerAxis,
+    *,
+    layout: Layout | None = None,
+    mode: Mode | None = None,
+    out: Any = None,
+    threads: int | None = None,
+) -> Array:
+    """Moves blocks of `scale` x `scale` pixels into channels, which undoes `pixel_shuffle`."""
+    return call("pixel_unshuffle", **locals())
+
+
+def upsample(
+    x: ArrayLike,
+    scale: PerAxis,
+    *,
+    layout: Layout | None = None,
+    out: Any = None,
+    threads: int | None = None,
+) -> Array:
+    """Repeats each pixel `scale` times along each axis."""
+    return call("upsample", **locals())
