@@ -158,6 +158,11 @@ class Activation:
         return chain.then(self.kind, formula(VALUE, *self.constants))
 
     @property
+    def bounds(self) -> tuple[float, ...] | None:
+        """The least and the most that it gives, if it changes nothing between them."""
+        return {"relu": (0, np.inf), "relu6": (0, 6), "clip": self.constants}.get(self.kind)
+
+    @property
     def weights(self) -> tuple[Weight, ...]:
         return (self.slope,) if self.slope else ()
 

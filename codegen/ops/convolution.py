@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 
 from ..expression import Integer, ceil_div
-from ..graph.nodes import Border, Node, Pair, Tensor
+from ..graph.nodes import Node, Pair, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.caffe import caffe_quantities
@@ -19,7 +19,8 @@ from ..spec import fields as f
 from ..spec import limits
 from ..spec.models import FLOATS
 from ..spec.origin import Origin
-from .activation import Activated, WeightedSum, as_floats
+from .activation import Activated, Activation, WeightedSum
+from .fixed_point import FIXED_POINT, FixedPointOp, FixedWeights
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,9 @@ class Conv(WeightedSum):
     transposed: bool
     windows: tuple[Window, ...]
     groups: int
-    border: Border
+    border: f.TransposedBorder
     algorithm: f.Algorithm
+    fixed: FixedWeights | None = None  # on an integer image
 
     @property
     def products(self) -> tuple[int, Tensor]:
@@ -66,6 +68,7 @@ class Conv(WeightedSum):
     def describe(self, batch: int | None) -> dict[str, object]:
         amounts = (window.padding for window in self.windows)
         return {
+            **(self.fixed.describe() if self.fixed else {}),
             "padding": [[None, None] if isinstance(p, str) else list(p) for p in amounts],
             "caffe": caffe_quantities(self, batch),
         }
@@ -80,7 +83,7 @@ def kernel_conflicts(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "kernel", "is required unless `weight` lists the weights; add `kernel: 3`"
 
 
-class ConvolutionOp(Activated):
+class ConvolutionOp(Activated, FixedPointOp):
     transposed: ClassVar[bool]
 
     filters: f.Count
@@ -89,7 +92,7 @@ class ConvolutionOp(Activated):
     dilation: f.Steps = (1, 1)
     groups: f.Count = 1
     padding: f.Padding = ((0, 0), (0, 0))
-    weight: f.WeightSource = True
+    border: f.TransposedBorder = "constant"
     bias: f.WeightSource = False
     weight_layout: f.WeightLayout | None = None
     algorithm: f.Algorithm = "auto"
@@ -99,8 +102,9 @@ class ConvolutionOp(Activated):
         return kernel_conflicts(entry)
 
     def resolve(self, site: Site) -> Node:
-        site.require_dtype(FLOATS)
+        site.require_dtype((*FLOATS, *FIXED_POINT))
         source, origin = site.source, site.origin
+        self.check_dtypes(source.dtype, origin)
         if source.channels % self.groups or self.filters % self.groups:
             raise origin.error(
                 "groups",
@@ -122,7 +126,7 @@ class ConvolutionOp(Activated):
         bias = Weight(f"{self.name}.bias", (self.filters,), source.dtype, axes="O")
         bare = map(Window, kernel, self.stride, self.dilation)
         windows, extents = zip(*(self._axis(w, n, site) for n, w in enumerate(bare)), strict=True)
-        output = Tensor(self.name, source.dtype, self.filters, extents)
+        output = Tensor(self.name, self.output_dtype or source.dtype, self.filters, extents)
         if any(isinstance(size, int) and size < 1 for size in extents):
             if self.transposed:
                 raise origin.error("padding", f"crops the output to {output.size_text}; crop less")
@@ -132,25 +136,42 @@ class ConvolutionOp(Activated):
                 f"the {source.size_text} input and its padding; use `padding: same`, or a smaller "
                 "kernel",
             )
+        fixed = None if source.dtype in FLOATS else self.fixed_weights(weight, source.dtype, origin)
+        if fixed:
+            is_real = fixed.weight.pixels or fixed.error_steps is not None or self.bias is not True
+            bias = replace(bias, dtype="float64" if is_real else "int32")
         return site.node(
             Conv,
             output,
             transposed=self.transposed,
             windows=windows,
             groups=self.groups,
-            border=self.border if isinstance(self, Conv2dOp) else "constant",
+            border=self.border,
             algorithm=self.algorithm,
-            weight=declare(weight, self.weight, origin),
+            fixed=fixed,
+            weight=fixed.weight if fixed else declare(weight, self.weight, origin),
             bias=None if self.bias is False else declare(bias, self.bias, origin),
-            activation=self.activation_of(output, site),
+            activation=self._clamp(output, site) if fixed else self.activation_of(output, site),
         )
+
+    def _clamp(self, output: Tensor, site: Site) -> Activation | None:
+        activation = self.activation_of(replace(output, dtype="float32"), site)
+        if activation and not activation.bounds:
+            raise site.origin.error(
+                "activation",
+                f"on integers it may be relu, relu6 or clip; for {activation.kind}, put "
+                "{op: cast, dtype: float32} and an activation op after this one",
+            )
+        return activation
 
     @abstractmethod
     def _axis(self, window: Window, axis: int, site: Site) -> tuple[Window, Integer]:
         """The window with its padding, and the output's extent."""
 
     def likely_output(self, source: Tensor) -> Tensor:
-        return replace(as_floats(source, self.name), channels=self.filters).of_unknown_size()
+        dtype = source.dtype if source.dtype in (*FLOATS, *FIXED_POINT) else "float32"
+        output = replace(source, name=self.name, dtype=self.output_dtype or dtype)
+        return replace(output, channels=self.filters).of_unknown_size()
 
 
 class Conv2dOp(ConvolutionOp):

@@ -120,7 +120,7 @@ def _with_listed_weights(op: FilterOp, node: Filter, backend: str) -> Filter:
             "list each weight at its true value, such as 1/9 for a 3x3 mean",
         )
     try:
-        chosen = fixed_point(exact.name, kernel, pixels)
+        chosen = fixed_point(exact, kernel, pixels)
     except WeightError as error:
         raise origin.error("weight", str(error)) from None
     bits = np.iinfo(pixels).bits

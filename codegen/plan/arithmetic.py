@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..runtime.fixed_point import Reals
 from ..targets import Target
 from .series import DOUBLE, GELU_CUBIC, GELU_LINEAR, LN_2, SINGLE, Series
 
@@ -118,6 +119,13 @@ class Span:
         return self.low <= other.low and other.high <= self.high
 
 
+def sum_span(rows: Reals, pixels: Span) -> Span:
+    """The last axis holds the weights of one sum."""
+    gain, loss = rows.clip(min=0).sum(axis=-1), rows.clip(max=0).sum(axis=-1)
+    lows, highs = gain * pixels.low + loss * pixels.high, gain * pixels.high + loss * pixels.low
+    return Span(float(lows.min()), float(highs.max()))
+
+
 WHOLE_DOUBLES = Span(1 - 2.0**53, 2.0**53 - 1)
 
 
@@ -129,12 +137,20 @@ class Spelling(NamedTuple):
     splat: str
     load: str
     pin: str  # keeps a vector in a register; empty where compilers are left to it
+    repeat: str = ""  # the words at an address, where their memory has another type
 
 
 _SPELLINGS = {
-    "uint32": Spelling("cg_u32v", "cg_splat_word(0)", "cg_splat_word", "cg_load_vector", ""),
+    "uint32": Spelling(
+        "cg_u32v", "cg_splat_word(0)", "cg_splat_word", "cg_load_vector", "", "cg_repeat_word"
+    ),
     "uint64": Spelling(
-        "cg_u64v", "cg_splat_long(0)", "cg_splat_long", "(cg_u64v)cg_load_vector", ""
+        "cg_u64v",
+        "cg_splat_long(0)",
+        "cg_splat_long",
+        "(cg_u64v)cg_load_vector",
+        "",
+        "cg_repeat_long",
     ),
     "float32": Spelling("f32v", "f32_zero()", "f32_splat", "f32_load", "f32_in_register"),
     "float64": Spelling("f64v", "f64_zero()", "f64_splat", "f64_load", "f64_in_register"),
@@ -179,6 +195,28 @@ class Arithmetic:
         return Span.of("int32" if self.wraps_operands else self.weight)
 
     @property
+    def whole_sums(self) -> Span:
+        """Those that it makes exactly."""
+        if not self.is_float:
+            return Span.of(self.accumulator)
+        most = 2.0 ** (REALS[self.accumulator].fraction_bits + 1) - 1
+        return Span(-most, most)
+
+    @property
+    def sample_bytes(self) -> int:
+        return size_of(self.sample)
+
+    @property
+    def fills_lanes(self) -> bool:
+        """Whether its words are as wide as its sums and a float, as the register tile needs."""
+        return 32 <= 8 * self.taps * self.sample_bytes == self.sum_bits
+
+    @property
+    def cost(self) -> float:
+        """In FMAs. On Zen 3, pmaddwd and an addition reach three quarters of their rate."""
+        return 2 * self.cycles * (4 / 3 if self.operations > 1 else 1)
+
+    @property
     def weight_bits(self) -> int:
         return 8 * size_of(self.weight)
 
@@ -218,6 +256,7 @@ MASKED_FMA = replace(_floats("float32", "masked_"), operations=2, cycles=0.7)
 MARKED_FMA = {dtype: replace(_floats(dtype, "marked_"), takes_zeros=False) for dtype in REALS}
 # Exact for all weights of 16 bits: 255 x 255 products of 32 bits stay under 2^53.
 _WHOLE_FLOAT64 = _floats("float64")
+WHOLE_FLOAT32 = _floats("float32")
 
 # pmaddubsw saturates the sum of its two products: 255 * 128 is the most that stays clear.
 _BYTE_PAIRS = Arithmetic("pair_u8_s8", 2, "uint8", "int8", "int16", operations=2, word_limit=128)
@@ -252,4 +291,4 @@ FLOAT_HEADERS = ("arithmetic/floats.h.j2",)
 
 def integer_headers(target: Target) -> tuple[str, ...]:
     own = {"x86_64": "x86.h.j2", "aarch64": "neon.h.j2", None: "portable.h"}[target.machine]
-    return ("arithmetic/integers.h", f"arithmetic/{own}")
+    return ("arithmetic/integers.h", f"arithmetic/{own}", "arithmetic/fixed_point.h")

@@ -4,9 +4,10 @@ reads. Any core that slides a window can use it; see templates/gather.c.j2."""
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from ..c_text import Constants, c_float
+from ..c_text import Constants, c_number
 from ..expression import ceil_div, round_up
-from .arithmetic import Real
+from ..targets import CACHE_LINE
+from .arithmetic import Real, size_of
 from .memory import odd_lines
 from .transposers import Transposer, transposer, transposer_cycles
 from .views import Access
@@ -26,6 +27,14 @@ class WindowAxis:
 
 
 @dataclass(frozen=True)
+class Samples:
+    """What a patch holds of an integer source: each pixel less `offset`, as `dtype`."""
+
+    dtype: str
+    offset: int = 0
+
+
+@dataclass(frozen=True)
 class PatchSource:
     """The tensor that is gathered, and what lies around it."""
 
@@ -35,6 +44,16 @@ class PatchSource:
     lanes: int
     border: str
     fill: float = 0  # of a constant border
+    samples: Samples | None = None
+
+    @property
+    def dtype(self) -> str:
+        """Of the patch."""
+        return self.samples.dtype if self.samples else self.real.dtype
+
+    @property
+    def offset(self) -> int:
+        return self.samples.offset if self.samples else 0
 
 
 @dataclass(frozen=True)
@@ -121,11 +140,13 @@ class Patch:
 
     @property
     def row_step(self) -> int:
-        return odd_lines(self.columns.count * self.strand_step, self.source.real.bytes)
+        return odd_lines(self.columns.count * self.strand_step, size_of(self.source.dtype))
 
     @property
     def bytes(self) -> int:
-        return self.rows.count * self.height * self.row_step * self.source.real.bytes
+        """Words of several samples may reach past the last pixel, with weights of zero."""
+        slack = CACHE_LINE if self.source.samples else 0
+        return self.rows.count * self.height * self.row_step * size_of(self.source.dtype) + slack
 
     @property
     def row_offsets(self) -> tuple[int, ...]:
@@ -170,7 +191,8 @@ class Patch:
                 "SOURCE_PIXEL_STEP": source.access.pixel_step,
                 "SOURCE_STRAND_STEP": self.source_step,
                 "BORDER": f"CG_{source.border.upper()}",
-                "FILL": c_float(source.fill, source.real.dtype),
+                "FILL": c_number(source.fill - source.offset, source.dtype),
+                "SAMPLE_OFFSET": source.offset,
             },
             "A patch holds a block's input, as strands of evenly spaced rows and columns.": {
                 **self.rows.constants("ROW"),
@@ -204,6 +226,8 @@ class Patch:
             "run": 1.5 * width * channels / self.lanes,
             "pixels": 1.5 * width * ceil_div(channels, self.lanes),
         }[self.routine]
+        if self.source.samples and self.routine == "transposed" and not self.planar:
+            line = width * channels
         return self.rows.size(rows) * self.columns.count * (line + 15)
 
 

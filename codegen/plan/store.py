@@ -12,6 +12,7 @@ from ..expression import Integer, ceil_div, round_up
 from .chain import VectorOp, chain_cycles
 from .digits import Digit, index_of, split_run
 from .finish import Finish
+from .rescaling import Rescaling
 from .stage import Stepping
 from .transposers import Transposer, transposer, transposer_cycles
 from .views import Access
@@ -27,6 +28,7 @@ class Destination:
     digits: tuple[Digit, ...]
     front: tuple[VectorOp, ...]  # these need only a value and its filter
     back: Finish  # what needs the value's place in the output
+    rescaling: Rescaling | None = None  # if the vectors are exact sums
 
     @property
     def shuffles(self) -> bool:
@@ -40,7 +42,8 @@ class Destination:
     def is_direct(self, planar: bool) -> bool:
         back = self.back
         same_layout = planar == back.planar or (back.channels == 1 and not planar)
-        return same_layout and not self.shuffles and back.output.dtype == back.real.dtype
+        same_type = all(each.dtype == back.real.dtype for each in (back.output, *back.operands))
+        return same_layout and not self.shuffles and (same_type or self.rescaling is not None)
 
     def filters_kept_together(self, planar: bool) -> int:
         """Filters can be shared out only in multiples of this."""
@@ -57,7 +60,7 @@ class Destination:
         return (*self.front, *later)
 
     def parameters(self, planar: bool) -> int:
-        """That the core packs, with a value for each filter."""
+        """That the core packs, with a value for each filter. A rescaling's terms follow them."""
         return _parameters(self.in_registers(planar))
 
 
@@ -227,7 +230,7 @@ class Store:
 
     @property
     def vector_cycles(self) -> float:
-        return 0.6 + chain_cycles(self.vector_ops)
+        return 0.6 + chain_cycles(self.vector_ops) + (3 if self.destination.rescaling else 0)
 
     def staging_cycles(self, filters: int, columns: int) -> float:
         """For each pixel, in blocks this wide."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from . import windows
 from .pointwise import saturate
 from .tensors import Indices, Read, Tensor, Weights
 from .windows import Window
+
+_LARGEST_BIAS = 2**46  # in steps of the output
 
 
 @dataclass(frozen=True)
@@ -96,11 +99,23 @@ def filter2d(op: FilterOp, weights: Weights, source: Tensor) -> WeightedSum:
 
 
 def filtered(op: FilterOp, weights: Weights, source: Tensor) -> Tensor:
-    sums = filter2d(op, weights, source).sums()
-    if np.dtype(source.dtype).kind == "f":
-        return sums
-    dtype, qbits = op.output_dtype or source.dtype, int(weights["qbits"])
-    rounded = sums.then(lambda y: saturate((y + (1 << qbits >> 1)) >> qbits, dtype))
+    return _results(op, weights, filter2d(op, weights, source))
+
+
+def _results(op: FilterOp | ConvolutionOp, weights: Weights, products: WeightedSum) -> Tensor:
+    """Integers give floor(sum / 2^qbits + bias + 1/2), in which nothing is rounded before."""
+    if np.dtype(products.source.dtype).kind == "f":
+        return products.sums()
+    dtype, qbits = op.output_dtype or products.source.dtype, int(weights["qbits"])
+    biases = [
+        Fraction(each) / 2**op.qbits + Fraction(1, 2) for each in np.ravel(products.bias).tolist()
+    ]
+    steps = np.reshape(
+        [min(max(b // 1, -_LARGEST_BIAS), _LARGEST_BIAS) for b in biases], (-1, 1, 1)
+    )
+    rests = np.reshape([b % 1 * 2**qbits // 1 for b in biases], (-1, 1, 1))
+    sums = replace(products, bias=rests).sums()
+    rounded = sums.then(lambda y: saturate((y >> qbits) + steps, dtype))
     return replace(rounded, dtype=dtype)
 
 
@@ -112,7 +127,7 @@ WEIGHTED_SUMS: dict[str, Callable[..., WeightedSum]] = {
 
 
 def convolved(op: ConvolutionOp, weights: Weights, source: Tensor) -> Tensor:
-    return WEIGHTED_SUMS[op.op](op, weights, source).sums()
+    return _results(op, weights, WEIGHTED_SUMS[op.op](op, weights, source))
 
 
 def _window(axis_of: Callable[..., windows.Axis], op: Any, source: Tensor, taps: Array) -> Window:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import SpecError
 from ..graph import Graph, load_weights, resolve
+from ..ops.convolution import Conv
 from ..ops.filter import Filter
 from ..runtime.fixed_point import MOST_BITS
 from ..runtime.signature import input_array
@@ -156,18 +157,20 @@ def _prepare(spec: Spec, graph: Graph, arrays: Mapping[str, Array]) -> list[tupl
             shape = weight.shape if len(weight.shape) > 1 else (-1, 1, 1)
             weights[node.name][weight.name.rpartition(".")[2]] = array.reshape(shape)
         if isinstance(node, Filter):
-            weights[node.name] = _with_qbits(node, weights[node.name]["weight"])
+            weights[node.name] = _with_qbits(node, node.qbits, weights[node.name]["weight"])
+        if isinstance(node, Conv) and node.fixed:
+            weights[node.name] |= _with_qbits(node, node.fixed.qbits, weights[node.name]["weight"])
         if getattr(ops[node.name], "like", None):  # which may name an op that does not count
             weights[node.name]["size"] = np.array(node.output.extents)
     return [(ops[name], own) for name, own in weights.items()]
 
 
-def _with_qbits(node: Filter, weight: Array) -> dict[str, Array]:
+def _with_qbits(node: Filter | Conv, qbits: int, weight: Array) -> dict[str, Array]:
     """Fractions that are data count to MOST_BITS bits of their magnitudes' sum."""
     if not node.weight.pixels:
-        return {"weight": weight, "qbits": np.array(node.qbits)}
-    qbits = MOST_BITS - np.frexp(np.abs(weight).sum())[1].clip(min=0)
-    return {"weight": np.rint(np.ldexp(weight, qbits)).astype(np.int64), "qbits": qbits}
+        return {"weight": weight, "qbits": np.array(qbits)}
+    finest = MOST_BITS - np.frexp(np.abs(weight).sum())[1].clip(min=0)
+    return {"weight": np.rint(np.ldexp(weight, finest)).astype(np.int64), "qbits": finest}
 
 
 def _as_nchw(x: Array, layout: str) -> Array:

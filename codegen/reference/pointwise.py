@@ -74,6 +74,8 @@ def activated(op: Op, weights: Weights, tensor: Tensor) -> Tensor:
         return tensor
     function = ACTIVATIONS[op.activation.kind]
     argument = weights.get("slope", op.activation.argument)
+    if np.dtype(tensor.dtype).kind != "f":
+        return tensor.then(lambda x: saturate(function(x.astype(float), argument), tensor.dtype))
     return tensor.then(lambda x: function(x, argument))
 
 

@@ -24,6 +24,7 @@ BORDERS: dict[str, Callable[[Indices, int], Indices]] = {
     "reflect": lambda places, size: _folded(places, max(2 * size - 2, 1), 2 * size - 2),
     "symmetric": lambda places, size: _folded(places, 2 * size, 2 * size - 1),
     "wrap": lambda places, size: places % size,
+    "pyramid": lambda places, size: _folded(places, 2 * size - 1, 2 * size - 1),
 }
 
 
@@ -53,7 +54,7 @@ def conv_axis(op: Conv2dOp, axis: int, size: int, taps: int) -> Axis:
 
 
 def transposed_axis(op: ConvTranspose2dOp, axis: int, size: int, taps: int) -> Axis:
-    """Every input pixel stamps the kernel on a canvas, from which the output is cut."""
+    """Every pixel of the input and its border stamps the kernel on a canvas, which is then cut."""
     stride, dilation = op.stride[axis], op.dilation[axis]
     painted = (size - 1) * stride + (taps - 1) * dilation + 1
     if isinstance(op.padding, str):
@@ -65,7 +66,7 @@ def transposed_axis(op: ConvTranspose2dOp, axis: int, size: int, taps: int) -> A
 
     def pixel(outputs: Indices, tap: int) -> Indices:
         stamp, between = np.divmod(outputs + start - tap * dilation, stride)
-        return np.where(between, OUTSIDE, BORDERS["constant"](stamp, size))
+        return np.where(between, OUTSIDE, BORDERS[op.border](stamp, size))
 
     return Axis(stop - start, taps, pixel)
 

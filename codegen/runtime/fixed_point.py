@@ -69,6 +69,12 @@ def with_right_sum(weights: Reals, qbits: int) -> FixedPoint:
     return FixedPoint(floors + (ranks < lacking), qbits)
 
 
+def for_convolution(rows: Reals, pixels: str) -> FixedPoint | None:
+    """The narrowest. Packing judges the bits of fractions by all filters' magnitudes together."""
+    chosen = narrowest(rows, pixels)
+    return chosen if chosen and np.abs(chosen.integers).sum() < 2.0**MOST_BITS else None
+
+
 def for_filter(kernel: Reals, pixels: str) -> FixedPoint | None:
     """The narrowest, or a column times a row where that is faster. The integers are flat."""
     dense = narrowest(kernel.ravel(), pixels)

@@ -1,5 +1,6 @@
 """The weights that a kernel takes, and how users' arrays become them."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from .fixed_point import FixedPoint, for_filter
+from .fixed_point import FixedPoint, for_convolution, for_filter
 from .losses import bare_numbers
 
 Array = NDArray[Any]
@@ -110,15 +111,30 @@ def canonical(weight: Weight, value: object) -> Array:
     """A copy of `value` with the shape, order and dtype that the C expects."""
     array = _converted(weight, _arranged(weight, numbers(weight.name, value)))
     if weight.pixels:
-        return fixed_point(weight.name, array, weight.pixels).values.reshape(weight.shape)
+        array.ravel()[sums_of(weight)] = fixed_point(weight, array, weight.pixels).values
     return array
 
 
-def fixed_point(name: str, kernel: Array, pixels: str) -> FixedPoint:
-    if chosen := for_filter(kernel, pixels):
+def sums_of(weight: Weight) -> Array:
+    """Its flat indices: a filter's in one list, and else a row for each output channel."""
+    indices = np.arange(math.prod(weight.shape))
+    if weight.axes == "IOHW":
+        outputs, area = weight.shape[1], math.prod(weight.shape[2:])
+        by_output = indices.reshape(weight.groups, -1, outputs, area).swapaxes(1, 2)
+        return by_output.reshape(weight.groups * outputs, -1)
+    return indices.reshape(weight.shape[0], -1) if "O" in weight.axes else indices
+
+
+def fixed_point(weight: Weight, kernel: Array, pixels: str) -> FixedPoint:
+    """Its integers are arranged as `sums_of` says."""
+    if "O" in weight.axes:
+        chosen = for_convolution(kernel.ravel()[sums_of(weight)], pixels)
+    else:
+        chosen = for_filter(kernel, pixels)
+    if chosen:
         return chosen
     raise WeightError(
-        f"{name} is so large that 64-bit sums can't keep results on {pixels} within one "
+        f"{weight.name} is so large that 64-bit sums can't keep results on {pixels} within one "
         "step; scale it down, or cast the image to float32"
     )
 

@@ -267,10 +267,12 @@ Amounts = Annotated[Pair, per_axis(_AMOUNT)]
 KernelSize = Annotated[Pair, per_axis(integer(1, limits.KERNEL_SIDE))]
 Padding = Annotated[Literal["same", "same_lower"] | tuple[Pair, Pair], Kind(_padding, _PADDING)]
 Margins = Annotated[tuple[Pair, Pair], Kind(_margins, _MARGINS)]
-Border = Annotated[
-    Literal["constant", "replicate", "reflect", "symmetric", "wrap"],
-    Words(zeros="constant", edge="replicate", circular="wrap"),
-]
+_Borders = Literal["constant", "replicate", "reflect", "symmetric", "wrap"]
+_BORDER_WORDS = Words(
+    zeros="constant", edge="replicate", circular="wrap", mirror="reflect", nearest="replicate"
+)
+Border = Annotated[_Borders, _BORDER_WORDS]
+TransposedBorder = Annotated[Literal[_Borders, "pyramid"], _BORDER_WORDS]
 Layout = Annotated[Literal["NCHW", "NHWC", "CHW", "HWC", "HW"], Words()]
 Algorithm = Annotated[Literal["auto", "direct", "im2col", "winograd"], Words()]
 Dtype = Annotated[str, _DTYPE]

@@ -18,7 +18,7 @@ from ..ops.filter import Filter
 from ..ops.linear import Linear
 from ..plan import Plan, make_plan
 from ..runtime.signature import Shape
-from ..runtime.weights import Array, Weight
+from ..runtime.weights import Array, Weight, sums_of
 from ..spec import Spec
 from . import costs
 from .comparing import in_runs
@@ -26,6 +26,7 @@ from .comparing import in_runs
 # Batch, height and width: below, across and well past the vectors and tiles.
 _SMALL_SIZES = ((1, 1, 1), (2, 7, 5), (1, 16, 64), (3, 19, 37), (1, 35, 131))
 _KEEP_BOTH_HALVES = ("tanh", "sigmoid", "hardsigmoid", "erf", "abs", "exp", "log", "power")
+_BIAS_STEPS = 64
 _LARGE_WIDTH = 203
 _LARGE_FLOPS = 2e9
 _LARGE_ELEMENTS = 1 << 20
@@ -61,6 +62,9 @@ def random_inputs(graph: Graph, shapes: Shapes, rng: np.random.Generator) -> tup
 def random_weights(graph: Graph, rng: np.random.Generator) -> dict[str, Array]:
     """In the form that the C expects, and scaled so that a layer keeps the size of its input."""
     qbits = {node.weight.name: node.qbits for node in graph.nodes if isinstance(node, Filter)}
+    for node in graph.nodes:
+        if isinstance(node, Conv) and node.fixed:
+            qbits |= {weight.name: node.fixed.qbits for weight in node.weights}
     rectified = {node.name for node in graph.nodes if _rectifies(node)}
     layers = (node for node in graph.nodes if isinstance(node, Conv | Linear))
     # He's gain, which makes up for the half that a rectifier takes.
@@ -185,7 +189,10 @@ def _random_weight(weight: Weight, qbits: int, gain: float, rng: np.random.Gener
     count = math.prod(weight.shape)
     if np.dtype(weight.dtype).kind != "f":
         limits = np.iinfo(weight.dtype)
-        most = min(max(2 * 2**qbits // count, 2), limits.max)
+        terms = sums_of(weight).shape[-1]
+        most = min(
+            max((_BIAS_STEPS if weight.axes == "O" else 2) * 2**qbits // terms, 2), limits.max
+        )
         return np.asarray(
             rng.integers(max(-most, limits.min), most + 1, weight.shape), weight.dtype
         )

@@ -35,6 +35,20 @@ CG_INLINE cg_u64v cg_splat_long(uint64_t word)
     return zero + word;
 }
 
+CG_INLINE cg_u32v cg_repeat_word(const void *from)
+{
+    uint32_t word;
+    memcpy(&word, from, sizeof word);
+    return cg_splat_word(word);
+}
+
+CG_INLINE cg_u64v cg_repeat_long(const void *from)
+{
+    uint64_t word;
+    memcpy(&word, from, sizeof word);
+    return cg_splat_long(word);
+}
+
 CG_INLINE cg_u32v cg_mac_s16(cg_u32v sums, cg_u32v a, cg_u32v b) { return (cg_u32v)((cg_u16v)sums + (cg_u16v)a * (cg_u16v)b); }
 CG_INLINE cg_u32v cg_mac_s32(cg_u32v sums, cg_u32v a, cg_u32v b) { return sums + a * b; }
 CG_INLINE cg_u64v cg_mac_s64(cg_u64v sums, cg_u64v a, cg_u64v b) { return sums + a * b; }

@@ -56,37 +56,6 @@ typedef struct {
 
 static inline double cg_read_double(const void *data, int index) { return ((const double *)data)[index]; }
 
-/* Weights that are read as whole multiples of 2^-qbits. */
-typedef struct {
-    const double *weights;
-    int qbits;
-} cg_fractions;
-
-static inline double cg_read_fraction(const void *data, int index)
-{
-    const cg_fractions *const fractions = (const cg_fractions *)data;
-    const double scaled = fractions->weights[index] * (double)((int64_t)1 << fractions->qbits);
-    const double rounder = 0x1.8p52; /* leaves no bit for a fraction */
-    return (scaled + rounder) - rounder;
-}
-
-/* The finest fixed point at which the magnitudes add up to under 2^most_bits, less the bits that no
- * weight uses. One bit stays, since a centred sum needs a shift. */
-static inline cg_fractions cg_fixed_point(const double *weights, int count, int most_bits)
-{
-    cg_fractions fractions = {weights, most_bits};
-    double gain = 0;
-    for (int i = 0; i < count; i++)
-        gain += __builtin_fabs(weights[i]);
-    for (; gain >= 1 && fractions.qbits > 0; gain /= 2)
-        fractions.qbits--;
-    uint64_t used = (uint64_t)1 << fractions.qbits >> 1 | !fractions.qbits;
-    for (int i = 0; i < count; i++)
-        used |= (uint64_t)(int64_t)cg_read_fraction(&fractions, i);
-    fractions.qbits -= __builtin_ctzll(used);
-    return fractions;
-}
-
 static inline double cg_tap(const cg_taps *taps, int row, int column)
 {
     return row >= 0 && column >= 0 && column < taps->width ? taps->read(taps->data, row * taps->width + column) : 0;

@@ -17,7 +17,7 @@ typedef struct {
     char *ring;
 } cg_tensor;
 
-typedef enum { CG_CONSTANT, CG_REPLICATE, CG_REFLECT, CG_SYMMETRIC, CG_WRAP } cg_border;
+typedef enum { CG_CONSTANT, CG_REPLICATE, CG_REFLECT, CG_SYMMETRIC, CG_WRAP, CG_PYRAMID } cg_border;
 
 CG_INLINE char *cg_row(const cg_tensor *tensor, int64_t image, int64_t y)
 {
@@ -75,7 +75,7 @@ CG_INLINE int64_t cg_border_index(int64_t index, int64_t size, cg_border border)
         return -1;
     if (border == CG_REPLICATE || size == 1)
         return index < 0 ? 0 : size - 1;
-    const int64_t period = border == CG_WRAP ? size : border == CG_REFLECT ? 2 * size - 2 : 2 * size;
+    const int64_t period = border == CG_WRAP ? size : 2 * size - 2 * (border == CG_REFLECT) - (border == CG_PYRAMID);
     const int64_t place = (index % period + period) % period;
     return place < size ? place : period - place - (border == CG_SYMMETRIC);
 }

@@ -345,7 +345,8 @@ static void cg_0_expand_block(const cg_job *job, const cg_padding *padding, cg_b
 {
     const cg_tensor *const source = job->sources[0];
     const float *const packed = (const float *)job->packed;
-    float *const scratch = (float *)job->scratch, *const patch = scratch + SCRATCH_PATCH, *const staged = scratch + SCRATCH_STAGED;
+    float *const scratch = (float *)job->scratch, *const staged = scratch + SCRATCH_STAGED;
+    float *const patch = scratch + SCRATCH_PATCH;
     const int64_t rows = cg_length(block->rows), columns = cg_length(block->columns);
     const int64_t top = block->rows.begin * STRIDE_DOWN - padding->top, left = block->columns.begin * STRIDE_ACROSS - padding->left;
     const cg_range channels = cg_0_expand_channels(block);

@@ -71,7 +71,7 @@ def test_unused_ops_and_their_weights_are_left_out():
             [CONV, {"op": "add", "from": ["input", "op0"]}],
             "input is 4x6x6 float32 and op0 is 4x4x4",
         ),
-        ([{"op": "cast", "dtype": "u8"}, CONV], "op0 is uint8; put {op: cast"),
+        ([{"op": "cast", "dtype": "int32"}, CONV], "op0 is int32; put {op: cast"),
         ([{"op": "pixel_shuffle", "scale": 3}], "needs a multiple of 9 channels"),
         ([{"op": "pixel_unshuffle", "scale": 4, "mode": "crd"}], "4x4 does not divide"),
         ([{"op": "pixel_unshuffle", "scale": 2}], "mode: is required"),

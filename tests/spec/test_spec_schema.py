@@ -53,7 +53,7 @@ def test_it_takes_the_examples(path):
         (CONV | {"padding": [1, 1, 1, 1]}, False),
         (CONV | {"activation": "leaky_relu"}, False),
         (CONV | {"activation": {"clip": 1}}, False),
-        (CONV | {"op": "conv_transpose2d", "border": "wrap"}, False),
+        (CONV | {"border": "pyramid"}, False),
         (CONV | {"op": "pool"}, False),
         ({"op": "upsample"}, False),
         ({"op": "pad", "padding": [1, [2, 3]], "border": "Edge"}, True),

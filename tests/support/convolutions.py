@@ -61,6 +61,7 @@ def random_convolution(rng, algorithm):
     }
     if is_transposed:
         extra = None if padding == "same" else pair(0, 0, 1, 2)
+        fields["border"] = rng.choice([*BORDERS, "pyramid"])
         op = transposed(groups * filters, kernel, padding=padding, output_padding=extra, **fields)
     else:
         padding = "same_lower" if padding == "same" and rng.random() < 0.3 else padding

@@ -10,6 +10,7 @@ from ..finish import Finish
 from ..lowering import Lowering
 from ..move.shuffle import Shuffle
 from ..pointwise import operand_source
+from ..rescaling import tile_rescalings
 from ..stage import Reach, Source, Stage
 from ..store import Destination
 from .core import ConvCore
@@ -39,11 +40,22 @@ _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
 
 
 def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
-    pieces = correlations(node)
+    rescalings = tile_rescalings(node, lowering.target) if node.fixed else [None]
+    ways = (_apart_or_joined(node, correlations(node, each), lowering) for each in rescalings)
+    return min(filter(None, ways), key=_cycles)
+
+
+def _cycles(stages: list[Stage]) -> float:
+    return sum(stage.core.step_cycles for stage in stages)
+
+
+def _apart_or_joined(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list[Stage]:
+    if node.algorithm == "im2col" and pieces[0].arithmetic.taps > 1:
+        return []
     apart = _stages(node, pieces, lowering)
     whole = joined(node, pieces)
     together = _stages(node, [whole], lowering) if whole else []
-    return min(together or apart, apart, key=lambda stages: sum(s.core.step_cycles for s in stages))
+    return min(together or apart, apart, key=_cycles)
 
 
 def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list[Stage]:
@@ -79,10 +91,10 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
                 ),
                 digits=digits,
                 source=lowering.access(source),
-                destination=Destination(axes, digits, front.vector_ops, finish),
+                destination=Destination(axes, digits, front.vector_ops, finish, conv.rescaling),
                 images=max(batch, 1) if isinstance(batch, int) else 1,
                 joins_rows=outer and conv.is_pointwise and all(a.pixel_step for a in operands),
-                most_error_gain=most_error_gain(lowering, source.dtype),
+                most_error_gain=most_error_gain(lowering, real.dtype),
                 spare_bytes=spare_bytes(lowering, node) // len(pieces),
             )
         )
@@ -102,7 +114,7 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
                 *(operand_source(operand, output, beside) for operand in back.operands),
             ),
             output=output,
-            weights=(node.weight, *front.parameters, *back.parameters),
+            weights=(*fusion.own_weights, *front.parameters, *back.parameters),
             rows=layer.conv.rows.stepping,
             columns=layer.conv.columns.stepping,
         )

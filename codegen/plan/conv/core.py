@@ -39,7 +39,7 @@ class ConvCore(Core):
 
     @property
     def headers(self) -> tuple[str, ...]:
-        return (*Store.headers, *FLOAT_HEADERS, "conv/prefetch.h")
+        return (*Store.headers, *FLOAT_HEADERS, *self.conv.headers, "conv/prefetch.h")
 
     @property
     def own_scratch(self) -> dict[str, int]:
@@ -98,6 +98,7 @@ class ConvCore(Core):
             "core": self.method,
             "taps": [axis.taps for axis in self.conv.axes],
             "phases": [axis.phases for axis in self.conv.axes],
+            **({"instruction": self.conv.arithmetic.instruction} if self.conv.rescaling else {}),
             **self.tiling(),
             "store": "staged" if staging else "from registers",
             "steps": [op.name for op in vector_ops],

@@ -13,6 +13,7 @@ from ...c_text import Constants
 from ...expression import ceil_div
 from ..arithmetic import FMA, REALS, Arithmetic, Real
 from ..gather import WindowAxis
+from ..rescaling import Rescaling
 from ..stage import Reach, Stepping
 
 if TYPE_CHECKING:
@@ -91,10 +92,15 @@ class Correlation:
     # Distances in the user's weights between input channels, and between rows of taps.
     channel_weights: int
     row_weights: int
+    rescaling: Rescaling | None = None  # on integers
 
     @property
     def real(self) -> Real:
-        return REALS[self.arithmetic.accumulator]
+        return REALS["float64" if self.arithmetic.sum_bits == 64 else "float32"]
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return self.rescaling.headers if self.rescaling else ()
 
     @property
     def axes(self) -> tuple[Axis, Axis]:
@@ -116,6 +122,22 @@ class Correlation:
     def terms(self) -> int:
         """Products in each sum."""
         return self.taps * self.group_channels
+
+    @property
+    def words_span_columns(self) -> bool:
+        """Whether a word may go on from one pixel's channels to the next one's."""
+        has_gaps = self.group_channels % self.arithmetic.taps != 0
+        return has_gaps and self.groups == 1 and self.columns.dilation == 1 < self.columns.taps
+
+    @property
+    def word_run(self) -> int:
+        """Terms that lie side by side. Zeros fill up the last of their words."""
+        return self.group_channels * (self.columns.taps if self.words_span_columns else 1)
+
+    @property
+    def words(self) -> int:
+        """Multiplications for each sum."""
+        return self.terms // self.word_run * ceil_div(self.word_run, self.arithmetic.taps)
 
     @property
     def has_short_phases(self) -> bool:
@@ -144,10 +166,10 @@ class Correlation:
             values[f"DILATION_{way}"] = axis.dilation
             values[f"WINDOW_{way}"] = axis.extent
             values[f"FULL_PHASES_{way}"] = axis.phases - axis.short_phases
-        return {"The convolution.": values}
+        return {"The convolution.": values, **(self.rescaling.constants if self.rescaling else {})}
 
 
-def correlations(node: "Conv") -> list[Correlation]:
+def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Correlation]:
     source, output = node.sources[0], node.output
     sizes = (output.height, output.width)
     if node.transposed:
@@ -166,7 +188,8 @@ def correlations(node: "Conv") -> list[Correlation]:
     area = node.windows[0].kernel * node.windows[1].kernel
     return [
         Correlation(
-            arithmetic=FMA[source.dtype],
+            arithmetic=rescaling.arithmetic if rescaling else FMA[source.dtype],
+            rescaling=rescaling,
             rows=down,
             columns=across,
             groups=node.groups,

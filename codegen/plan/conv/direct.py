@@ -128,7 +128,9 @@ def over_filters(layer: Layer, im2col: bool = False) -> Direct:
     return _plan(layer, min(filter_tiles(layer), key=partial(direct_cycles, layer)), im2col)
 
 
-def over_pixels(layer: Layer) -> Direct:
+def over_pixels(layer: Layer) -> Direct | None:
+    if layer.conv.arithmetic.taps > 1:
+        return None
     return _plan(layer, min(pixel_tiles(layer), key=partial(direct_cycles, layer)), im2col=False)
 
 
@@ -151,10 +153,13 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
     point = conv.rows.is_point and conv.columns.is_point
     compact = dense(conv.columns).size(block[1]) <= 4 * by_tap(conv.columns).size(block[1])
     in_place = point and compact and not planar and not im2col and not layer.source.planar
+    in_place &= layer.source.dtype == conv.arithmetic.sample
+    in_place &= conv.word_run % conv.arithmetic.taps == 0  # or the last word reads past the source
     in_place &= layer.source.pixel_step <= 4 * conv.channels  # or the patch is mostly gaps
+    by_vectors = compact and layer.source.planar and conv.columns.stride > 1
     if planar:
         columns = smallest(block[1], by_phase(conv.columns), by_tap(conv.columns))
-    elif in_place or (compact and layer.source.planar and conv.columns.stride > 1):  # vector moves
+    elif in_place or by_vectors or conv.words_span_columns:
         columns = dense(conv.columns)
     else:
         columns = smallest(block[1], dense(conv.columns), by_tap(conv.columns))
@@ -211,13 +216,15 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
 def _block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int, int]:
     """Its patch takes a part of L2; more if the weights must come from beyond it each time."""
     conv, target = layer.conv, layer.target
-    weights_bytes = conv.terms * conv.filters * conv.real.bytes
+    weights_bytes = conv.words * conv.filters * conv.real.bytes
     budget = target.cpu.l2_bytes // (3 if weights_bytes > target.cpu.l2_bytes // 2 else 8)
     if channels < conv.channels:
         budget = target.cpu.l1_bytes * 3 // 4
     read = channels * min(conv.rows.stride * conv.columns.stride, max(conv.taps, 1)) + col_terms
     written = channels * conv.filters // conv.channels
-    pixels = min(budget // (max(read, written // 2) * conv.real.bytes), _MOST_BLOCK_PIXELS)
+    pixels = min(
+        budget // (max(read, written // 2) * conv.arithmetic.sample_bytes), _MOST_BLOCK_PIXELS
+    )
     # Tall enough that the rows above and below are a small part of the patch.
     least_rows = 4 * max(conv.rows.extent - conv.rows.stride, 0) // conv.rows.stride
     height, width = layer.size
@@ -238,8 +245,9 @@ def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microk
         terms = Loop("k", range(0, conv.terms, tile.fold))
         return microkernel(arithmetic, tile, (0, symbol("TERMS")), [terms])
     step = max(patch.channel_step, 1)
-    channel = Loop("c", range(0, conv.group_channels * step, step * tile.fold))
-    loops = tile.in_order(channel, Loop("ky", patch.row_offsets), Loop("kx", patch.column_offsets))
+    channel = Loop("c", range(0, conv.word_run * step, step * tile.fold * arithmetic.taps))
+    across = Loop("kx", (0,) if conv.words_span_columns else patch.column_offsets)
+    loops = tile.in_order(channel, Loop("ky", patch.row_offsets), across)
     steps = symbol("WINDOW_ROW_STEP"), LANES if tile.pixel_lanes else symbol("WINDOW_COLUMN_STEP")
     if tile.stacked == 1:
         return microkernel(arithmetic, tile, steps, loops)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ...graph.nodes import Node
+from ...runtime.weights import Weight
 from ..chain import Chain
 from ..digits import split_run
 from ..formula import ARGUMENT, VALUE
@@ -22,12 +23,13 @@ class Fusion:
     front: Chain  # these need only a value and its filter
     shuffle: Shuffle | None
     back: Chain  # these come after the shuffle, or after another tensor is read
+    own_weights: tuple[Weight, ...]  # those that no chain numbers
 
 
 def fuse(node: "Conv", pieces: list[Correlation], followers: list[Node], planar: bool) -> Fusion:
     real = pieces[0].real
     nodes: list[Node] = [node]
-    front = Chain().with_parameter("add", VALUE + ARGUMENT, node.bias)
+    front = Chain().with_parameter("add", VALUE + ARGUMENT, None if node.fixed else node.bias)
     front = node.activation.extend_chain(front) if node.activation else front
     back, shuffle = Chain(), None
     whole_rows = all(_writes_whole_rows(node, piece, planar) for piece in pieces)
@@ -48,7 +50,8 @@ def fuse(node: "Conv", pieces: list[Correlation], followers: list[Node], planar:
         else:
             break
         nodes.append(follower)
-    return Fusion(tuple(nodes), front, shuffle, back)
+    own = (node.weight, node.bias) if node.fixed and node.bias else (node.weight,)
+    return Fusion(tuple(nodes), front, shuffle, back, own)
 
 
 def _writes_whole_rows(node: "Conv", piece: Correlation, planar: bool) -> bool:

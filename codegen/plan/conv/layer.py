@@ -4,8 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ...targets import Target
-from ..arithmetic import REALS
-from ..gather import PatchSource
+from ..gather import PatchSource, Samples
 from ..store import Destination
 from ..views import Access
 from .correlation import Correlation
@@ -33,8 +32,10 @@ class Layer:
     @property
     def patch_source(self) -> PatchSource:
         conv = self.conv
-        real = REALS[conv.arithmetic.sample]
-        return PatchSource(self.source, conv.channels, real, self.lanes, conv.border)
+        samples = Samples(conv.arithmetic.sample, conv.rescaling.offset) if conv.rescaling else None
+        return PatchSource(
+            self.source, conv.channels, conv.real, self.lanes, conv.border, 0, samples
+        )
 
     @property
     def joins_images(self) -> bool:

@@ -80,6 +80,6 @@ def touched_lines(layer: Layer, rows: int, columns: int) -> int:
     source_planes = conv.channels if layer.source.planar else 1
     output_planes = back.channels if back.planar else 1
     tensors = 1 + len(back.operands)
-    read = width * conv.channels * conv.real.bytes // CACHE_LINE + source_planes
+    read = width * conv.channels * size_of(layer.source.dtype) // CACHE_LINE + source_planes
     written = columns * conv.filters * conv.real.bytes // CACHE_LINE + output_planes
     return height * read + rows * written * tensors

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ...c_text import Constants
-from ...expression import Integer, ceil_div
-from ..arithmetic import size_of
+from ...expression import Integer, ceil_div, round_up
 from ..digits import index_of
 from .correlation import Correlation
 from .filter_order import FilterDigit
@@ -49,13 +48,14 @@ class Packing:
 
     @property
     def panel_weights(self) -> int:
-        return self.panel_filters * self.conv.terms
+        """In words."""
+        return self.panel_filters * self.conv.words
 
     @property
     def regions(self) -> dict[str, int]:
         return {
             "parameters": self.parameters * self.slots * self.conv.real.bytes,
-            "weights": self.panels * self.panel_weights * size_of(self.conv.arithmetic.weight),
+            "weights": self.panels * self.panel_weights * self.conv.real.bytes,
         }
 
     @property
@@ -90,7 +90,9 @@ class Packing:
                 "GROUP_PANELS": self.group_panels,
                 "PANEL_FILTERS": self.panel_filters,
                 "PANEL_WEIGHTS": self.panel_weights,
-                "FOLD": self.fold,
+                "FOLD": self.fold * conv.arithmetic.taps,
+                "WORD_RUN": conv.word_run,
+                "PADDED_RUN": round_up(conv.word_run, conv.arithmetic.taps),
             },
         }
 
@@ -98,12 +100,13 @@ class Packing:
 def plan_packing(layer: Layer, tile: Tile, across_groups: bool = False) -> Packing:
     """With `across_groups`, a panel holds the filters of several groups."""
     loops = tile.in_order(("c", "GROUP_CHANNELS"), ("ky", "TAPS_DOWN"), ("kx", "TAPS_ACROSS"))
+    terms = len(layer.conv.rescaling.terms) if layer.conv.rescaling else 0
     return Packing(
         conv=layer.conv,
         digits=layer.digits,
         groups=1 if across_groups else layer.conv.groups,
         panel_filters=tile.filters,
         term_loops=tuple(loops),
-        parameters=layer.destination.parameters(tile.pixel_lanes),
+        parameters=layer.destination.parameters(tile.pixel_lanes) + terms,
         fold=tile.fold,
     )

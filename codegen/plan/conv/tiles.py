@@ -66,17 +66,18 @@ def term_cycles(scalars: int, vectors: int, vector_loads: float = 1) -> float:
     return max(products, loads, FMA_LATENCY) + 0.1 * min(products, loads) ** 2 / products + 0.1
 
 
-def _register_counts(target: Target) -> Iterator[tuple[int, int]]:
+def _register_counts(layer: Layer) -> Iterator[tuple[int, int]]:
     """Every (held, streamed) count that fits: accumulators, the held side, and one streaming."""
+    registers = layer.target.registers - (layer.conv.arithmetic.operations > 1)  # for a product
     for held in range(1, _MOST_HELD + 1):
-        for streamed in range((target.registers - 1 - held) // held, 0, -1):
+        for streamed in range((registers - 1 - held) // held, 0, -1):
             yield held, streamed
 
 
 def filter_tiles(layer: Layer, may_fold: bool = True) -> Iterator[Tile]:
     conv, lanes = layer.conv, layer.lanes
-    folds = (2, 4) if may_fold and conv.real.bits == 32 else ()
-    for vectors, pixels in _register_counts(layer.target):
+    folds = (2, 4) if may_fold and conv.arithmetic.word == "float32" else ()
+    for vectors, pixels in _register_counts(layer):
         if vectors <= ceil_div(conv.group_filters, lanes):
             yield Tile(1, pixels, vectors * lanes, lanes)
         if _MOST_HELD < pixels == ceil_div(conv.group_filters, lanes):  # hold the pixels instead
@@ -96,7 +97,7 @@ def pixel_tiles(layer: Layer) -> Iterator[Tile]:
         for vectors in range(layer.target.registers - 1 - down.taps, 7, -1):
             for rows in (rows for rows in (8, 6, 4) if vectors % rows == 0):
                 yield Tile(rows, vectors // rows * layer.lanes, 1, layer.lanes, True, 1, down.taps)
-    for held, streamed in _register_counts(layer.target):
+    for held, streamed in _register_counts(layer):
         for filters, vectors in ((held, streamed), (streamed, held)):
             if filters <= layer.conv.group_filters:
                 for rows in (rows for rows in (6, 4, 3, 2, 1, 7) if vectors % rows == 0):
@@ -115,10 +116,11 @@ def direct_cycles(layer: Layer, tile: Tile) -> float:
     if tile.pixel_lanes:
         # All columns of taps but the first straddle cache lines, at two accesses a load.
         straddling = layer.target.vector_bytes / CACHE_LINE * (1 - 1 / max(conv.columns.taps, 1))
-        cycles = tile.sum_cycles(conv.terms, 1 + straddling)
+        cycles = tile.sum_cycles(conv.words, 1 + straddling) * conv.arithmetic.cost
     else:
-        step_bytes = conv.channels * conv.columns.stride * conv.real.bytes
-        cycles = tile.sum_cycles(conv.terms) * (1.5 if crowds_l1(tile.pixels, step_bytes) else 1)
+        step_bytes = conv.channels * conv.columns.stride * conv.arithmetic.sample_bytes
+        cycles = tile.sum_cycles(conv.words) * conv.arithmetic.cost
+        cycles *= 1.5 if crowds_l1(tile.pixels, step_bytes) else 1
         # Passes that each write some of every pixel touch the output's lines out of order.
         cycles += 2 * tile.pixels if panels > 1 else 0
     each = (cycles + _TILE_CALL_CYCLES) / tile.pixels

@@ -220,6 +220,8 @@ class Winograd(ConvCore):
 
 def why_not(layer: Layer) -> str | None:
     axes = layer.conv.axes
+    if layer.conv.rescaling:
+        return "floats"
     if any(axis.stride > 1 for axis in axes):
         return "a stride of 1"
     if layer.conv.taps < 2 or any(axis.taps >= LARGEST_TILE for axis in axes):

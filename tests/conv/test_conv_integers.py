@@ -1,0 +1,131 @@
+"""Convolutions of 8- and 16-bit tensors, which are exact."""
+
+import os
+import random
+
+import cv2
+import numpy as np
+import pytest
+
+import convgen
+from support import TARGETS, Checked
+from support.convolutions import (
+    LAYOUTS,
+    conv,
+    least_size,
+    random_convolution,
+    shape_of,
+    spec_of,
+    transposed,
+)
+
+SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
+DTYPES = ["uint8", "uint8", "uint8", "int8", "uint16", "int16"]
+BINOMIAL = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])
+
+
+def image(*shape, dtype="uint8"):
+    limits = np.iinfo(dtype)
+    return np.random.default_rng(shape).integers(limits.min, limits.max, shape, dtype, True)
+
+
+def random_op(rng, few):
+    op, channels = random_convolution(rng, rng.choice(["auto"] * 5 + ["im2col"]))
+    if few:
+        op["groups"] = rng.choice([1, 1, 3])
+        sizes = [1, 2, 3, 4] if op["groups"] == 1 else [3]
+        channels, op["filters"] = rng.choice(sizes), rng.choice(sizes)
+    op["activation"] = rng.choice([None] * 5 + ["relu", {"clip": [3, 100]}])
+    op["output_dtype"] = rng.choice(DTYPES)
+    outer, inner = op["filters"], channels
+    outer, inner = (outer, inner) if op["op"] == "conv2d" else (inner, outer)
+    shape = outer, inner // op["groups"], *op["kernel"]
+    op["weight_layout"] = "OIHW" if op["op"] == "conv2d" else "IOHW"
+    numbers = np.random.default_rng(rng.getrandbits(32))
+    kind = rng.choice(["bound", "bound fractions", "listed", "listed", "listed fractions"])
+    qbits = rng.choice([0, 2, 4, 8, 14, 20])
+    scale = 2 / np.sqrt(np.prod(shape) / op["filters"])
+    weights = numbers.normal(0, scale, shape) * (numbers.random(shape) < 0.7)
+    if kind == "bound":
+        op |= {"qbits": qbits, "weight_dtype": rng.choice(DTYPES)}
+    elif kind == "bound fractions":
+        op["weight_dtype"] = "float64"
+    elif kind == "listed":
+        op |= {"qbits": qbits, "weight": np.rint(weights * (2**qbits + 1)).tolist()}
+    else:
+        op["weight"] = weights.tolist()
+    if op["bias"] and rng.random() < 0.5:
+        op["bias"] = numbers.normal(0, 50 * 2 ** op.get("qbits", 0), op["filters"]).tolist()
+    return op, channels
+
+
+@pytest.mark.parametrize("few", [False, True], ids=["any channels", "few channels"])
+@pytest.mark.parametrize(
+    "seed",
+    [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, 2 * SCALE))],
+)
+@pytest.mark.parametrize("target", TARGETS)
+def test_random_layers_equal_the_reference(target, seed, few):
+    rng = random.Random(f"{target} {seed} {few}")
+    op, channels = random_op(rng, few)
+    layout = rng.choice(LAYOUTS)
+    least = 0 if op["padding"] in ("same", "same_lower") else least_size(op)
+    kernel = Checked(spec_of([op], channels, layout=layout, dtype=rng.choice(DTYPES)), target)
+    for height, width in ((1, 1), (2, 33), (7, 16), (3, 150)):
+        kernel.random(shape_of(layout, channels, least + height, least + width, 2))
+
+
+@pytest.mark.parametrize(("channels", "dtype"), [(1, "uint8"), (3, "uint8"), (1, "int16")])
+def test_a_transposed_convolution_is_pyr_up(channels, dtype):
+    weight = [[BINOMIAL.tolist()]] * channels
+    fields = {"stride": 2, "padding": 2, "output_padding": 1, "border": "pyramid", "bias": False}
+    op = transposed(channels, 5, groups=channels, weight=weight, qbits=6, **fields)
+    kernel = Checked(spec_of([op], channels, layout="HWC", dtype=dtype))
+    for height, width in ((1, 1), (2, 3), (9, 16), (20, 131)):
+        x = image(height, width, channels, dtype=dtype)
+        assert np.array_equal(kernel(x), np.atleast_3d(cv2.pyrUp(x)))
+
+
+def test_a_pointwise_convolution_is_bgr_to_grey():
+    op = conv(1, 1, weight=[[[[3735]], [[19235]], [[9798]]]], qbits=15, bias=False)
+    x = image(5, 99, 3)
+    y = Checked(spec_of([op], 3, layout="HWC", dtype="uint8"))(x)
+    assert np.array_equal(y[..., 0], cv2.cvtColor(x, cv2.COLOR_BGR2GRAY))
+
+
+def test_fractions_are_within_one_step_and_bind_as_they_list():
+    matrix = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
+    weight, bias, x = matrix[..., None, None], [0.25, 128, 127.5], image(4, 70, 3)
+    listed = spec_of(
+        [conv(3, 1, weight=weight.tolist(), bias=bias)], 3, layout="HWC", dtype="uint8"
+    )
+    bound = listed | {"ops": [conv(3, 1, weight_dtype="float64")]}
+    y = Checked(listed)(x)
+    assert np.abs(y - np.clip(x @ matrix.T + bias, 0, 255)).max() < 1
+    assert np.array_equal(Checked(bound)(x, {"weight": weight, "bias": bias}), y)
+    assert convgen.explain(listed)["ops"][0]["error_steps"] < 1
+
+
+def test_the_largest_sums_and_biases_neither_wrap_nor_saturate_early():
+    op = conv(2, 1, qbits=1, output_dtype="uint16")
+    kernel = Checked(spec_of([op], 4, layout="HWC", dtype="uint8"))
+    x, weight = np.full((1, 1, 4), 255, "uint8"), np.full((2, 4, 1, 1), 127)
+    assert kernel(x, {"weight": weight, "bias": [0, -1]}).tolist() == [[[64770, 64770]]]
+    extremes = [2**31 - 1, -(2**31)]
+    assert kernel(x, {"weight": weight, "bias": extremes}).tolist() == [[[65535, 0]]]
+
+
+@pytest.mark.parametrize(
+    ("fields", "dtype", "words"),
+    [
+        ({"activation": "tanh"}, "uint8", "on integers it may be relu, relu6 or clip"),
+        ({"algorithm": "winograd"}, "uint8", "winograd needs"),
+        ({"qbits": 4}, "float32", "is for integer images"),
+        ({"output_dtype": "int32"}, "uint8", "takes uint8, int8, uint16, int16 here"),
+        ({"qbits": 2, "kernel": 1, "weight": 0.5}, "uint8", "these hold fractions"),
+        ({"border": "pyramid"}, "uint8", "pyramid"),
+    ],
+)
+def test_what_integers_do_not_take_is_refused(fields, dtype, words):
+    with pytest.raises(convgen.SpecError, match=words):
+        convgen.explain(spec_of([conv(1) | fields], 1, dtype=dtype))
