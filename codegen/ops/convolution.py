@@ -240,11 +240,11 @@ def _listed_kernel(op: ConvolutionOp, axes: str, channels: Pair, origin: Origin)
     return plane_size(kernels[0] if kernels else fallback, origin)
 
 
-def plane_size(shape: tuple[int, ...], origin: Origin) -> Pair:
-    if len(shape) > 2 or not all(1 <= side <= limits.KERNEL_SIDE for side in shape):
+def plane_size(shape: tuple[int, ...], origin: Origin, longest: int = limits.KERNEL_SIDE) -> Pair:
+    if len(shape) > 2 or not all(1 <= side <= longest for side in shape):
         raise origin.error(
             "weight",
-            f"a kernel is a list of rows, 1 to {limits.KERNEL_SIDE} on each side, not of shape "
+            f"a kernel is a list of rows, 1 to {longest:,} on each side, not of shape "
             f"{list(shape)}",
         )
     height, width = (1, 1, *shape)[-2:]

@@ -3,70 +3,82 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 
-from ..graph.nodes import Border, Node, Tensor
+from ..expression import ceil_div
+from ..graph.fixed_factors import for_factors
+from ..graph.nodes import Border, Node, Pair, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.filter import lower_filter
 from ..plan.lowering import Lowering
 from ..plan.pva import lower_pva
 from ..plan.stage import Stage
-from ..runtime.fixed_point import Reals, with_right_sum
-from ..runtime.weights import Weight, WeightError, fixed_point
+from ..runtime.fixed_point import WIDEST_PVA_KERNEL, Reals, for_filter, with_right_sum
+from ..runtime.weights import Weight, too_large
 from ..spec import fields as f
-from ..spec.models import FLOATS, Op
+from ..spec import limits
+from ..spec.kernels import Factors, FilterSize, FilterWeight
+from ..spec.models import FLOATS
 from ..spec.origin import Origin
 from .convolution import kernel_conflicts, plane_size
+from .fixed_point import FIXED_POINT, MOST_QBITS, FixedPointOp
 from .pad import check_border_value
 
-FIXED_POINT = ("uint8", "int8", "uint16", "int16")
-_MOST_QBITS = 31  # that a spec can ask for
 _MOST_SHOWN_TAPS = 49
 
 
-class FilterOp(Op):
-    """Filters every channel alike, in fixed point or float32, keeping the size."""
+class FilterOp(FixedPointOp):
+    """Filters every channel alike, in fixed point or in floats."""
 
     kinds = ("filter2d",)
-    kernel: f.KernelSize | None = None
-    weight: f.WeightSource = True
-    weight_dtype: f.Dtype | None = None
-    qbits: Annotated[int, f.integer(0, _MOST_QBITS)] = 0
+    kernel: FilterSize | None = None
+    weight: FilterWeight = True
+    stride: f.Steps = (1, 1)
     border: f.Border = "constant"
     border_value: f.Number = 0.0
-    output_dtype: f.Dtype | None = None
 
     @classmethod
     def conflicts(cls, entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
-        return kernel_conflicts(entry)
+        return iter(()) if isinstance(entry.get("weight"), dict) else kernel_conflicts(entry)
 
     def resolve(self, site: Site) -> Node:
-        site.require_dtype((*FIXED_POINT, "float32"))
+        site.require_dtype((*FIXED_POINT, *FLOATS))
         source, origin = site.source, site.origin
-        listed = None if self.weight is True else listed_array(self.weight, origin)
-        kernel = self.kernel or plane_size(np.shape(self.weight), origin)
-        _check_dtypes(self, source.dtype, origin)
+        kernel, floats = self._size(origin), source.dtype in FLOATS
+        self.check_dtypes(source.dtype, origin)
         check_border_value(self.border, self.border_value, site)
-        weight = Weight(f"{self.name}.weight", kernel, "float32", axes="HW")
         node = site.node(
             Filter,
             self.likely_output(source),
-            weight=weight,
+            weight=Weight(f"{self.name}.weight", kernel, source.dtype, axes="HW"),
             qbits=self.qbits,
+            stride=self.stride,
             border=self.border,
-            border_value=self.border_value if source.dtype == "float32" else int(self.border_value),
+            border_value=self.border_value if floats else int(self.border_value),
         )
-        if source.dtype == "float32":
-            return replace(node, weight=declare(weight, self.weight, origin))
-        if listed is None:
-            return replace(node, weight=_data_weight(self, node, site.backend))
-        return _with_listed_weights(self, node, site.backend)
+        if isinstance(self.weight, Factors):
+            return _with_factors(self, node, site.backend)
+        if floats:
+            return replace(node, weight=declare(node.weight, self.weight, origin))
+        return _with_fixed_weights(self, node, site.backend)
 
     def likely_output(self, source: Tensor) -> Tensor:
-        return replace(source, name=self.name, dtype=self.output_dtype or source.dtype)
+        extents = tuple(map(ceil_div, source.extents, self.stride))
+        dtype = self.output_dtype or source.dtype
+        return replace(source, name=self.name, dtype=dtype, extents=extents)
+
+    def _size(self, origin: Origin) -> Pair:
+        if isinstance(self.weight, Factors):
+            height, width = self.weight.shape
+            if self.kernel not in (None, (height, width)):
+                problem = f"the {self.weight.kind} weights are {height}x{width}; leave this out"
+                raise origin.error("kernel", problem)
+            return height, width
+        shape = () if self.weight is True else listed_array(self.weight, origin).shape
+        return self.kernel or plane_size(shape, origin, limits.FILTER_SIDE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +87,10 @@ class Filter(Node):
 
     weight: Weight  # its shape is the kernel's
     qbits: int
+    stride: Pair
     border: Border
     border_value: float
+    row_qbits: int = 0  # of factored weights: the sums across are rounded by these bits first
     error_steps: float | None = None  # the most that a result is off, if the spec lists fractions
 
     @property
@@ -85,7 +99,8 @@ class Filter(Node):
 
     @property
     def products(self) -> tuple[int, Tensor]:
-        return self.output.channels * math.prod(self.weight.shape), self.output
+        taps = (sum if self.weight.factored else math.prod)(self.weight.shape)
+        return self.output.channels * taps, self.output
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         planar, graph = lowering.view(self.output).planar, lowering.graph
@@ -94,54 +109,64 @@ class Filter(Node):
         return [lower_filter(self, planar, lowering.target)]
 
 
-def _data_weight(op: FilterOp, node: Filter, backend: str) -> Weight:
-    pixels = node.sources[0].dtype
-    if op.weight_dtype not in FLOATS:
-        return replace(node.weight, dtype=op.weight_dtype or pixels.removeprefix("u"))
-    if backend == "pva":
-        raise node.origin.error(
-            "weight_dtype",
-            "the PVA's shift is fixed before the data comes, so it can't be fractions; list the "
-            "weights in the spec, or use `backend: openmp`",
-        )
-    return replace(node.weight, dtype="float64", pixels=pixels)
-
-
-def _with_listed_weights(op: FilterOp, node: Filter, backend: str) -> Filter:
+def _with_fixed_weights(op: FilterOp, node: Filter, backend: str) -> Filter:
     pixels, origin = node.sources[0].dtype, node.origin
-    exact = declare(replace(node.weight, dtype="float64"), op.weight, origin)
-    kernel = np.array(exact.values, np.float64).reshape(exact.shape)
-    asked = op.weight_dtype if op.weight_dtype in FIXED_POINT else None
-    whole = np.array_equal(kernel, np.rint(kernel))
-    if op.qbits and not whole:
-        raise origin.error(
-            "qbits",
-            f"divides whole weights by {2**op.qbits}, but these hold fractions; leave it out, and "
-            "list each weight at its true value, such as 1/9 for a 3x3 mean",
-        )
-    try:
-        chosen = fixed_point(exact, kernel, pixels)
-    except WeightError as error:
-        raise origin.error("weight", str(error)) from None
-    bits = np.iinfo(pixels).bits
-    dtypes = (asked,) if asked else (f"uint{bits}", f"int{bits}")
-    if not whole and not any(map(chosen.fits, dtypes)):
-        if backend == "pva":
-            raise origin.error("weight", _too_fine_for_pva(kernel.ravel(), exact, pixels, dtypes))
-        if asked:
+    if backend == "pva":
+        _check_fractions_for_pva(op, node)
+    fixed = op.fixed_weights(node.weight, pixels, origin)
+    return replace(node, weight=fixed.weight, qbits=fixed.qbits, error_steps=fixed.error_steps)
+
+
+def _with_factors(op: FilterOp, node: Filter, backend: str) -> Filter:
+    pixels, origin = node.sources[0].dtype, node.origin
+    column, row = np.array(op.weight.column), np.array(op.weight.row)
+    # Each factor fits the type, but so must the largest of their products.
+    largest = float(np.abs(column).max()) * float(np.abs(row).max())
+    declare(
+        Weight(node.weight.name, (1,), pixels if pixels in FLOATS else "float64"), largest, origin
+    )
+    if pixels in FLOATS:
+        return replace(node, weight=_factored(node, column, row, pixels))
+    # Where the PVA can take a kernel, the host is to give the same picture.
+    suits_pva = max(node.weight.shape) <= WIDEST_PVA_KERNEL
+    if suits_pva or backend == "pva" or op.weight_dtype in FIXED_POINT:
+        listed = op.model_copy(update={"weight": np.outer(column, row)})
+        return _with_fixed_weights(listed, node, backend)
+    whole = op.are_whole(np.concatenate([column, row]), origin)
+    chosen = for_factors(column, row, pixels)
+    if not chosen:
+        raise origin.error("weight", str(too_large(node.weight.name, pixels)))
+    return replace(
+        node,
+        weight=_factored(node, chosen.column, chosen.row, "int64"),
+        qbits=op.qbits + chosen.qbits,
+        row_qbits=chosen.row_qbits,
+        error_steps=None if whole else chosen.error_steps,
+    )
+
+
+def _factored(node: Filter, column: Reals, row: Reals, dtype: str) -> Weight:
+    both = Weight(node.weight.name, (len(column) + len(row),), dtype)
+    values = declare(both, np.concatenate([column, row]), node.origin).values
+    return replace(node.weight, dtype=dtype, values=values, factored=True)
+
+
+def _check_fractions_for_pva(op: FilterOp, node: Filter) -> None:
+    pixels, origin = node.sources[0].dtype, node.origin
+    if op.weight is True:
+        if op.weight_dtype in FLOATS:
             raise origin.error(
                 "weight_dtype",
-                f"{asked} can't keep these fractions' results within one step; leave it out",
+                "the PVA's shift is fixed before the data comes, so it can't be fractions; list "
+                "the weights in the spec, or use `backend: openmp`",
             )
-    wider = () if asked else ("uint16", "int16", "int32", "int64")
-    dtype = next(filter(chosen.fits, (*dtypes, *wider)), dtypes[0])
-    weight = declare(
-        replace(node.weight, dtype=dtype), chosen.integers.reshape(exact.shape), origin
-    )
-    if whole:
-        return replace(node, weight=weight)
-    error_steps = chosen.error(kernel.ravel(), pixels)
-    return replace(node, weight=weight, qbits=chosen.qbits, error_steps=error_steps)
+        return
+    exact = declare(replace(node.weight, dtype="float64"), op.weight, origin)
+    bits = np.iinfo(pixels).bits
+    dtypes = (op.weight_dtype,) if op.weight_dtype in FIXED_POINT else (f"uint{bits}", f"int{bits}")
+    chosen = None if op.are_whole(exact.listed, origin) else for_filter(exact.listed, pixels)
+    if chosen and not any(map(chosen.fits, dtypes)):
+        raise origin.error("weight", _too_fine_for_pva(exact.listed.ravel(), exact, pixels, dtypes))
 
 
 def _too_fine_for_pva(weights: Reals, weight: Weight, pixels: str, dtypes: tuple[str, ...]) -> str:
@@ -151,7 +176,7 @@ def _too_fine_for_pva(weights: Reals, weight: Weight, pixels: str, dtypes: tuple
     )
     if weights.size > _MOST_SHOWN_TAPS:
         return problem
-    candidates = (with_right_sum(weights, qbits) for qbits in range(_MOST_QBITS + 1))
+    candidates = (with_right_sum(weights, qbits) for qbits in range(MOST_QBITS + 1))
     fitting = [each for each in candidates if any(map(each.fits, dtypes))]
     if not fitting:
         return problem
@@ -162,24 +187,3 @@ def _too_fine_for_pva(weights: Reals, weight: Weight, pixels: str, dtypes: tuple
         f"`qbits: {nearest.qbits}`, which can be off by "
         f"{np.ceil(10 * nearest.error(weights, pixels)) / 10:.1f} steps"
     )
-
-
-def _check_dtypes(op: FilterOp, pixels: str, origin: Origin) -> None:
-    outputs = FIXED_POINT if pixels in FIXED_POINT else ("float32",)
-    weights = (*FIXED_POINT, *FLOATS) if pixels in FIXED_POINT else outputs
-    for field, dtype, family in (
-        ("weight_dtype", op.weight_dtype, weights),
-        ("output_dtype", op.output_dtype, outputs),
-    ):
-        if dtype and dtype not in family:
-            raise origin.error(
-                field, f"a {pixels} image takes {', '.join(family)} here; add a cast op"
-            )
-    if op.qbits and pixels not in FIXED_POINT:
-        raise origin.error("qbits", "is for integer images; divide float weights instead")
-    if op.qbits and op.weight_dtype in FLOATS:
-        raise origin.error(
-            "qbits",
-            f"is for integer weights, not {op.weight_dtype}; leave it out, and give each weight "
-            "its true value",
-        )

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from ..graph.weights import declare
-from ..runtime.weights import Weight, WeightError, fixed_point, sums_of
+from ..runtime.weights import Array, Weight, WeightError, fixed_point, sums_of
 from ..spec import fields as f
 from ..spec.models import FLOATS, Op
 from ..spec.origin import Origin
@@ -26,7 +26,7 @@ class FixedWeights:
     def describe(self) -> dict[str, object]:
         if self.error_steps is None:
             return {}
-        integers = np.array(self.weight.values).reshape(self.weight.shape).tolist()
+        integers = self.weight.listed.tolist()
         return {"qbits": self.qbits, "error_steps": self.error_steps, "weights": integers}
 
 
@@ -56,6 +56,17 @@ class FixedPointOp(Op):
                 "weight its true value",
             )
 
+    def are_whole(self, weights: Array, origin: Origin) -> bool:
+        """With qbits they must be."""
+        whole = np.array_equal(weights, np.rint(weights))
+        if self.qbits and not whole:
+            raise origin.error(
+                "qbits",
+                f"divides whole weights by {2**self.qbits}, but these hold fractions; leave it "
+                "out, and list each weight at its true value, such as 1/9 for a 3x3 mean",
+            )
+        return whole
+
     def fixed_weights(self, weight: Weight, pixels: str, origin: Origin) -> FixedWeights:
         """For an integer image. Listed ones take the narrowest type that holds them."""
         if self.weight is True and self.weight_dtype in FLOATS:
@@ -64,15 +75,9 @@ class FixedPointOp(Op):
             dtype = self.weight_dtype or pixels.removeprefix("u")
             return FixedWeights(replace(weight, dtype=dtype), self.qbits)
         exact = declare(replace(weight, dtype="float64"), self.weight, origin)
-        kernel = np.array(exact.values, np.float64).reshape(exact.shape)
+        kernel = exact.listed
         asked = self.weight_dtype if self.weight_dtype in FIXED_POINT else None
-        whole = np.array_equal(kernel, np.rint(kernel))
-        if self.qbits and not whole:
-            raise origin.error(
-                "qbits",
-                f"divides whole weights by {2**self.qbits}, but these hold fractions; leave it "
-                "out, and list each weight at its true value, such as 1/9 for a 3x3 mean",
-            )
+        whole = self.are_whole(kernel, origin)
         try:
             chosen = fixed_point(exact, kernel, pixels)
         except WeightError as error:

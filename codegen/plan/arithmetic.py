@@ -251,7 +251,9 @@ def _floats(dtype: str, prefix: str = "") -> Arithmetic:
 
 FMA = {dtype: replace(_floats(dtype), takes_zeros=False) for dtype in REALS}
 # A weight of 0 is no tap.
-MASKED_FMA = replace(_floats("float32", "masked_"), operations=2, cycles=0.7)
+MASKED_FMA = {
+    dtype: replace(_floats(dtype, "masked_"), operations=2, cycles=0.7) for dtype in REALS
+}
 # Only a weight of -0 is no tap.
 MARKED_FMA = {dtype: replace(_floats(dtype, "marked_"), takes_zeros=False) for dtype in REALS}
 # Exact for all weights of 16 bits: 255 x 255 products of 32 bits stay under 2^53.

@@ -12,7 +12,7 @@ from ..ops.filter import FilterOp
 from ..runtime.weights import Array
 from . import windows
 from .pointwise import saturate
-from .tensors import Indices, Read, Tensor, Weights
+from .tensors import Indices, Read, Tensor, Weights, pixelwise
 from .windows import Window
 
 _LARGEST_BIAS = 2**46  # in steps of the output
@@ -90,20 +90,60 @@ def conv_transpose2d(op: ConvTranspose2dOp, weights: Weights, source: Tensor) ->
     return WeightedSum(source, window, grouped, weights.get("bias", 0))
 
 
-def filter2d(op: FilterOp, weights: Weights, source: Tensor) -> WeightedSum:
-    """A zero weight is no tap."""
-    weight, fill = weights["weight"], np.dtype(source.dtype).type(op.border_value).item()
-    window = replace(_window(windows.filter_axis, op, source, weight != 0), fill=fill)
-    each_channel = np.broadcast_to(weight, (source.shape[0], 1, 1, *weight.shape))
-    return WeightedSum(source, window, each_channel)
+@dataclass(frozen=True)
+class SeparableSum:
+    """A filter that is summed across, and those sums down."""
+
+    op: FilterOp
+    weights: Weights
+    source: Tensor
+
+    def last_pass(self) -> WeightedSum:
+        row, fill = self.weights["row"], _fill(self.op, self.source)
+        across, fill = self._across(fill).sums(), (fill * row).sum()
+        if qbits := int(self.weights["row_qbits"]):
+            across, fill = across.then(lambda y: _shifted(y, qbits)), _shifted(fill, qbits)
+        return self._down(across, fill)
+
+    def scales(self) -> Tensor:
+        """As `WeightedSum.scales`."""
+        sizes, fill = np.abs(self.weights["row"]), abs(_fill(self.op, self.source))
+        across = self._across(fill).scales()
+        of_sums, of_largest = (
+            self._down(across, fill * size).scales() for size in (sizes.sum(), sizes.max())
+        )
+        channels = self.source.shape[0]
+        joined = pixelwise(
+            lambda a, b: np.concatenate([a[:, :channels], b[:, -channels:]], axis=1),
+            of_sums,
+            of_largest,
+        )
+        return replace(joined, shape=(2 * channels, *joined.shape[1:]))
+
+    def _across(self, fill: float) -> WeightedSum:
+        op = self.op.model_copy(update={"stride": (1, self.op.stride[1])})
+        return _each_channel(op, self.weights["row"][None, :], self.source, fill)
+
+    def _down(self, across: Tensor, fill: float) -> WeightedSum:
+        op = self.op.model_copy(update={"stride": (self.op.stride[0], 1)})
+        return _each_channel(op, self.weights["column"][:, None], across, fill)
+
+
+def filter2d(op: FilterOp, weights: Weights, source: Tensor) -> WeightedSum | SeparableSum:
+    if "row" in weights:
+        return SeparableSum(op, weights, source)
+    return _each_channel(op, weights["weight"], source, _fill(op, source))
 
 
 def filtered(op: FilterOp, weights: Weights, source: Tensor) -> Tensor:
     return _results(op, weights, filter2d(op, weights, source))
 
 
-def _results(op: FilterOp | ConvolutionOp, weights: Weights, products: WeightedSum) -> Tensor:
+def _results(
+    op: FilterOp | ConvolutionOp, weights: Weights, whole: WeightedSum | SeparableSum
+) -> Tensor:
     """Integers give floor(sum / 2^qbits + bias + 1/2), in which nothing is rounded before."""
+    products = whole.last_pass() if isinstance(whole, SeparableSum) else whole
     if np.dtype(products.source.dtype).kind == "f":
         return products.sums()
     dtype, qbits = op.output_dtype or products.source.dtype, int(weights["qbits"])
@@ -119,7 +159,22 @@ def _results(op: FilterOp | ConvolutionOp, weights: Weights, products: WeightedS
     return replace(rounded, dtype=dtype)
 
 
-WEIGHTED_SUMS: dict[str, Callable[..., WeightedSum]] = {
+def _each_channel(op: FilterOp, weight: Array, source: Tensor, fill: float) -> WeightedSum:
+    """A zero weight is no tap."""
+    window = replace(_window(windows.filter_axis, op, source, weight != 0), fill=fill)
+    each_channel = np.broadcast_to(weight, (source.shape[0], 1, 1, *weight.shape))
+    return WeightedSum(source, window, each_channel)
+
+
+def _fill(op: FilterOp, source: Tensor) -> Any:
+    return np.dtype(source.dtype).type(op.border_value).item()
+
+
+def _shifted(sums: Any, qbits: int) -> Any:
+    return (sums + (1 << qbits >> 1)) >> qbits
+
+
+WEIGHTED_SUMS: dict[str, Callable[..., WeightedSum | SeparableSum]] = {
     "conv2d": conv2d,
     "conv_transpose2d": conv_transpose2d,
     "filter2d": filter2d,

@@ -153,7 +153,7 @@ def _prepare(spec: Spec, graph: Graph, arrays: Mapping[str, Array]) -> list[tupl
     weights: dict[str, dict[str, Array]] = {node.name: {} for node in graph.nodes}
     for node in graph.nodes:
         for weight in node.weights:
-            array = data[weight.name] if weight.values is None else np.array(weight.values)
+            array = data[weight.name] if weight.values is None else weight.listed
             shape = weight.shape if len(weight.shape) > 1 else (-1, 1, 1)
             weights[node.name][weight.name.rpartition(".")[2]] = array.reshape(shape)
         if isinstance(node, Filter):
@@ -167,6 +167,9 @@ def _prepare(spec: Spec, graph: Graph, arrays: Mapping[str, Array]) -> list[tupl
 
 def _with_qbits(node: Filter | Conv, qbits: int, weight: Array) -> dict[str, Array]:
     """Fractions that are data count to MOST_BITS bits of their magnitudes' sum."""
+    if isinstance(node, Filter) and node.weight.factored:
+        shifts = {"row_qbits": np.array(node.row_qbits), "qbits": np.array(node.qbits)}
+        return dict(zip(("column", "row"), node.weight.factors, strict=True)) | shifts
     if not node.weight.pixels:
         return {"weight": weight, "qbits": np.array(qbits)}
     finest = MOST_BITS - np.frexp(np.abs(weight).sum())[1].clip(min=0)

@@ -72,8 +72,12 @@ def transposed_axis(op: ConvTranspose2dOp, axis: int, size: int, taps: int) -> A
 
 
 def filter_axis(op: FilterOp, axis: int, size: int, taps: int) -> Axis:
-    anchor = taps // 2
-    return Axis(size, taps, lambda outputs, tap: BORDERS[op.border](outputs + tap - anchor, size))
+    anchor, stride = taps // 2, op.stride[axis]
+
+    def pixel(outputs: Indices, tap: int) -> Indices:
+        return BORDERS[op.border](outputs * stride + tap - anchor, size)
+
+    return Axis(len(range(0, size, stride)), taps, pixel)
 
 
 def same_padding(size: int, stride: int, span: int, word: str) -> tuple[int, int]:

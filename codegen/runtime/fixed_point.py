@@ -15,7 +15,7 @@ Reals = NDArray[np.float64]
 # With no more qbits, and magnitudes that add up to fewer bits, 16-bit pixels give 64-bit sums.
 MOST_BITS = 47
 _HALF_STEP = 0.5
-_WIDEST_PVA_KERNEL = 7
+WIDEST_PVA_KERNEL = 7
 # What a row that peaks at 1 may be multiplied by: each small number, for rows such as 1 4 6 4 1.
 _ROW_SCALES = np.concatenate(
     [np.arange(1.0, 64), *(np.arange(64.0, 128) * 2**n for n in range(24))]
@@ -43,7 +43,7 @@ class FixedPoint:
 
     def error(self, weights: Reals, pixels: str) -> float:
         """The most, in steps, that a result can be off once it is rounded."""
-        return _HALF_STEP + float(_largest_sums(self.values - weights, pixels).max())
+        return _HALF_STEP + float(largest_sums(self.values - weights, pixels).max())
 
 
 def narrowest(weights: Reals, pixels: str) -> FixedPoint | None:
@@ -84,7 +84,7 @@ def for_filter(kernel: Reals, pixels: str) -> FixedPoint | None:
     if product is None:
         return dense
     # Where the PVA can take a kernel, the host is to give the same picture.
-    suits_pva = max(kernel.shape) <= _WIDEST_PVA_KERNEL and dense.fits_width_of(pixels)
+    suits_pva = max(kernel.shape) <= WIDEST_PVA_KERNEL and dense.fits_width_of(pixels)
     if suits_pva and not product.fits_width_of(pixels):
         return dense
     # A second pass multiplies whole sums, at about twice the cost of narrow pixels.
@@ -96,16 +96,16 @@ def for_filter(kernel: Reals, pixels: str) -> FixedPoint | None:
 def _outer_product(kernel: Reals, pixels: str) -> FixedPoint | None:
     y, x = np.unravel_index(np.abs(kernel).argmax(), kernel.shape)
     row, column, weights = kernel[y] / kernel[y, x], kernel[:, x], kernel.ravel()
-    if _largest_sums(np.outer(column, row).ravel() - weights, pixels) >= _HALF_STEP:
+    if largest_sums(np.outer(column, row).ravel() - weights, pixels) >= _HALF_STEP:
         return None
     rows = np.rint(np.outer(_ROW_SCALES, row))
-    errors = _largest_sums(rows / _ROW_SCALES[:, None] - row, pixels) * np.abs(column).sum()
+    errors = largest_sums(rows / _ROW_SCALES[:, None] - row, pixels) * np.abs(column).sum()
     # The less of the error a row leaves, the finer the column must be.
     promising = np.argsort((errors - _HALF_STEP) / _ROW_SCALES, kind="stable")[:_ROWS_TRIED]
     scales, rows = _ROW_SCALES[promising, None], rows[promising]
     for qbits in _possible_qbits(weights):
         columns = np.rint(column * 2.0**qbits / scales)
-        errors = _largest_sums(columns * scales / 2.0**qbits - column, pixels) * np.abs(row).sum()
+        errors = largest_sums(columns * scales / 2.0**qbits - column, pixels) * np.abs(row).sum()
         for index in np.flatnonzero(errors < _HALF_STEP):
             candidate = FixedPoint(np.outer(columns[index], rows[index]).ravel(), qbits)
             if _is_faithful(candidate, weights, pixels):
@@ -124,13 +124,13 @@ def _is_faithful(candidate: FixedPoint, weights: Reals, pixels: str) -> bool:
     # Weights that were normalised in floats sum to 1 only nearly. Flat must stay flat even so.
     gains = weights.sum(axis=-1, keepdims=True)
     meant, chosen = (
-        _largest_sums(each - np.rint(gains), pixels) < _HALF_STEP
+        largest_sums(each - np.rint(gains), pixels) < _HALF_STEP
         for each in (gains, candidate.values.sum(axis=-1, keepdims=True))
     )
     return candidate.error(weights, pixels) < 1 and bool(np.all(chosen | ~meant))
 
 
-def _largest_sums(weights: Reals, pixels: str) -> Reals:
+def largest_sums(weights: Reals, pixels: str) -> Reals:
     """The largest magnitude that any pixels give each sum."""
     limits = np.iinfo(pixels)
     gain, loss = weights.clip(min=0).sum(axis=-1), (-weights).clip(min=0).sum(axis=-1)

@@ -39,6 +39,20 @@ class Weight:
     groups: int = 1
     default: float | None = None  # stands in when the user gives none
     pixels: str | None = None  # for fractions that filter an integer image, its dtype
+    factored: bool = False  # `values` are a filter's column and then its row
+
+    @property
+    def factors(self) -> tuple[Array, Array]:
+        """The column and the row of a factored weight."""
+        column, row = np.split(np.array(self.values), self.shape[:1])
+        return column, row
+
+    @property
+    def listed(self) -> Array:
+        """All of the values that the spec gives, in their shape."""
+        return (
+            np.outer(*self.factors) if self.factored else np.array(self.values).reshape(self.shape)
+        )
 
 
 def accept(
@@ -133,8 +147,12 @@ def fixed_point(weight: Weight, kernel: Array, pixels: str) -> FixedPoint:
         chosen = for_filter(kernel, pixels)
     if chosen:
         return chosen
-    raise WeightError(
-        f"{weight.name} is so large that 64-bit sums can't keep results on {pixels} within one "
+    raise too_large(weight.name, pixels)
+
+
+def too_large(name: str, pixels: str) -> WeightError:
+    return WeightError(
+        f"{name} is so large that 64-bit sums can't keep results on {pixels} within one "
         "step; scale it down, or cast the image to float32"
     )
 

@@ -202,6 +202,7 @@ def _padding(value: Any) -> str | tuple[Pair, Pair]:
 
 NUMBER = Kind(_finite, _NUMBER)
 NUMBER_LISTS = Kind(_numbers, _NUMBERS)
+WEIGHT_SOURCE = Kind(_weight_source, any_of({"type": "boolean"}, choice(*_SWITCH).schema, _NUMBERS))
 BOUNDS = Kind(lambda bounds: _interval(_real, bounds), array_of(_NUMBER, 2))
 _NAME = f"[A-Za-z0-9_./-]{{1,{limits.NAME_LENGTH}}}"
 
@@ -276,9 +277,7 @@ TransposedBorder = Annotated[Literal[_Borders, "pyramid"], _BORDER_WORDS]
 Layout = Annotated[Literal["NCHW", "NHWC", "CHW", "HWC", "HW"], Words()]
 Algorithm = Annotated[Literal["auto", "direct", "im2col", "winograd"], Words()]
 Dtype = Annotated[str, _DTYPE]
-WeightSource = Annotated[
-    Any, Kind(_weight_source, any_of({"type": "boolean"}, choice(*_SWITCH).schema, _NUMBERS))
-]
+WeightSource = Annotated[Any, WEIGHT_SOURCE]
 WeightLayout = Annotated[str, choice(*map("".join, permutations("OIHW")))]
 OpName = Annotated[str, Kind(op_name, _OP_NAME)]
 OpNames = Annotated[tuple[str, ...], Kind(op_names, any_of(_OP_NAME, array_of(_OP_NAME)))]

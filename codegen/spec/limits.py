@@ -5,6 +5,7 @@ NESTING = 16
 OPS = 2000
 FIELDS = 100_000  # mappings and their keys, which take far more memory than their bytes
 KERNEL_SIDE = 255
+FILTER_SIDE = 2047
 POOL_SPAN = 65_535  # with its dilation
 TENSOR_ELEMENTS = 2**40
 CHANNELS = 2**20

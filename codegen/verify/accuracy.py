@@ -193,7 +193,7 @@ def _are_whole(values: Array, bits: int = 0) -> bool:
 
 
 def _values(weight: Weight, arrays: Mapping[str, Array]) -> Array:
-    return arrays[weight.name] if weight.values is None else np.array(weight.values)
+    return arrays[weight.name] if weight.values is None else weight.listed
 
 
 def _activation_rounds(node: Node) -> bool:

@@ -55,6 +55,14 @@ CG_INLINE cg_u64v cg_mac_s64(cg_u64v sums, cg_u64v a, cg_u64v b) { return sums +
 
 CG_INLINE cg_u32v cg_at_least_zero_s16(cg_u32v v) { return v & ~(cg_u32v)((cg_s16v)v >> 15); }
 
+/* floor(x / 2^bits) of whole numbers. Moved to the middle of its step, x rounds to that with no tie. */
+CG_INLINE f64v cg_shift_doubles(f64v x, int bits)
+{
+    const double factor = 1 / (double)((int64_t)1 << bits);
+    const f64v rounder = f64_splat(0x1.8p52);
+    return (f64_fma(x, f64_splat(factor), f64_splat((factor - 1) / 2)) + rounder) - rounder;
+}
+
 CG_INLINE cg_u32v cg_join_halves(cg_s32_half a, cg_s32_half b)
 {
 #if CG_VECTOR_BYTES == 16

@@ -4,11 +4,21 @@
 #ifndef CONVGEN_FILTER_SWEEP_H
 #define CONVGEN_FILTER_SWEEP_H
 
-enum { CG_MOST_TILE_ROWS = 6 };
+enum { CG_MOST_TILE_ROWS = 6, CG_MOST_ROWS_AHEAD = 12 };
+
+/* A pixel that a strip reads outside the image: its first sample, and its column or -1 for the constant. */
+typedef struct {
+    int64_t place, column;
+} cg_border_pixel;
 
 typedef struct {
-    int64_t begin, end;
-    int64_t halo[CG_LONGEST_FILTER_SIDE]; /* the columns to its left, then its right; -1 for the constant */
+    cg_range columns;   /* of the output */
+    int64_t first;      /* the source's column where the first window starts */
+    cg_range inside;    /* the pixels from there on that the image has */
+    cg_range inner;     /* the blocks whose loads stay inside the image, by their first element */
+    cg_range staged[2]; /* the image's elements that other blocks read */
+    cg_border_pixel *border;
+    int64_t border_count;
 } cg_strip;
 
 /* What a pass works on: `count` elements of each row, which is a block or more. Rows are addresses
@@ -25,55 +35,67 @@ typedef struct {
 
 typedef struct {
     int64_t height, width, planes, step; /* of the kernel; planes and interleaved channels */
+    int64_t stride_down, stride_across;
     int64_t input_bytes, output_bytes;
     cg_border border;
     int64_t rows, block; /* the tile */
-    int64_t reach;       /* the samples that a block's loads span; 0 if none is read in place */
+    int64_t kept_rows, ring_rows, rows_ahead;
+    int64_t pace, phase_samples;
+    int64_t reach; /* the samples that a block's loads span; 0 if none is read in place */
     int64_t strip_pixels, strip_grain;
-    int64_t staged_lead, staged_pitch, sums_pitch, spare_bytes;
-    void (*stage)(char *to, const char *row, const cg_strip *strip, cg_range skip); /* NULL: all constant */
-    void (*sum_across)(const cg_rows *rows); /* NULL unless row sums are kept */
+    int64_t staged_pitch, row_sum_bytes;
+    int64_t staged, sums, lists, border_pixels; /* where these are in the scratch memory, after the spare rows */
+    void (*stage)(char *to, const char *row, const cg_strip *strip); /* a row of NULL is all constant */
+    void (*sum_across)(const cg_rows *rows);                         /* NULL unless row sums are kept */
     void (*finish)(const cg_rows *rows);
 } cg_sweep;
 
-CG_INLINE void cg_place_strip(const cg_sweep *sweep, int64_t begin, int64_t end, int64_t width, cg_strip *strip)
+CG_INLINE void cg_list_border(const cg_sweep *sweep, cg_range pixels, int64_t width, cg_strip *strip)
 {
-    const int64_t left = sweep->width / 2;
-    strip->begin = begin;
-    strip->end = end;
-    for (int64_t i = 0; i < sweep->width - 1; i++)
-        strip->halo[i] = cg_border_index((i < left ? begin : end) + i - left, width, sweep->border);
+    const int64_t phases = sweep->stride_across / sweep->pace;
+    for (int64_t i = pixels.begin; i < pixels.end; i++) {
+        cg_border_pixel *const pixel = &strip->border[strip->border_count++];
+        pixel->place = i % phases * sweep->phase_samples + i / phases * sweep->step;
+        pixel->column = cg_border_index(strip->first + i, width, sweep->border);
+    }
 }
 
-CG_INLINE const char *cg_source_row(const cg_sweep *sweep, const cg_tensor *source, int64_t image, int64_t plane, int64_t y)
+CG_INLINE void cg_place_strip(const cg_sweep *sweep, cg_range columns, int64_t width, cg_strip *strip)
 {
-    const int64_t row = cg_border_index(y, source->height, sweep->border);
+    const int64_t pixels = (cg_length(columns) - 1) * sweep->stride_across + sweep->width;
+    strip->columns = columns;
+    strip->first = columns.begin * sweep->stride_across - sweep->width / 2;
+    strip->inside = cg_common(cg_first(pixels), cg_between(-strip->first, width - strip->first));
+    strip->border_count = 0;
+    cg_list_border(sweep, cg_first(strip->inside.begin), width, strip);
+    cg_list_border(sweep, cg_between(strip->inside.end, pixels), width, strip);
+
+    const cg_range all = cg_between(strip->inside.begin * sweep->step, strip->inside.end * sweep->step);
+    strip->inner = strip->staged[1] = cg_first(0);
+    strip->staged[0] = all;
+    if (!sweep->reach)
+        return;
+    const int64_t vector = CG_VECTOR_BYTES / sweep->input_bytes;
+    const int64_t last_block = cg_max(cg_length(columns) * sweep->step - sweep->block, 0);
+    strip->inner.begin = cg_ceil_div(all.begin, sweep->pace);
+    strip->inner.end = cg_max(cg_ceil_div((width - strip->first) * sweep->step - sweep->reach + 1, sweep->pace), 0);
+    const int64_t head = cg_max((strip->inner.begin - 1) * sweep->pace + sweep->reach, all.begin + vector);
+    const int64_t tail = cg_min(strip->inner.end * sweep->pace, all.end - vector);
+    strip->staged[0].end = strip->inner.begin > 0 ? cg_min(head, all.end) : all.begin;
+    if (strip->inner.end <= last_block)
+        strip->staged[1] = cg_between(cg_max(tail, all.begin), all.end);
+}
+
+/* Rows are counted from the top of the first window of `ys`, without those that no window holds. */
+CG_INLINE const char *cg_source_row(const cg_sweep *sweep, const cg_tensor *source, int64_t image, int64_t plane, cg_range ys,
+    int64_t counted)
+{
+    const int64_t advance = cg_min(sweep->stride_down, sweep->height), top = ys.begin * sweep->stride_down - sweep->height / 2;
+    if (counted < 0 || counted >= (cg_length(ys) - 1) * advance + sweep->height)
+        return NULL;
+    const int64_t skipped = counted / advance * (sweep->stride_down - advance);
+    const int64_t row = cg_border_index(top + counted + skipped, source->height, sweep->border);
     return row < 0 ? NULL : (const char *)cg_plane_row(source, image, row, plane);
-}
-
-/* The blocks whose loads stay inside the image's row, by their first element. */
-CG_INLINE cg_range cg_inner_blocks(const cg_sweep *sweep, const cg_strip *strip, int64_t width)
-{
-    const int64_t left = (strip->begin - sweep->width / 2) * sweep->step;
-    const cg_range inner = {-left, sweep->reach ? width * sweep->step - left - sweep->reach + 1 : -left};
-    return inner;
-}
-
-/* The elements of a strip that only inner blocks read. What is left is a vector or more, or nothing. */
-CG_INLINE cg_range cg_unstaged(const cg_sweep *sweep, cg_range inner, int64_t count, int64_t skew)
-{
-    const int64_t left = sweep->width / 2 * sweep->step, vector = CG_VECTOR_BYTES / sweep->input_bytes;
-    const int64_t last_block = cg_max(count - sweep->block, 0); /* a narrower strip still has one */
-    const int64_t last_before = cg_max((inner.begin - 1 + skew) / sweep->block * sweep->block - skew, 0);
-    const int64_t first_after = cg_min(cg_round_up(cg_max(inner.end, 0) + skew, sweep->block) - skew, last_block);
-    cg_range skip = {0, count};
-    if (inner.begin > 0)
-        skip.begin = cg_max(last_before + sweep->reach - left, vector);
-    if (inner.end <= last_block)
-        skip.end = cg_min(first_after - left, count - vector);
-    if (inner.begin >= inner.end || inner.begin > last_block)
-        skip.end = skip.begin;
-    return skip;
 }
 
 CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t image, int64_t plane, cg_range ys,
@@ -81,66 +103,65 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
 {
     const cg_packed_filter *const packed = (const cg_packed_filter *)job->packed;
     const cg_tensor source = *job->sources[0], output = *job->output;
-    const int64_t rows = sweep->rows, kept = sweep->height - 1, ring_rows = kept + rows;
-    const int64_t above = sweep->height / 2, below = kept - above;
-    const int64_t count = (strip->end - strip->begin) * sweep->step, narrow = count < sweep->block;
-    const uintptr_t pixel_bytes = (uintptr_t)(sweep->step * sweep->input_bytes);
-    const uintptr_t own_offset = (uintptr_t)strip->begin * pixel_bytes, halo_bytes = (uintptr_t)(sweep->width / 2) * pixel_bytes;
-    char *const spare = (char *)job->scratch, *const staged = spare + sweep->spare_bytes + sweep->staged_lead;
-    char *const sums = staged - sweep->staged_lead + rows * sweep->staged_pitch;
+    const int64_t rows = sweep->rows, kept = sweep->kept_rows, ring_rows = sweep->ring_rows;
+    const int64_t read_rows = (cg_length(ys) - 1) * cg_min(sweep->stride_down, sweep->height) + sweep->height;
+    const int64_t count = cg_length(strip->columns) * sweep->step, narrow = count < sweep->block;
+    const int64_t output_offset = strip->columns.begin * sweep->step * sweep->output_bytes;
+    const uintptr_t source_offset = (uintptr_t)(strip->first * sweep->step * sweep->input_bytes);
+    char *const spare = (char *)job->scratch, *const staged = spare + sweep->staged;
 
-    /* The ring is listed twice over, so that any window of it is a plain array. */
-    enum { MOST_RING_ROWS = CG_LONGEST_FILTER_SIDE + CG_MOST_TILE_ROWS };
-    uintptr_t ring[2 * MOST_RING_ROWS], ring_in_place[2 * MOST_RING_ROWS];
-    uintptr_t fresh[CG_MOST_TILE_ROWS], fresh_in_place[CG_MOST_TILE_ROWS], outputs[CG_MOST_TILE_ROWS], ahead[CG_MOST_TILE_ROWS];
-    const char *next[CG_MOST_TILE_ROWS] = {NULL};
-    for (int64_t i = 0; i < ring_rows; i++)
-        ring[i] = ring[ring_rows + i] = (uintptr_t)(sweep->sum_across ? sums + i * sweep->sums_pitch : staged + i * sweep->staged_pitch);
+    /* The ring is listed twice over, so that any window of it is a plain array. Row sums lie block
+     * by block, so that the pass down reads them in one stream. */
+    uintptr_t *const ring = (uintptr_t *)(void *)(spare + sweep->lists), *const ring_in_place = ring + 2 * ring_rows;
+    uintptr_t fresh[CG_MOST_TILE_ROWS], fresh_in_place[CG_MOST_TILE_ROWS], outputs[CG_MOST_TILE_ROWS], ahead[CG_MOST_ROWS_AHEAD];
+    for (int64_t i = 0; i < ring_rows; i++) {
+        char *const row = sweep->sum_across ? spare + sweep->sums + i * sweep->block * sweep->row_sum_bytes : staged + i * sweep->staged_pitch;
+        ring[i] = ring[ring_rows + i] = (uintptr_t)row;
+    }
     for (int64_t i = 0; i < rows; i++)
         fresh[i] = (uintptr_t)(staged + i * sweep->staged_pitch);
 
     /* A store that crosses a cache line costs double. In a long row, aligning is worth one more block. */
     const int aligns = count >= 12 * sweep->block && output.row_pitch % CG_VECTOR_BYTES == 0;
-    const uintptr_t first_output = (uintptr_t)cg_plane_row(&output, image, ys.begin, plane) + (uintptr_t)(strip->begin * sweep->step * sweep->output_bytes);
+    const uintptr_t first_output = (uintptr_t)cg_plane_row(&output, image, ys.begin, plane) + (uintptr_t)output_offset;
     const int64_t skew = aligns ? (int64_t)(first_output % CG_VECTOR_BYTES) / sweep->output_bytes : 0;
 
-    cg_rows pass = {NULL, NULL, NULL, ahead, cg_inner_blocks(sweep, strip, source.width), cg_max(count, sweep->block), skew,
-        NULL, packed->centre, packed->qbits};
-    const cg_range skip = cg_unstaged(sweep, pass.inner, count, skew);
-    for (int64_t y = ys.begin - cg_round_up(kept, rows) - rows, head = 0; y < ys.end; y += rows) {
-        CG_UNROLL for (int64_t i = 0; i < rows; i++) {
-            const int64_t row = y + below + i, later = row + rows, slot = head + kept + i;
-            const uintptr_t to = sweep->sum_across ? fresh[i] : ring[slot];
-            if (row >= ys.begin - above && row < ys.end + below)
-                sweep->stage((char *)to, next[i], strip, skip);
-            fresh_in_place[i] = next[i] ? (uintptr_t)next[i] + own_offset - halo_bytes : to;
-            if (sweep->reach && !sweep->sum_across)
-                ring_in_place[slot] = ring_in_place[slot + (slot < ring_rows ? ring_rows : -ring_rows)] = fresh_in_place[i];
-            const int wanted = later >= ys.begin - above && later < ys.end + below;
-            next[i] = wanted ? cg_source_row(sweep, &source, image, plane, later) : NULL;
-            ahead[i] = next[i] ? (uintptr_t)next[i] + own_offset : to;
-        }
+    cg_rows pass = {NULL, NULL, NULL, ahead, strip->inner, cg_max(count, sweep->block), skew, NULL, packed->centre, packed->qbits};
+    int64_t taken = kept - cg_round_up(kept, rows), slot = (taken + ring_rows) % ring_rows;
+    for (int64_t y = ys.begin, wanted = ring_rows; y < ys.end; y += rows, wanted += ring_rows - kept) {
         pass.words = (const char *)(packed + 1);
-        if (sweep->sum_across && y + kept + rows > ys.begin) {
-            pass.from = fresh;
-            pass.in_place = fresh_in_place;
-            pass.to = ring + head + kept;
-            sweep->sum_across(&pass);
-            pass.words += packed->second_pass;
+        for (; taken < wanted; taken += rows, slot += slot + rows < ring_rows ? rows : rows - ring_rows) {
+            CG_UNROLL for (int64_t i = 0; i < rows; i++) {
+                const uintptr_t to = sweep->sum_across ? fresh[i] : ring[slot + i];
+                const char *const row = cg_source_row(sweep, &source, image, plane, ys, taken + i);
+                if (taken + i >= 0 && taken + i < read_rows)
+                    sweep->stage((char *)to, row, strip);
+                fresh_in_place[i] = row ? (uintptr_t)row + source_offset : to;
+                if (sweep->reach && !sweep->sum_across)
+                    ring_in_place[slot + i] = ring_in_place[slot + i + (slot + i < ring_rows ? ring_rows : -ring_rows)] = fresh_in_place[i];
+            }
+            if (sweep->sum_across && taken < read_rows) {
+                pass.from = fresh;
+                pass.in_place = fresh_in_place;
+                pass.to = ring + slot;
+                sweep->sum_across(&pass);
+            }
         }
-        pass.from = ring + head;
-        pass.in_place = ring_in_place + head;
-        pass.to = outputs;
-        head += head + rows < ring_rows ? rows : rows - ring_rows;
-        if (y < ys.begin)
-            continue;
+        CG_UNROLL for (int64_t i = 0; i < sweep->rows_ahead; i++) {
+            /* A band's rows are in the cache already. */
+            const char *const row = source.band_rows ? NULL : cg_source_row(sweep, &source, image, plane, ys, taken + i);
+            ahead[i] = row ? (uintptr_t)row + source_offset : (uintptr_t)staged;
+        }
 
         char *places[CG_MOST_TILE_ROWS];
         CG_UNROLL for (int64_t i = 0; i < rows; i++) {
-            places[i] = y + i >= ys.end ? NULL
-                : (char *)cg_plane_row(&output, image, y + i, plane) + strip->begin * sweep->step * sweep->output_bytes;
+            places[i] = y + i >= ys.end ? NULL : (char *)cg_plane_row(&output, image, y + i, plane) + output_offset;
             outputs[i] = (uintptr_t)(places[i] && !narrow ? places[i] : spare + i * sweep->block * sweep->output_bytes);
         }
+        pass.words += sweep->sum_across ? packed->second_pass : 0;
+        pass.from = ring + slot;
+        pass.in_place = ring_in_place + slot;
+        pass.to = outputs;
         sweep->finish(&pass);
         for (int64_t i = 0; narrow && i < rows && places[i]; i++)
             memcpy(places[i], spare + i * sweep->block * sweep->output_bytes, (size_t)(count * sweep->output_bytes));
@@ -153,10 +174,11 @@ CG_INLINE void cg_sweep_job(const cg_sweep *sweep, const cg_job *job)
     const int64_t width = cg_length(box->columns);
     const int64_t pixels = cg_round_up(cg_ceil_div(width, cg_ceil_div(width, sweep->strip_pixels)), sweep->strip_grain);
     cg_strip strip;
+    strip.border = (cg_border_pixel *)(void *)((char *)job->scratch + sweep->border_pixels);
     for (int64_t image = box->images.begin; image < box->images.end; image++) {
         for (int64_t plane = box->units.begin; plane < box->units.end; plane++) {
             for (int64_t x = box->columns.begin; x < box->columns.end; x += pixels) {
-                cg_place_strip(sweep, x, cg_min(x + pixels, box->columns.end), job->output->width, &strip);
+                cg_place_strip(sweep, cg_between(x, cg_min(x + pixels, box->columns.end)), job->sources[0]->width, &strip);
                 cg_sweep_strip(sweep, job, image, plane, box->rows, &strip);
             }
         }

@@ -49,9 +49,9 @@ def test_large_outer_products_are_separated(target):
 
 def test_rounded_float_products_are_separable_and_near_ones_are_not():
     weights = np.outer(BINOMIAL / 7, BINOMIAL / 11).astype(np.float32).astype(float)
-    assert factors(weights, integers=False)
+    assert factors(weights, "float32")
     weights[0, 0] *= 1.0001
-    assert not factors(weights, integers=False)
+    assert not factors(weights, "float32")
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -67,16 +67,16 @@ def test_every_type_of_bound_weights_has_a_method(target, dtype):
 @settings(max_examples=100)
 @given(
     arrays(float, st.tuples(st.integers(1, 20), st.integers(1, 9)), elements=st.integers(-1, 1)),
-    st.sampled_from([(1, 1), (2, 1), (4, 1), (1, 2)]),
+    st.sampled_from([(1, 1), (2, 1), (4, 1), (1, 2), (2, 3)]),
 )
 def test_stacks_cover_each_tap_once(taps, word):
-    across, down = word
-    covered = np.zeros((taps.shape[0] + 1, taps.shape[1] + 4), int)  # with a row above
-    for stack in find_stacks(taps, across, down):
-        top = stack.row - down + 2
-        covered[top : top + stack.words * down, stack.column : stack.column + across] += 1
+    across, phases = word[0], min(word[1], taps.shape[1])
+    covered = np.zeros((taps.shape[0], taps.shape[1] + 8), int)
+    for stack in find_stacks(taps, across, phases=phases):
+        columns = slice(stack.column, stack.column + stack.count * across * phases, phases)
+        covered[stack.row : stack.row + stack.words, columns] += 1
     assert covered.max() == 1
-    assert covered[1:, :-4][taps != 0].all()
+    assert covered[:, :-8][taps != 0].all()
 
 
 @pytest.mark.parametrize("backend", ["openmp", "pva"])

@@ -79,15 +79,13 @@ def _own(node: Node, arrays: Mapping[str, Array], axis: int) -> Placement:
 
     # Taps of zero don't count, so that a kernel that only shifts or crops moves the mask too.
     weight = node.weight
-    values = (
-        arrays[weight.name] if weight.values is None else np.reshape(weight.values, weight.shape)
-    )
+    values = arrays[weight.name] if weight.values is None else weight.listed
     side = weight.shape[axis - 2]
     taps = np.flatnonzero(np.moveaxis(values, axis - 2, 0).reshape(side, -1).any(axis=1))
     first, last = (int(taps[0]), int(taps[-1])) if taps.size else (0, side - 1)
     middle, blends = (first + last) / 2, first < last
     if isinstance(node, Filter):
-        return Placement(middle - side // 2, 1, blends)
+        return Placement(middle - side // 2, node.stride[axis], blends)
     window = node.windows[axis]
     assert not isinstance(window.padding, str)
     shift = middle * window.dilation - window.padding[0]

@@ -13,14 +13,16 @@ from ...targets import Target
 from ..arithmetic import FLOAT_HEADERS, Span, integer_headers, size_of
 from ..stage import Core, Grain, Reach, Source, Stage, streaming_grain
 from .choose import for_data, for_listed
-from .methods import Geometry, Method
-from .taps import FACTOR_TOLERANCE, Taps, factors
+from .geometry import Geometry
+from .methods import Method
+from .taps import FACTOR_TOLERANCES, Taps, factors
 
 if TYPE_CHECKING:
     from ...ops.filter import Filter
 
 _PACKED_HEAD_BYTES = 16  # cg_packed_filter
 _LONGEST_SHOWN_SIDE = 9  # a longer kernel is shown as its factors, if it has any
+_DEAREST_TAP = 32  # in the time of the cheapest
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class FilterCore(Core):
 
     methods: tuple[Method, ...]
     weight_dtype: str
+    factored: bool  # the weights come as a column and a row
     border: Border
     border_value: float
     fixed_point: dict[str, object] = field(compare=False)  # for `explain`; the code is shared
@@ -44,7 +47,7 @@ class FilterCore(Core):
 
     @property
     def factor_tolerance(self) -> float:
-        return FACTOR_TOLERANCE if self.weight_dtype == "float32" else 0
+        return FACTOR_TOLERANCES.get(self.geometry.input, 0)
 
     @property
     def headers(self) -> tuple[str, ...]:
@@ -62,8 +65,10 @@ class FilterCore(Core):
             "The kernel, and the elements from one pixel to the next.": {
                 "HEIGHT": geometry.height,
                 "WIDTH": geometry.width,
-                "LEFT": geometry.width // 2,
-                "HALO": geometry.width - 1,
+                "STRIDE_DOWN": geometry.stride[0],
+                "STRIDE_ACROSS": geometry.stride[1],
+                "ADVANCE": geometry.advance,
+                "ROW_QBITS": geometry.row_qbits,
                 "QBITS": geometry.qbits,
                 "MOST_BITS": self.most_bits,
                 "STEP": geometry.step,
@@ -79,13 +84,13 @@ class FilterCore(Core):
 
     @property
     def scratch_bytes(self) -> int:
-        return max(method.scratch_bytes for method in self.methods)
+        return max(method.scratch.bytes for method in self.methods)
 
     @property
     def grain(self) -> Grain:
         geometry, rows = self.geometry, max(method.rows for method in self.methods)
         grain = streaming_grain(geometry.step * size_of(geometry.input), geometry.planes, rows)
-        return replace(grain, extra_rows=geometry.height / 2)
+        return replace(grain, extra_rows=geometry.height / 2 / geometry.advance)
 
     @property
     def step_cycles(self) -> float:
@@ -101,7 +106,7 @@ class FilterCore(Core):
 
 def filter_stage(node: "Filter", core: Core, rules: tuple[Requirement, ...] = ()) -> Stage:
     height = node.weight.shape[0]
-    reach = Reach(first=-(height // 2), last=(height - 1) // 2, border=node.border)
+    reach = Reach(node.stride[0], -(height // 2), (height - 1) // 2, node.border)
     return Stage(
         ops=(node.name,),
         core=core,
@@ -113,6 +118,11 @@ def filter_stage(node: "Filter", core: Core, rules: tuple[Requirement, ...] = ()
 
 
 def lower_filter(node: "Filter", planar: bool, target: Target) -> Stage:
+    cores: list[Core] = [_direct_core(node, planar, target)]
+    return filter_stage(node, min(cores, key=lambda core: core.step_cycles))
+
+
+def _direct_core(node: "Filter", planar: bool, target: Target) -> FilterCore:
     source, weight = node.sources[0], node.weight
     geometry = Geometry(
         height=weight.shape[0],
@@ -122,23 +132,40 @@ def lower_filter(node: "Filter", planar: bool, target: Target) -> Stage:
         input=source.dtype,
         output=node.output.dtype,
         qbits=node.qbits,
-        image_width=source.width,
+        output_width=node.output.width,
+        stride=node.stride,
+        row_qbits=node.row_qbits,
         fractions=weight.pixels is not None,
     )
     shown: dict[str, object] = {}
     if weight.values is None:
         methods = for_data(geometry, weight.dtype, target)
     else:
-        taps = np.array(weight.values, weight.dtype).reshape(weight.shape).astype(np.float64)
-        methods = (for_listed(geometry, taps, target),)
+        kernels = _listed_kernels(node)
+        methods = (for_listed(geometry, kernels, target),)
         if node.error_steps is not None:
-            shown = {"qbits": node.qbits, "error_steps": node.error_steps, **_integers(taps)}
-    core = FilterCore(methods, weight.dtype, node.border, node.border_value, shown)
-    return filter_stage(node, core)
+            shown = _integers(node, kernels)
+    return FilterCore(methods, weight.dtype, weight.factored, node.border, node.border_value, shown)
 
 
-def _integers(taps: Taps) -> dict[str, object]:
-    if max(taps.shape) > _LONGEST_SHOWN_SIDE and (split := factors(taps, integers=True)):
-        row, column = (factor.astype(np.int64).ravel().tolist() for factor in split)
-        return {"row_weights": row, "column_weights": column}
-    return {"weights": taps.astype(np.int64).tolist()}
+def _listed_kernels(node: "Filter") -> list[tuple[Taps, ...]]:
+    """The taps, and a row and a column, as far as each is worth a thought."""
+    if node.row_qbits:
+        column, row = (factor.astype(np.float64) for factor in node.weight.factors)
+        return [(row[None, :], column[:, None])]
+    taps = node.weight.listed.astype(np.float64)
+    split = factors(taps, node.sources[0].dtype)
+    if not split:
+        return [(taps,)]
+    is_large = np.count_nonzero(taps) > _DEAREST_TAP * sum(map(np.count_nonzero, split))
+    return [split] if is_large else [(taps,), split]
+
+
+def _integers(node: "Filter", kernels: list[tuple[Taps, ...]]) -> dict[str, object]:
+    shown: dict[str, object] = {"qbits": node.qbits, "error_steps": node.error_steps}
+    if len(kernels[-1]) == 1 or (
+        len(kernels) == 2 and max(node.weight.shape) <= _LONGEST_SHOWN_SIDE
+    ):
+        return shown | {"weights": kernels[0][0].astype(np.int64).tolist()}
+    row, column = (factor.astype(np.int64).ravel().tolist() for factor in kernels[-1])
+    return shown | {"row_weights": row, "row_qbits": node.row_qbits, "column_weights": column}

@@ -8,38 +8,38 @@ from typing import get_args
 
 import numpy as np
 
+from ...expression import round_up
 from ...runtime.fixed_point import for_filter
 from ...targets import Target
-from ..arithmetic import FMA, MASKED_FMA, Arithmetic, Span, integer_arithmetics, size_of
-from .lanes import Operand, can_gather, operands
-from .methods import Geometry, Method, Reading, most_qbits
+from ..arithmetic import FMA, MASKED_FMA, Arithmetic, Span, integer_arithmetics, size_of, sum_span
+from .geometry import Geometry
+from .lanes import Elements, Operand, can_gather, operands, paired
+from .methods import Method, Reading, most_qbits
 from .passes import Pass
-from .taps import Stack, Taps, factors, find_stacks, sum_span, takes_weights
+from .taps import Stack, Taps, factors, find_stacks, find_stacks_of_pairs, takes_weights
 
 # Another method costs compile time, so it must be this much faster than the one it falls back on.
 _WORTH_A_METHOD = 1.5
 _TALLEST_FUSED = 7  # a vector of sums is live for each row of the kernel
 _SPARE_REGISTERS = 8  # for operands, weights and products
-_FLOATS = (FMA["float32"], MASKED_FMA)
 _MOST_ROWS = 6  # more save few loads, and crowd the cache
+_MOST_FRESH_ROWS = 16  # that a tile moves on by; the code for them is unrolled
 
 
-def for_listed(geometry: Geometry, taps: Taps, target: Target) -> Method:
-    kernels: list[tuple[Taps, ...]] = [(taps,)]
-    if split := factors(taps, integers=geometry.input != "float32"):
-        kernels.append(split)
-    exact = (
-        method
+def for_listed(geometry: Geometry, kernels: list[tuple[Taps, ...]], target: Target) -> Method:
+    """Each of `kernels` is the taps, or a row and a column, and all of them give the same sums."""
+    candidates = [
+        (method, kernel)
         for kernel in kernels
         for method in _methods(geometry, kernel, target, listed=True)
-        if _is_exact(method, kernel, taps)
-    )
-    return min(exact, key=lambda method: method.cycles)
+    ]
+    candidates.sort(key=lambda candidate: candidate[0].cycles)
+    return next(method for method, kernel in candidates if _is_exact(method, kernel))
 
 
 def for_data(geometry: Geometry, weight_dtype: str, target: Target) -> tuple[Method, ...]:
     """Fastest first. The last method takes any weights of the type."""
-    if geometry.input == "float32":
+    if geometry.is_float:
         return _for_floats(geometry, target)
     if geometry.fractions:
         return _for_fractions(geometry, target)
@@ -59,7 +59,7 @@ def _for_any_taps(geometry: Geometry, target: Target) -> tuple[list[Method], lis
 def _for_floats(geometry: Geometry, target: Target) -> tuple[Method, ...]:
     """Weights with zeros have methods of their own, so that others pay nothing for the masks."""
     dense, separable = (
-        [next(m for m in methods if m.first == arithmetic) for arithmetic in _FLOATS]
+        [next(m for m in methods if m.first == arithmetic) for arithmetic in _floats(geometry)]
         for methods in _for_any_taps(geometry, target)
     )
     return (*separable, *dense) if _beats(separable[0], dense[0]) else tuple(dense)
@@ -79,9 +79,9 @@ def _for_fractions(geometry: Geometry, target: Target) -> tuple[Method, ...]:
         # A bit to spare, since other weights of the kind may need it.
         taps, qbits = 2 * usual.integers.reshape(kernel.shape), usual.qbits + 1
         dense, separable = _for_any_taps(replace(geometry, qbits=qbits), target)
-        split = factors(taps, integers=True)
-        exact = [m for m in dense if _is_roomy(m) and _is_exact(m, (taps,), taps)][:1]
-        exact += [m for m in separable if split and _is_roomy(m) and _is_exact(m, split, taps)][:1]
+        split = factors(taps, geometry.input)
+        exact = [m for m in dense if _is_roomy(m) and _is_exact(m, (taps,))][:1]
+        exact += [m for m in separable if split and _is_roomy(m) and _is_exact(m, split)][:1]
         wanted.append(replace(min(exact, key=lambda m: m.cycles), geometry=geometry))
     dense, separable = _for_any_taps(geometry, target)
     doubles, last = (
@@ -99,7 +99,7 @@ def _for_fractions(geometry: Geometry, target: Target) -> tuple[Method, ...]:
 
 def _is_roomy(method: Method) -> bool:
     """Whether it takes weights of either sign, and of more than 8 bits."""
-    wide_enough = method.sum_bytes > 2 and size_of(method.first.weight) > 1
+    wide_enough = method.first.sum_bits > 16 and size_of(method.first.weight) > 1
     return wide_enough and (method.reading == "centred" or method.sum_bytes == 8)
 
 
@@ -108,7 +108,7 @@ def _for_integers(geometry: Geometry, weight_dtype: str, target: Target) -> tupl
     weights = Span.of(weight_dtype)
     dense, separable = _for_any_taps(geometry, target)
     extremes = (ones * weights.low, ones * weights.high)
-    last = next(m for m in dense if all(_is_exact(m, (taps,), taps) for taps in extremes))
+    last = next(m for m in dense if all(_is_exact(m, (taps,)) for taps in extremes))
 
     chosen: list[Method] = []
     for method in dense:
@@ -134,13 +134,13 @@ def _is_likely(method: Method, weight_dtype: str) -> bool:
     if method.sum_bytes == 8:
         return True
     unsigned = Span.of(weight_dtype).low == 0 == Span.of(geometry.input).low
-    short = method.sum_bytes == 2 or method.passes[-1].down == 2
+    short = method.sum_bytes == 2 or method.pairs_rows
     return (
         (method.reading == ("unsigned" if unsigned else "centred") or not geometry.qbits)
         and size_of(first.weight) >= size_of(weight_dtype)
         and (first.taps < 4 or first.weight == weight_dtype)
         and not (short and size_of(geometry.input) == 2)
-        and not (method.sum_bytes == 2 and (method.separable or size_of(weight_dtype) == 2))
+        and not (first.sum_bits == 16 and (method.separable or size_of(weight_dtype) == 2))
     )
 
 
@@ -148,37 +148,48 @@ def _methods(
     geometry: Geometry, kernel: tuple[Taps, ...], target: Target, listed: bool
 ) -> Iterator[Method]:
     """Every method that the image's type allows. `kernel` is the taps, or a row and a column."""
-    arithmetics = _FLOATS if geometry.input == "float32" else integer_arithmetics(target)
+    arithmetics = _floats(geometry) if geometry.is_float else integer_arithmetics(target)
     for arithmetic, shifts in product(arithmetics, (1, 2)):
-        offset = arithmetic.offset_for(geometry.input)
+        offset, stride = arithmetic.offset_for(geometry.input), geometry.stride[1]
         if offset is None or not can_gather(arithmetic, geometry.step):
             continue
-        if shifts > (arithmetic.taps if geometry.step == 1 else 1):
+        pace = stride if geometry.step == 1 and arithmetic.taps % stride == 0 else 1
+        if shifts > (arithmetic.taps if geometry.step == pace == 1 else 1):
             continue
-        if geometry.qbits > most_qbits(arithmetic):
-            continue
-        stacks = find_stacks(kernel[0], arithmetic.taps, shifts=shifts)
+        phases = min(stride // pace, geometry.width)
+        stacks = find_stacks(kernel[0], arithmetic.taps, shifts, phases)
         rows, vectors = _tile(arithmetic, geometry, target, shifts * stacks[0].words * (shifts > 1))
-        first = Pass(
-            arithmetic,
-            stacks,
-            operands(
-                arithmetic, geometry.width, geometry.step, vectors, target.vector_bytes, shifts
-            ),
+        fetched = operands(
+            arithmetic, geometry.width, geometry.step, vectors, target.vector_bytes, shifts, pace
         )
-        choices: list[tuple[tuple[Pass, ...], bool]] = [((first,), False)]
-        if len(kernel) == 2:
-            downs = list(_down_passes(first, kernel[1], arithmetics))
-            choices = [((first, down), False) for down in downs]
-            if first.unrolled and geometry.height <= _TALLEST_FUSED:
+        first = Pass(arithmetic, stacks, fetched, shifts=shifts, phases=phases)
+        choices: list[tuple[tuple[Pass, ...], bool]] = []
+        if len(kernel) == 1:
+            choices.append(((replace(first, advance=geometry.advance),), False))
+        else:
+            downs = list(_down_passes(first, kernel[1], geometry.advance, arithmetics))
+            choices += [((first, down), False) for down in downs]
+            if first.unrolled and geometry.height <= _TALLEST_FUSED and not geometry.row_qbits:
                 choices.append(((first, _fused(downs[0], kernel[1], listed)), True))
-        # Narrowing takes the top bit for a sign, so only a shift makes room for other readings.
-        cramped = not arithmetic.is_float and arithmetic.sum_bits < 64
-        readings = get_args(Reading) if geometry.qbits and cramped else ["signed"]
         as_wide = size_of(arithmetic.sample) == size_of(geometry.input)
-        places = (False, True) if as_wide else (False,)
-        for (passes, fused), reading, in_place in product(choices, readings, places):
-            yield Method(geometry, target, passes, offset, in_place, fused, reading, rows)
+        places = (False, True) if as_wide and pace == stride else (False,)
+        for (passes, fused), in_place in product(choices, places):
+            last = passes[-1]
+            if geometry.qbits > most_qbits(last.arithmetic):
+                continue
+            # Narrowing takes the top bit for a sign, so only a shift makes room for other readings.
+            cramped = not last.arithmetic.is_float and last.arithmetic.sum_bits < 64
+            height = (
+                round_up(max(rows * vectors // last.vectors, 2) - 1, 2) if last.down == 2 else rows
+            )
+            for reading in get_args(Reading)[: None if geometry.qbits and cramped else 1]:
+                yield Method(
+                    geometry, target, passes, offset, in_place, fused, reading, height, pace
+                )
+
+
+def _floats(geometry: Geometry) -> tuple[Arithmetic, ...]:
+    return FMA[geometry.input], MASKED_FMA[geometry.input]
 
 
 def _fused(down: Pass, column: Taps, listed: bool) -> Pass:
@@ -189,19 +200,24 @@ def _fused(down: Pass, column: Taps, listed: bool) -> Pass:
     return replace(down, stacks=(Stack(0, 0, len(column)),), constants=constants, gaps=gaps)
 
 
-def _down_passes(first: Pass, column: Taps, arithmetics: tuple[Arithmetic, ...]) -> Iterator[Pass]:
+def _down_passes(
+    first: Pass, column: Taps, advance: int, arithmetics: tuple[Arithmetic, ...]
+) -> Iterator[Pass]:
     """A second pass reads the first one's sums as they are, or else two rows to a lane."""
-    total = first.arithmetic.accumulator
+    total, held = first.arithmetic.accumulator, [each.elements for each in first.operands]
     for each in arithmetics:
-        fills_lane = each.taps * size_of(each.sample) == size_of(total)
-        alike = each.accumulator == total and each.takes_zeros == first.arithmetic.takes_zeros
-        if alike and fills_lane and size_of(each.sample) > 1:
-            samples = len(first.operands[0].elements) * each.taps
-            fetched = tuple(
-                Operand((vector * samples,), None, operand.elements)
-                for vector, operand in enumerate(first.operands)
-            )
-            yield Pass(each, find_stacks(column, 1, each.taps), fetched, down=each.taps)
+        alike = each.accumulator == each.sample == total
+        if alike and each.takes_zeros == first.arithmetic.takes_zeros:
+            yield Pass(each, find_stacks(column, 1), _in_turn(held, 1), advance)
+        elif (each.taps, each.sample) == (2, "int16") and total in ("int16", "int32"):
+            pairs = [own for elements in held for _, own in paired(elements, size_of(total))]
+            shifts = 1 + advance % 2
+            stacks = find_stacks_of_pairs(column, shifts)
+            yield Pass(each, stacks, _in_turn(pairs, 2), advance, shifts, down=2)
+
+
+def _in_turn(vectors: list[Elements], taps: int) -> tuple[Operand, ...]:
+    return tuple(Operand((n * len(own) * taps,), None, own) for n, own in enumerate(vectors))
 
 
 def _tile(
@@ -210,22 +226,25 @@ def _tile(
     """Rows, and vectors enough for whole output vectors, such that `words` stay in registers."""
     vectors = max(size_of(arithmetic.accumulator) // size_of(geometry.output), arithmetic.taps, 2)
     rows = (target.registers - max(_SPARE_REGISTERS, words + vectors)) // vectors
-    return min(max(rows, 1), _MOST_ROWS), vectors
+    return max(min(rows, _MOST_ROWS, _MOST_FRESH_ROWS // geometry.advance), 1), vectors
 
 
-def _is_exact(method: Method, kernel: tuple[Taps, ...], taps: Taps) -> bool:
+def _is_exact(method: Method, kernel: tuple[Taps, ...]) -> bool:
     """cg_pack_filter makes the same checks in C, on weights that are data."""
+    geometry = method.geometry
     if not all(
-        takes_weights(each.arithmetic, factor, each.across, each.down, each.shifts)
+        takes_weights(each.arithmetic, factor, each.shifts, each.phases)
         and (each.arithmetic.takes_zeros or not each.multiplies_a_zero(factor))
         for each, factor in zip(method.passes, kernel, strict=True)
     ):
         return False
-    if method.geometry.input == "float32":
+    if geometry.is_float:
         return True
-    pixels = Span.of(method.geometry.input)
-    row_sums, sums = sum_span(kernel[0], pixels), sum_span(taps, pixels)
-    if method.passes[-1].down == 2 and row_sums.high - row_sums.low >= 1 << 16:
-        return False
-    rounding = method.geometry.rounding
-    return method.holds(Span(sums.low + rounding, sums.high + rounding))
+    sums = sum_span(kernel[0].reshape(1, -1), Span.of(geometry.input))
+    if method.separable:
+        half = 1 << geometry.row_qbits >> 1
+        low, high = ((int(end) + half) >> geometry.row_qbits for end in (sums.low, sums.high))
+        if method.row_sum_bits and high - low >= 1 << method.row_sum_bits:
+            return False
+        sums = sum_span(kernel[1].T, Span(low, high))
+    return method.holds(Span(sums.low + geometry.rounding, sums.high + geometry.rounding))

@@ -57,21 +57,28 @@ def can_gather(arithmetic: Arithmetic, step: int) -> bool:
 
 
 def operands(
-    arithmetic: Arithmetic, width: int, step: int, vectors: int, vector_bytes: int, shifts: int
+    arithmetic: Arithmetic,
+    width: int,
+    step: int,
+    vectors: int,
+    vector_bytes: int,
+    shifts: int,
+    pace: int,
 ) -> tuple[Operand, ...]:
     """For a kernel of `width` taps, whose samples are `step` apart.
 
     With two `shifts`, neighbouring phases share a load, and the second moves its weights instead.
+    The windows of neighbouring elements start `pace` samples apart.
     """
     taps, sample_bytes = arithmetic.taps, size_of(arithmetic.sample)
     lanes = vector_bytes // size_of(arithmetic.accumulator)
     samples, group = lanes * taps, GROUP_BYTES // sample_bytes
     found = []
     for vector in range(vectors):
-        start, phase = vector // taps * samples, vector % taps
+        start, phase = vector * pace // taps * samples, vector * pace % taps
         if taps == 1 or step == 1:
             # A lane's taps lie side by side already; each phase serves every taps-th element.
-            elements = tuple(range(start + phase, start + samples, taps))
+            elements = tuple(at // pace for at in range(start + phase, start + samples, taps))
             found.append(Operand((start + phase - phase % shifts,), None, elements, phase % shifts))
             continue
         share = group // taps
@@ -89,6 +96,21 @@ def operands(
         elements = tuple(start + skip + place for place in places)
         found.append(Operand(loads, Pick.widest(sample_bytes, picks), elements))
     return tuple(found)
+
+
+def paired(elements: Elements, lane_bytes: int) -> list[tuple[Pick, Elements]]:
+    """Picks that put two vectors' sums of 16 bits side by side, in lanes of 32 bits.
+
+    In lanes that are so wide already, the second vector has them in the upper half.
+    """
+    lanes, group = len(elements), GROUP_BYTES // 2
+    if lane_bytes == 4:
+        return [(Pick(16, tuple(n + n % 2 * 2 * lanes for n in range(2 * lanes))), elements)]
+    halves = ([n for n in range(lanes) if n % group // (group // 2) == half] for half in (0, 1))
+    return [
+        (Pick(16, tuple(m for n in half for m in (n, lanes + n))), tuple(elements[n] for n in half))
+        for half in halves
+    ]
 
 
 def output_vectors(

@@ -6,37 +6,23 @@ from math import gcd
 from typing import Literal
 
 from ...c_text import Constants
-from ...expression import round_up
+from ...expression import ceil_div, round_up
 from ...targets import CACHE_LINE, Target
 from ..arithmetic import WHOLE_DOUBLES, Arithmetic, Span, size_of
-from ..memory import odd_lines
-from .lanes import OutputVector, output_vectors
-from .passes import Pass, Work
+from ..memory import Arena, odd_lines
+from .geometry import Geometry
+from .lanes import OutputVector, Pick, output_vectors, paired
+from .passes import MOST_FLOAT_TAPS_IN_TURN, Pass, Work
+from .staging import Gathering, gathering
 
 _NARROWEST_STRIP_BLOCKS = 8
-_NARROWING_INSTRUCTIONS = {"float32": 0, "int16": 2, "int32": 2, "int64": 6, "float64": 6}
+_MOST_ROWS_AHEAD = 12  # CG_MOST_ROWS_AHEAD
+_WIDEST_PREFETCHED_STRIDE = 4
+_POINTER_BYTES = 8
+_NARROWING_INSTRUCTIONS = {"int16": 2, "int32": 2, "int64": 6, "float64": 6}
 
 # How a final sum is read. A centred one is moved into the signed range, and back after the shift.
 Reading = Literal["signed", "unsigned", "centred"]
-
-
-@dataclass(frozen=True)
-class Geometry:
-    """The filter, apart from its weights. Planar channels count as planes, others as `step`."""
-
-    height: int
-    width: int
-    planes: int
-    step: int
-    input: str
-    output: str
-    qbits: int
-    image_width: int | None
-    fractions: bool = False  # the weights are, so packing finds the qbits
-
-    @property
-    def rounding(self) -> int:
-        return 1 << self.qbits >> 1
 
 
 @dataclass(frozen=True)
@@ -51,6 +37,7 @@ class Method:
     fused: bool  # the sums across stay in registers, and those of the halo are made twice
     reading: Reading
     rows: int
+    pace: int = 1  # the stride across, where a word's taps take it up with no gathering
 
     @property
     def separable(self) -> bool:
@@ -78,12 +65,44 @@ class Method:
         return self.passes[0].arithmetic
 
     @property
+    def last(self) -> Arithmetic:
+        return self.passes[-1].arithmetic
+
+    @property
+    def pairs_rows(self) -> bool:
+        return self.passes[-1].down == 2
+
+    @property
+    def pairings(self) -> list[tuple[int, Pick]]:
+        """How each vector of the pass down is made: from which of the sums across, by what pick."""
+        lane_bytes = size_of(self.first.accumulator)
+        return [
+            (vector, pick)
+            for vector, operand in enumerate(self.passes[0].operands)
+            for pick, _ in paired(operand.elements, lane_bytes)
+        ]
+
+    @property
+    def row_sum_bits(self) -> int:
+        """That the rounded sums across must span at most; 0 where they may wrap."""
+        if not self.pairs_rows and not self.geometry.row_qbits:
+            return 0
+        exact = (51 if self.first.is_float else self.first.sum_bits) - self.geometry.row_qbits
+        return max(min(exact, 16) if self.pairs_rows else exact, 1)
+
+    @property
+    def gathering(self) -> Gathering | None:
+        """How a stride's phases are taken apart as a row is staged."""
+        geometry = self.geometry
+        return gathering(geometry, self.target) if geometry.stride[1] > self.pace else None
+
+    @property
     def vectors(self) -> int:
-        return len(self.passes[0].operands)
+        return self.passes[-1].vectors
 
     @property
     def sum_bytes(self) -> int:
-        return size_of(self.first.accumulator)
+        return size_of(self.last.accumulator)
 
     @property
     def output_bytes(self) -> int:
@@ -96,7 +115,7 @@ class Method:
 
     @property
     def accumulator(self) -> str:
-        return ("u" if self.reading == "unsigned" else "") + self.first.accumulator
+        return ("u" if self.reading == "unsigned" else "") + self.last.accumulator
 
     @property
     def sums(self) -> Span:
@@ -105,12 +124,12 @@ class Method:
     def holds(self, sums: Span) -> bool:
         """Whether final sums of this span, rounding included, come out right."""
         if self.reading == "centred":
-            return sums.high - sums.low <= (1 << self.first.sum_bits) - (1 << self.geometry.qbits)
+            return sums.high - sums.low <= (1 << self.last.sum_bits) - (1 << self.geometry.qbits)
         return self.sums.holds(sums)
 
     @cached_property
     def output_vectors(self) -> tuple[OutputVector, ...]:
-        elements = [operand.elements for operand in self.passes[0].operands]
+        elements = [operand.elements for operand in self.passes[-1].operands]
         return output_vectors(elements, self.sum_bytes, self.output_bytes)
 
     @property
@@ -122,14 +141,27 @@ class Method:
         return ("int16", output) if self.output_bytes == 1 and self.sum_bytes > 2 else (output,)
 
     @property
+    def kept_rows(self) -> int:
+        """Of the ring, from one tile to the next."""
+        return round_up(self.geometry.height - self.geometry.advance, self.passes[-1].down)
+
+    @property
     def ring_rows(self) -> int:
-        return self.geometry.height - 1 + self.rows
+        return self.kept_rows + self.rows * self.geometry.advance
+
+    @property
+    def rows_ahead(self) -> int:
+        """Of the next tile's source, which this one prefetches."""
+        near = self.geometry.stride[1] <= _WIDEST_PREFETCHED_STRIDE
+        return min(self.rows * self.geometry.advance, _MOST_ROWS_AHEAD) * near
 
     @property
     def reach(self) -> int:
         """How many samples the loads for a block span."""
         first = self.passes[0]
-        column = max(stack.column for stack in first.stacks) * self.geometry.step
+        column = (
+            max(s.column + (s.count - 1) * first.across for s in first.stacks) * self.geometry.step
+        )
         load = max(load for operand in first.operands for load in operand.loads)
         return column + load + self.target.lanes(size_of(self.first.sample))
 
@@ -141,15 +173,23 @@ class Method:
 
     @cached_property
     def strip_pixels(self) -> int:
-        """The widest strip of the image whose rows stay in the cache."""
+        """The widest strip of the output whose rows stay in the cache."""
         geometry, sample_bytes = self.geometry, size_of(self.first.sample)
-        column_bytes = self.ring_rows * (self.sum_bytes if self.keeps_row_sums else sample_bytes)
-        column_bytes += self.rows * sample_bytes * self.keeps_row_sums
+        column_bytes = self.staged_rows * sample_bytes * self.pace * self.passes[0].phases
+        column_bytes += self.ring_rows * self.row_sum_bytes
         in_first_cache = self.keeps_row_sums or not self.in_place
         cache_bytes = self.target.cpu.l1_bytes if in_first_cache else self.target.cpu.l2_bytes // 8
         elements = max(cache_bytes // column_bytes, _NARROWEST_STRIP_BLOCKS * self.block)
-        pixels = max(elements // geometry.step, geometry.width)
-        return round_up(min(pixels, geometry.image_width or pixels), self.strip_grain)
+        pixels = max(elements // geometry.step, geometry.width // geometry.stride[1], 1)
+        return round_up(min(pixels, geometry.output_width or pixels), self.strip_grain)
+
+    @property
+    def staged_rows(self) -> int:
+        return self.rows if self.keeps_row_sums else self.ring_rows
+
+    @property
+    def row_sum_bytes(self) -> int:
+        return size_of(self.last.sample) * self.keeps_row_sums
 
     @property
     def staged_lead(self) -> int:
@@ -158,47 +198,54 @@ class Method:
         return -(geometry.width // 2 * geometry.step * size_of(self.first.sample)) % CACHE_LINE
 
     @property
-    def staged_pitch(self) -> int:
+    def phase_samples(self) -> int:
         """With room for the loads of a whole block and a whole word past the last pixel."""
-        pixels = self.strip_pixels + self.geometry.width + self.first.taps
-        samples = pixels * self.geometry.step + 2 * self.block
+        geometry, phases = self.geometry, self.passes[0].phases
+        pixels = self.strip_pixels * self.pace + ceil_div(geometry.width, phases) + self.first.taps
+        samples = pixels * geometry.step + 2 * self.block * self.pace + self.target.vector_bytes
+        return round_up(samples, CACHE_LINE)
+
+    @property
+    def staged_pitch(self) -> int:
+        samples = self.passes[0].phases * self.phase_samples
         return odd_lines(self.staged_lead + samples * size_of(self.first.sample))
 
     @property
-    def sums_pitch(self) -> int:
-        elements = round_up(self.strip_pixels * self.geometry.step, self.block) + self.block
-        return odd_lines(elements * self.sum_bytes) if self.keeps_row_sums else 0
-
-    @property
-    def spare_bytes(self) -> int:
-        """For results that have no place in the output: rows a block apart, which may overlap."""
-        elements = self.strip_pixels * self.geometry.step + self.rows * self.block
-        return round_up(elements * self.output_bytes, CACHE_LINE)
-
-    @property
-    def scratch_bytes(self) -> int:
-        staged_rows = self.rows if self.keeps_row_sums else self.ring_rows
-        buffers = staged_rows * self.staged_pitch + self.ring_rows * self.sums_pitch
-        return buffers + self.spare_bytes
+    def scratch(self) -> Arena:
+        elements = self.strip_pixels * self.geometry.step
+        blocks = ceil_div(elements, self.block) + 1
+        return Arena(
+            {
+                # For results that have no place in the output: rows a block apart, which overlap.
+                "spare": (elements + self.rows * self.block) * self.output_bytes,
+                "staged": self.staged_rows * self.staged_pitch,
+                "sums": blocks * self.ring_rows * self.block * self.row_sum_bytes,
+                "lists": 4 * self.ring_rows * _POINTER_BYTES,
+                "border": 2 * self.geometry.width * _POINTER_BYTES,
+            }
+        )
 
     @cached_property
     def cycles(self) -> float:
         """For one element of the output."""
+        geometry, across = self.geometry, self.passes[0]
         # A load as wide as a cache line nearly always touches two.
         unaligned = 0.3 + 1.2 * self.target.vector_bytes / CACHE_LINE
-        narrowing = _NARROWING_INSTRUCTIONS[self.first.accumulator]
+        narrowing = 0 if geometry.is_float else _NARROWING_INSTRUCTIONS[self.last.accumulator]
         finishing = Work(instructions=narrowing + (self.reading == "centred"))
-        first = self.passes[0].work(self.rows, unaligned, self.flips)
+        first = across.work(self.rows, unaligned, self.flips)
         if self.fused:
             down = self.passes[1].work(self.rows, 0)
             vector = finishing.plus(down).plus(first, self.ring_rows / self.rows).cycles
         elif self.separable:
-            keeping = Work(instructions=3 * (self.passes[1].down - 1), load_cycles=1)
-            vector = first.plus(keeping).cycles + 1
+            keeping = Work(instructions=self.pairs_rows + bool(geometry.row_qbits), load_cycles=1)
+            vectors = geometry.advance * across.vectors / self.vectors
+            vector = (first.plus(keeping).cycles + 1) * vectors
             vector += finishing.plus(self.passes[1].work(self.rows, 0.5)).cycles
         else:
             vector = finishing.plus(first).cycles
-        staging = 0 if self.in_place else 2.5 / self.target.lanes(size_of(self.staged))
+        staged = geometry.advance * self.pace * across.phases * (not self.in_place)
+        staging = 2.5 * staged / self.target.lanes(size_of(self.staged))
         return vector / self.target.lanes(self.sum_bytes) + staging
 
     @property
@@ -211,7 +258,7 @@ class Method:
 
     @property
     def most_qbits(self) -> int:
-        return most_qbits(self.first)
+        return most_qbits(self.last)
 
     @property
     def constants(self) -> Constants:
@@ -221,9 +268,19 @@ class Method:
                 "BLOCK": self.block,
                 "VECTORS": self.vectors,
                 "OUTPUT_VECTORS": len(self.output_vectors),
-                "SUM_BYTES": self.sum_bytes,
+                "MOST_IN_TURN": MOST_FLOAT_TAPS_IN_TURN,
+            },
+            "A staged row has PHASES phases. In each, the windows are PACE samples apart.": {
+                "PHASES": self.passes[0].phases,
+                "PHASE_SAMPLES": self.phase_samples,
+                "PACE": self.pace,
                 "SAMPLE_OFFSET": self.staging_offset,
-            }
+            },
+            "The rows that a tile reads, and those that it prefetches.": {
+                "RING_ROWS": self.ring_rows,
+                "ROWS_AHEAD": self.rows_ahead,
+            },
+            "In bytes.": self.scratch.starts("SCRATCH", 1),
         }
 
     def describe(self) -> dict[str, object]:

@@ -4,13 +4,14 @@ from dataclasses import astuple, dataclass
 from functools import cached_property
 from itertools import groupby
 
+import numpy as np
+
 from ..arithmetic import Arithmetic, size_of
 from .lanes import Operand
 from .taps import Stack, Taps
 
 # Adding n float32 products in turn errs by up to n * 2^-24, so long sums are made in blocks.
-_MOST_FLOAT_TAPS_IN_TURN = 256
-_STACKS_IN_BLOCK = 32
+MOST_FLOAT_TAPS_IN_TURN = 256
 _MOST_UNROLLED_WORDS = 28
 _MOST_UNROLLED_STACKS = 8
 _WORD_KINDS = {
@@ -53,6 +54,9 @@ class Pass:
     arithmetic: Arithmetic
     stacks: tuple[Stack, ...]
     operands: tuple[Operand, ...]
+    advance: int = 1  # rows from one output row's window to the next
+    shifts: int = 1  # with 2, each word is followed by itself moved on by a tap
+    phases: int = 1  # the kernel's columns from one of a word's taps to the next
     down: int = 1  # a word's taps lie side by side, or with 2 one above the other
     constants: tuple[int, ...] = ()  # its weights, where the compiler is to see them
     gaps: tuple[int, ...] = ()  # rows of a fused pass down that are no taps
@@ -71,8 +75,8 @@ class Pass:
         return {1: 0x80808080, 2: 0x80008000}[size_of(self.arithmetic.sample)]
 
     @property
-    def shifts(self) -> int:
-        return 1 + max(operand.shift for operand in self.operands)
+    def vectors(self) -> int:
+        return len(self.operands)
 
     @property
     def packed_words(self) -> int:
@@ -81,16 +85,16 @@ class Pass:
 
     @cached_property
     def words(self) -> int:
-        return sum(stack.words for stack in self.stacks)
+        return sum(stack.words * stack.count for stack in self.stacks)
 
     def multiplies_a_zero(self, taps: Taps) -> bool:
         """For words of one tap."""
-        rows = (
-            (row, stack.column)
-            for stack in self.stacks
-            for row in range(stack.row, stack.row + stack.words)
+        columns = np.arange(taps.shape[1])
+        gapless = np.where(np.isin(np.arange(len(taps)), self.gaps)[:, None], 1, taps)
+        return not all(
+            gapless[s.row : s.row + s.words, columns[s.column :: self.phases][: s.count]].all()
+            for s in self.stacks
         )
-        return any(taps[row, column] == 0 and row not in self.gaps for row, column in rows)
 
     @property
     def groups(self) -> tuple[StackGroup, ...]:
@@ -105,12 +109,13 @@ class Pass:
 
     @property
     def unrolled(self) -> bool:
-        return self.words <= _MOST_UNROLLED_WORDS and len(self.stacks) <= _MOST_UNROLLED_STACKS
+        stacks = sum(stack.count for stack in self.stacks)
+        return self.words <= _MOST_UNROLLED_WORDS and stacks <= _MOST_UNROLLED_STACKS
 
     @property
-    def stacks_in_block(self) -> int | None:
-        long = self.arithmetic.accumulator == "float32" and self.words > _MOST_FLOAT_TAPS_IN_TURN
-        return _STACKS_IN_BLOCK if long else None
+    def is_long(self) -> bool:
+        """Whether its sums would gather too many rounding errors, if they were floats."""
+        return self.words > MOST_FLOAT_TAPS_IN_TURN
 
     @property
     def constant_words(self) -> tuple[int, ...]:
@@ -119,9 +124,8 @@ class Pass:
 
     def work(self, rows: int, load_cycles: float, flips: bool = False) -> Work:
         arithmetic, words = self.arithmetic, self.words
-        fetches = (
-            sum(min(r.words * rows, (r.words - 1) * self.down + rows) for r in self.stacks) / rows
-        )
+        below = (rows - 1) * self.advance // self.down
+        fetches = sum(s.count * min(s.words * rows, s.words + below) for s in self.stacks) / rows
         loads = (
             fetches * len({at for each in self.operands for at in each.loads}) / len(self.operands)
         )

@@ -4,8 +4,9 @@ filter/weights.h works out bounds and factors too. Listed weights need them befo
 and data needs them in C programs, which have no Python.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,27 +16,27 @@ from ..arithmetic import Arithmetic, Span
 
 Taps = NDArray[np.float64]  # holds every type of weight exactly
 
-# Rounding an outer product to float32 moves a weight by 2^-24 of itself, and its factors with it.
-FACTOR_TOLERANCE = 2.0**-20
+# Rounding an outer product moves each weight's last bit, and its factors with it.
+FACTOR_TOLERANCES = {"float32": 2.0**-20, "float64": 2.0**-48}
 _LONGEST_STACK = 8  # words; the code for a stack is unrolled
 
 
 @dataclass(frozen=True)
 class Stack:
-    """Words one below the other. Each vector loaded for a stack serves several output rows."""
+    """Words one below the other, `count` times side by side.
+
+    Each vector loaded for a stack serves several output rows.
+    """
 
     row: int
     column: int
     words: int
+    count: int = 1
 
 
-def sum_span(taps: Taps, pixels: Span) -> Span:
-    gain, loss = float(taps[taps > 0].sum()), float(taps[taps < 0].sum())
-    return Span(gain * pixels.low + loss * pixels.high, gain * pixels.high + loss * pixels.low)
-
-
-def factors(taps: Taps, integers: bool) -> tuple[Taps, Taps] | None:
+def factors(taps: Taps, pixels: str) -> tuple[Taps, Taps] | None:
     """A row and a column whose product is the kernel. cg_factor finds the same ones in C."""
+    integers = pixels not in FACTOR_TOLERANCES
     y, x = np.unravel_index(np.abs(taps).argmax(), taps.shape)
     if taps[y, x] == 0:
         return None
@@ -50,50 +51,60 @@ def factors(taps: Taps, integers: bool) -> tuple[Taps, Taps] | None:
     column = taps[:, x : x + 1] / row[0, x]
     if integers:
         column = np.trunc(column)
-    tolerance = 0 if whole else FACTOR_TOLERANCE
+    tolerance = 0 if whole else FACTOR_TOLERANCES.get(pixels, 0)
     return (
         (row, column) if (np.abs(column * row - taps) <= tolerance * np.abs(taps)).all() else None
     )
 
 
-def _words(taps: Taps, across: int, down: int, shifts: int) -> tuple[Taps, int, int]:
-    """The kernel cut into words, as [row, column, shift, tap], and the first's row and column.
-
-    A word stands at its leftmost column and its lowest row.
-    """
-    left = int(taps.any(axis=0).argmax())
-    above, right = -taps.shape[0] % down, (left - taps.shape[1] - shifts + 1) % across + shifts - 1
-    padded = np.pad(taps[:, left:], ((above, 0), (0, right)))
-    rows, columns = padded.shape[0] // down, padded.shape[1] // across
-    words = [
-        np.roll(padded, shift, axis=1).reshape(rows, down, columns, across).swapaxes(1, 2)
-        for shift in range(shifts)
-    ]
-    return np.stack(words, axis=2).reshape(rows, columns, shifts, -1), down - 1 - above, left
+def _words(taps: Taps, across: int, shifts: int) -> Taps:
+    """The kernel cut into words, as [row, column, shift, tap]."""
+    right = (1 - taps.shape[1] - shifts) % across + shifts - 1
+    padded = np.pad(taps, ((0, 0), (0, right)))
+    moved = [np.roll(padded, shift, axis=1) for shift in range(shifts)]
+    return np.stack([each.reshape(len(taps), -1, across) for each in moved], axis=2)
 
 
-def takes_weights(arithmetic: Arithmetic, taps: Taps, across: int, down: int, shifts: int) -> bool:
+def _phases(taps: Taps, phases: int) -> Iterator[tuple[int, Taps]]:
+    """Every `phases`-th column from each phase's first tap on, and where that is."""
+    for phase in range(phases):
+        left = phase + phases * int(taps[:, phase::phases].any(axis=0).argmax())
+        yield left, taps[:, left::phases]
+
+
+def takes_weights(arithmetic: Arithmetic, taps: Taps, shifts: int, phases: int) -> bool:
     if not arithmetic.weights.holds(Span(taps.min(), taps.max())):
         return False
-    if arithmetic.word_limit is None:
-        return True
-    words, _, _ = _words(taps, across, down, shifts)
-    largest = max(side.clip(min=0).sum(axis=3).max() for side in (words, -words))
-    return bool(largest <= arithmetic.word_limit)
+    return arithmetic.word_limit is None or all(
+        side.clip(min=0).sum(axis=3).max() <= arithmetic.word_limit
+        for _, own in _phases(taps, phases)
+        for words in [_words(own, arithmetic.taps, shifts)]
+        for side in (words, -words)
+    )
 
 
-def find_stacks(taps: Taps, across: int, down: int = 1, shifts: int = 1) -> tuple[Stack, ...]:
+def find_stacks(taps: Taps, across: int, shifts: int = 1, phases: int = 1) -> tuple[Stack, ...]:
     """Stacks that cover the words which are not all zero, longest first."""
-    words, top, left = _words(taps, across, down, shifts)
-    used = np.abs(words).sum(axis=(2, 3)) > 0
-    used[0, 0] |= not used.any()  # a kernel of zeros is a kernel like any other
     stacks = []
-    for column in range(used.shape[1]):
-        edges = np.flatnonzero(np.diff(used[:, column], prepend=False, append=False))
-        for begin, end in edges.reshape(-1, 2).tolist():
-            pieces = ceil_div(end - begin, _LONGEST_STACK)
-            cuts = [begin + (end - begin) * piece // pieces for piece in range(pieces + 1)]
-            stacks += [
-                Stack(top + a * down, left + column * across, b - a) for a, b in pairwise(cuts)
-            ]
-    return tuple(sorted(stacks, key=lambda stack: -stack.words))
+    for left, own in _phases(taps != 0, phases):
+        columns = np.asarray(_words(own, across, shifts).any(axis=(2, 3))).T
+        for _, alike in groupby(range(len(columns)), key=lambda n: columns[n].tobytes()):
+            first, *others = alike
+            column = left + first * across * phases
+            stacks += [Stack(a, column, b - a, 1 + len(others)) for a, b in _runs(columns[first])]
+    # A kernel of zeros is a kernel like any other.
+    return tuple(sorted(stacks, key=lambda stack: -stack.words)) or (Stack(0, 0, 1),)
+
+
+def find_stacks_of_pairs(column: Taps, shifts: int) -> tuple[Stack, ...]:
+    """The same of one column, whose words hold an even row's tap and the next one's."""
+    runs = _runs(np.asarray(_words(column.T, 2, shifts).any(axis=(0, 2, 3))))
+    stacks = (Stack(2 * begin, 0, end - begin) for begin, end in runs)
+    return tuple(sorted(stacks, key=lambda stack: -stack.words)) or (Stack(0, 0, 1),)
+
+
+def _runs(used: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
+    edges = np.flatnonzero(np.diff(used, prepend=False, append=False))
+    for begin, end in edges.reshape(-1, 2).tolist():
+        pieces = ceil_div(end - begin, _LONGEST_STACK)
+        yield from pairwise(begin + (end - begin) * piece // pieces for piece in range(pieces + 1))

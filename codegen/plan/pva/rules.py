@@ -64,9 +64,9 @@ def last_tiles_rule(height: Integer, size: int, border: Border, rows: int) -> li
 
 def _check_types(node: "Filter") -> None:
     image, weights = node.sources[0].dtype, node.weight.dtype
-    if image == "float32":
+    if image.startswith("float"):
         raise node.origin.error(
-            "", f"the PVA filters uint8, int8, uint16 or int16, not float32; use one, {_OR_HOST}"
+            "", f"the PVA filters uint8, int8, uint16 or int16, not {image}; use one, {_OR_HOST}"
         )
     if size_of(weights) != size_of(image):
         bits = 8 * size_of(image)
@@ -90,6 +90,8 @@ def _check_window(node: "Filter") -> None:
             "kernel",
             f"the PVA takes a 3x3, 5x5 or 7x7 kernel, not {height}x{width}; {way}, {_OR_HOST}",
         )
+    if node.stride != (1, 1):
+        raise node.origin.error("stride", f"the PVA computes every pixel; drop this, {_OR_HOST}")
     if node.border not in ("constant", "replicate"):
         raise node.origin.error(
             "border",

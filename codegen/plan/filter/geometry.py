@@ -1,0 +1,36 @@
+"""A filter, apart from its weights."""
+
+from dataclasses import dataclass
+
+from ...graph.nodes import Pair
+from ..arithmetic import REALS
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Planar channels count as planes, others as `step`."""
+
+    height: int
+    width: int
+    planes: int
+    step: int
+    input: str
+    output: str
+    qbits: int
+    output_width: int | None
+    stride: Pair = (1, 1)
+    row_qbits: int = 0  # the sums across are rounded by these bits before they are summed down
+    fractions: bool = False  # the weights are, so packing finds the qbits
+
+    @property
+    def is_float(self) -> bool:
+        return self.input in REALS
+
+    @property
+    def rounding(self) -> int:
+        return 1 << self.qbits >> 1
+
+    @property
+    def advance(self) -> int:
+        """Rows from one window to the next, without those that no window holds."""
+        return min(self.stride[0], self.height)
