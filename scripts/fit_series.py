@@ -1,4 +1,4 @@
-"""Prints the coefficients in codegen/plan/arithmetic.py, with their relative errors.
+"""Prints the coefficients in codegen/plan/series.py, with their relative errors.
 
 They are listed there, not computed, so that the C is the same on every machine.
 """
@@ -34,11 +34,13 @@ def normal_tail(a):
     return mp.ncdf(-a) * mp.exp(a * a / 2)
 
 
-for kind, exp, log, erf, tail in ((np.float32, 5, 2, 6, 4), (np.float64, 10, 7, 11, 9)):
+DEGREES = {np.float32: (5, 2, 2, 6, 4), np.float64: (10, 5, 7, 11, 9)}
+for kind, (exp, coth, log, erf, tail) in DEGREES.items():
     last = mp.sqrt(2 * np.finfo(kind).maxexp * mp.ln2)
     crowded = [3 * t / (1 - t) for t in between(0, last / (last + 3))]
     fits = {
         "exp": fit(lambda r: mp.expm1(r) / r, between(-0.3466, 0.3466), exp),
+        "coth": fit(lambda z: z**0.5 * mp.coth(z**0.5 / 2), between(0, 0.3466**2), coth),
         "log": fit(lambda z: 2 * (mp.atanh(z**0.5) / z**0.5 - 1) / z, between(0, 0.02944), log),
         "erf": fit(lambda z: mp.erf(z**0.5) / z**0.5, between(0, 1), erf),
         "tail": fit(normal_tail, crowded, tail, tail + 1),
