@@ -44,6 +44,9 @@ class Lowering:
         """Makes room for a tensor that one of a node's stages hands to the next."""
         self.placement.views[tensor.name] = Buffer(tensor, planar=False).whole
 
+    def has_one_reader(self, tensor: Tensor) -> bool:
+        return len(self._readers[tensor.name]) == 1
+
     def followers(self, node: Node) -> list[Node]:
         """The ops after `node` that could be fused with it: each the one reader of the last."""
         chain: list[Node] = []

@@ -4,12 +4,14 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ...expression import ceil_div
+from ...c_text import Constants
+from ...expression import ceil_div, round_up
 from ...graph.nodes import Node
 from ..arithmetic import REALS
 from ..chain import Chain, chain_cycles
 from ..finish import Finish
 from ..lowering import Lowering
+from ..memory import odd_lines
 from ..pointwise import plan_ending
 from ..runs import Runs
 from ..stage import Grain, Source, Stage
@@ -19,10 +21,11 @@ from .core import FOLDS, Kind, SumCore
 
 Function = Kind | Literal["softmax", "norm"]
 
-_VECTOR_CYCLES = {"mean": 2, "sum": 2, "max": 3, "min": 3, "softmax": 12, "norm": 6}
+_VECTOR_CYCLES = {"mean": 2, "sum": 2, "max": 3, "min": 3, "softmax": 10, "norm": 5}
 _TOGETHER = 4
 _LEAST_PART = 64
-_MOST_BLOCK_PIXELS = 512
+_MOST_LINES = 64
+_PLANE_RUN_BYTES = 1024  # at once from each plane, for the hardware's prefetcher to follow
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +35,6 @@ class OverChannels(SumCore):
     """
 
     template = "sums/channels.c.j2"
-    together = _TOGETHER
 
     function: Function
     epsilon: float
@@ -40,6 +42,7 @@ class OverChannels(SumCore):
     source: Access
     pixel_lanes: bool
     block_pixels: int
+    together: int  # lines
     finish: Finish
 
     @property
@@ -57,9 +60,37 @@ class OverChannels(SumCore):
         return 0 if self.pixel_lanes else self.channels % self.finish.lanes
 
     @property
-    def part_vectors(self) -> int:
-        """A long line is summed in parts, since the rounding errors of like terms add up."""
-        return max(_LEAST_PART, math.isqrt(self.line_vectors))
+    def reads_in_place(self) -> bool:
+        """Planes that are read only once."""
+        return self.pixel_lanes and self.source.planar and self.fold is not None
+
+    @property
+    def plane_elements(self) -> int:
+        """From one channel of the block to the next."""
+        return odd_lines(self.block_pixels, self.real.bytes) if self.pixel_lanes else 1
+
+    @property
+    def constants(self) -> Constants:
+        lanes, by_pixels = self.finish.lanes, self.pixel_lanes
+        return {
+            "A line's whole vectors, and those of a part: the errors of like terms add up.": {
+                "CHANNELS": self.channels,
+                "LANES": lanes,
+                "VECTORS": self.line_vectors,
+                "LAST_LANES": self.last_lanes,
+                "PART_VECTORS": max(_LEAST_PART, math.isqrt(self.line_vectors)),
+            },
+            "A block. Steps count elements.": {
+                "BLOCK_PIXELS": self.block_pixels,
+                "BLOCK_LENGTH": round_up(self.block_pixels, lanes),
+                "TOGETHER": self.together,
+                "PIXEL_STEP": self.source.pixel_step,
+                "PLANE_STEP": self.plane_elements,
+                "VECTOR_STEP": self.plane_elements if by_pixels else lanes,
+                "LINE_STEP": lanes if by_pixels else self.source.pixel_step,
+                "RESULT_STEP": lanes if by_pixels else self.finish.channels,
+            },
+        }
 
     @property
     def transposers(self) -> tuple[Transposer, Transposer]:
@@ -84,8 +115,10 @@ class OverChannels(SumCore):
 
     @property
     def scratch_bytes(self) -> int:
-        blocks = 2 if self.pixel_lanes and not self.finish.planar else 1
-        return blocks * self.block_pixels * self.channels * self.real.bytes
+        pixels = self.plane_elements * self.pixel_lanes + self.block_pixels * (
+            not (self.pixel_lanes and self.finish.planar)
+        )
+        return pixels * self.channels * self.real.bytes
 
     def describe(self) -> dict[str, object]:
         lanes = "pixels" if self.pixel_lanes else "channels"
@@ -102,14 +135,20 @@ def lower_over_channels(
     access, channels, lanes = lowering.access(source), source.channels, target.lanes(real.bytes)
     ending = plan_ending(node, lowering, real, chain)
     # Transposing costs less than folding the lanes of a vector or two. Only float32 has it quick.
-    few = channels < (2 * lanes if real.bits == 32 else max(lanes // 2, 3) + 1)
+    # Nor does it store parts of vectors, which is slow.
+    fewest = 4 * lanes if channels % lanes and function not in FOLDS else 2 * lanes
+    few = channels < (fewest if real.bits == 32 else max(lanes // 2, 3) + 1)
     is_lone = source.is_one_pixel and channels > 1  # no other pixel would share its vectors
     pixel_lanes = (access.planar or few) and not is_lone
-    pixel_bytes = channels * real.bytes
-    least = _TOGETHER * (lanes if pixel_lanes else 1)
-    if least * pixel_bytes > target.cpu.l2_bytes // 2:
-        least //= _TOGETHER
-    fitting = min(target.cpu.l1_bytes // 4 // pixel_bytes, _MOST_BLOCK_PIXELS)
+    line_pixels = lanes if pixel_lanes else 1
+    line_bytes = line_pixels * channels * real.bytes
+    lines = target.cpu.l1_bytes // 4 // line_bytes
+    if access.planar:
+        run = _PLANE_RUN_BYTES // target.vector_bytes
+        lines = max(lines, min(run, target.cpu.l2_bytes // 4 // line_bytes))
+    fits = _TOGETHER * line_bytes <= target.cpu.l2_bytes // 2
+    together = _TOGETHER if fits and not is_lone else 1
+    lines = max(min(lines, _MOST_LINES) // together, 1) * together
     vectors = channels / lanes if pixel_lanes else ceil_div(channels, lanes) + 2
     core = OverChannels(
         real=real,
@@ -119,7 +158,8 @@ def lower_over_channels(
         channels=channels,
         source=access,
         pixel_lanes=pixel_lanes,
-        block_pixels=1 if is_lone else max(fitting // least, 1) * least,
+        block_pixels=1 if is_lone else lines * line_pixels,
+        together=together,
         finish=ending.finish,
     )
     return [ending.stage(core, Source(source))]

@@ -12,7 +12,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from ...expression import ceil_div, round_up
+from ...expression import ceil_div, round_up, slope
 from ...graph.nodes import Node, Tensor
 from ...targets import CACHE_LINE
 from ..arithmetic import REALS, Real
@@ -28,7 +28,9 @@ Statistic = Kind | Literal["moments"]
 
 _PIECE_COLUMNS = 256
 _LONG_PIECE_COLUMNS = 1024  # where lanes hold several pixels, and are folded after each piece
-_INPUT_PIECE_ROWS = 8  # an input has no bands that this would make taller
+_MOST_PIECE_ROWS = 8
+_LEAST_PIECE_PIXELS = 96  # that take far longer to sum than their result does to join
+_TYPICAL_INPUT_SIZE = 256
 _TYPICAL_SIZE = 64  # stands in for a named extent in estimates
 _STRIP_VECTORS = 8
 _LEAST_VECTORS = 4  # to cover the latency of an addition
@@ -197,7 +199,7 @@ def _partials(node: Node, statistic: Statistic, lowering: Lowering) -> tuple[Par
     if access.is_dense(channels) and math.lcm(channels, lanes) <= most_vectors * lanes:
         period = math.lcm(channels, lanes)
         pixels = period * max(_LEAST_VECTORS * lanes // period, 1) // channels
-    rows = 1 if lowering.view(source).buffer.port is None else _INPUT_PIECE_ROWS
+    rows = _piece_rows(source, lowering)
     piece = rows, _LONG_PIECE_COLUMNS if pixels > 1 else _PIECE_COLUMNS
     sizes = source.height or _TYPICAL_SIZE, source.width or _TYPICAL_SIZE
     core = Partials(
@@ -221,6 +223,19 @@ def _partials(node: Node, statistic: Statistic, lowering: Lowering) -> tuple[Par
     return core, Stage(
         ops=(node.name,), core=core, sources=sources, output=output, step_pixels=across
     )
+
+
+def _piece_rows(source: Tensor, lowering: Lowering) -> int:
+    """Tall pieces make bands tall, which costs little where the source is likely kept whole."""
+    if lowering.view(source).buffer.port is not None:
+        return _MOST_PIECE_ROWS
+    if lowering.has_one_reader(source):
+        return 1
+    width = source.width or slope(source.extents[-1]) * _TYPICAL_INPUT_SIZE
+    rows = 1
+    while rows < _MOST_PIECE_ROWS and rows * width < _LEAST_PIECE_PIXELS:
+        rows *= 2
+    return rows
 
 
 def _join_cycles(partials: Partials, tensor: Tensor) -> float:
