@@ -199,21 +199,36 @@ CG_INLINE void cg_0_lines_store(cg_0_lines_place place, const float *parameters,
 #define FINISH_LANES 8
 #define FINISH_OUTPUT_STEP 2
 
-/* Finishes `count` elements of a row of the output, from a channel of pixel x on, and stores them. */
-CG_INLINE void cg_0_lines_finish_run(const cg_job *job, const float *parameters, const float *from, 
-    int64_t image, int64_t y, int64_t x, int64_t channel, int64_t count)
+/* Finishes `runs` runs, `spacing` pixels apart, of `count` elements of a row. The first starts at a channel of pixel x. */
+CG_INLINE void cg_0_lines_finish_runs(float *to, int64_t to_step, const cg_tensor *const *operands, const float *parameters, const float *from,
+    int64_t image, int64_t y, int64_t x, int64_t first, int64_t count, int64_t runs, int64_t spacing)
+{
+    (void)operands, (void)parameters, (void)image, (void)y, (void)x, (void)first, (void)spacing;
+    for (int64_t run = 0; run < runs; run++, to += to_step, from += count) {
+        int64_t i = 0;
+        for (; i + FINISH_LANES <= count; i += FINISH_LANES) {
+            f32v v = f32_load_first(from + i, FINISH_LANES);
+            f32_store_first(to + i, v, FINISH_LANES);
+        }
+        if (i < count) {
+            f32v v = f32_load_first(from + i, count - i);
+            f32_store_first(to + i, v, count - i);
+        }
+    }
+}
+
+/* The same into the output, for some neighbouring pixels, and for one run. */
+CG_INLINE void cg_0_lines_finish_each(const cg_job *job, const float *parameters, const float *from,
+    int64_t image, int64_t y, int64_t x, int64_t channel, int64_t count, int64_t pixels)
 {
     float *const to = (float *)cg_plane_row(job->output, image, y, 0) + x * FINISH_OUTPUT_STEP + channel;
-    (void)parameters;
-    int64_t i = 0;
-    for (; i + FINISH_LANES <= count; i += FINISH_LANES) {
-        f32v v = f32_load_first(from + i, FINISH_LANES);
-        f32_store_first(to + i, v, FINISH_LANES);
-    }
-    if (i < count) {
-        f32v v = f32_load_first(from + i, count - i);
-        f32_store_first(to + i, v, count - i);
-    }
+    cg_0_lines_finish_runs(to, FINISH_OUTPUT_STEP, job->sources + 1, parameters, from, image, y, x, channel, count, pixels, 1);
+}
+
+CG_INLINE void cg_0_lines_finish_run(const cg_job *job, const float *parameters, const float *from,
+    int64_t image, int64_t y, int64_t x, int64_t channel, int64_t count)
+{
+    cg_0_lines_finish_each(job, parameters, from, image, y, x, channel, count, 1);
 }
 
 #undef FINISH_LANES
