@@ -23,8 +23,6 @@ from .arithmetic import (
 if TYPE_CHECKING:
     from ..ops.convolution import Conv
 
-_WIDEST_OUTPUT = 2**16
-
 
 @dataclass(frozen=True)
 class Rescaling:
@@ -41,6 +39,7 @@ class Rescaling:
     qbits: int | None  # None for fractions that are data, where packing finds it
     bias_dtype: str | None
     bias_qbits: int
+    output_bits: int
     headers: tuple[str, ...]
 
     @property
@@ -59,17 +58,23 @@ class Rescaling:
         """A larger one is cut down to this, since it saturates every result either way."""
         return 1 << min(self.arithmetic.sum_bits - 2, MOST_BITS - 1)
 
-    def is_exact_for(self, weights: Span, sums: Span) -> bool:
+    def is_exact_for(self, weights: Span, sums: Span, unsigned: bool = False) -> bool:
+        """Narrowing takes the top bit for a sign, so `unsigned` sums need a shift."""
         arithmetic, unit = self.arithmetic, 1 << (self.qbits or 0)
         if arithmetic.accumulator == "int64":
             return True
         if self.qbits is None or not arithmetic.weights.holds(weights):
             return False
-        reach = max(-sums.low, sums.high)
-        if self.bias_dtype and reach / unit + 2 * _WIDEST_OUTPUT > self.most_lift:
+        reach = max(-sums.low, sums.high) / unit + 2 ** (self.output_bits + 1)
+        if self.qbits >= arithmetic.sum_bits or (self.bias_dtype and reach > self.most_lift):
             return False
+        room = (
+            Span.of(f"u{arithmetic.accumulator}")
+            if unsigned and unit > 1
+            else arithmetic.whole_sums
+        )
         start = 3 * unit // 2 if self.bias_dtype else unit // 2
-        return arithmetic.whole_sums.holds(Span(sums.low, sums.high + start))
+        return room.holds(Span(sums.low, sums.high + start))
 
     @property
     def constants(self) -> Constants:
@@ -98,6 +103,7 @@ def rescaling_for(node: "Conv", arithmetic: Arithmetic, target: Target) -> Resca
         qbits=None if node.weight.pixels else node.fixed.qbits,
         bias_dtype=node.bias.dtype if node.bias else None,
         bias_qbits=node.fixed.qbits if node.fixed.error_steps is None else 0,
+        output_bits=8 * node.output.element_bytes,
         headers=integer_headers(target),
     )
 

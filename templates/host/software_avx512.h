@@ -102,6 +102,7 @@ SOFT_FUNCTION __m512d _mm512_maskz_sqrt_pd(__mmask8 mask, __m512d a) { SOFT_MASK
 #define SOFT_PICKED(index) (picks >> 2 * (index) & 3)
 
 SOFT_FUNCTION __m512 _mm512_maskz_broadcast_f32x4(__mmask16 mask, __m128 four) { SOFT_MASKED_LANES(ps, f32, four[i % 4]); }
+SOFT_FUNCTION __m512 _mm512_mask_broadcast_f32x4(__m512 a, __mmask16 mask, __m128 four) { SOFT_EACH_LANE(ps, f32, mask >> i & 1 ? four[i % 4] : a[i]); }
 SOFT_FUNCTION __m512 _mm512_maskz_unpacklo_ps(__mmask16 mask, __m512 a, __m512 b) { SOFT_MASKED_LANES(ps, f32, (i % 2 ? b : a)[i / 4 * 4 + i % 4 / 2]); }
 SOFT_FUNCTION __m512 _mm512_maskz_unpackhi_ps(__mmask16 mask, __m512 a, __m512 b) { SOFT_MASKED_LANES(ps, f32, (i % 2 ? b : a)[i / 4 * 4 + i % 4 / 2 + 2]); }
 SOFT_FUNCTION __m512 _mm512_maskz_shuffle_ps(__mmask16 mask, __m512 a, __m512 b, int picks) { SOFT_MASKED_LANES(ps, f32, (i % 4 < 2 ? a : b)[i / 4 * 4 + SOFT_PICKED(i % 4)]); }
@@ -121,6 +122,12 @@ SOFT_FUNCTION __m512i _mm512_packs_epi32(__m512i a, __m512i b) { SOFT_PACK(s16, 
 SOFT_FUNCTION __m512i _mm512_packus_epi32(__m512i a, __m512i b) { SOFT_PACK(u16, s32, 4, 0, UINT16_MAX); }
 SOFT_FUNCTION __m512i _mm512_packs_epi16(__m512i a, __m512i b) { SOFT_PACK(s8, s16, 8, INT8_MIN, INT8_MAX); }
 SOFT_FUNCTION __m512i _mm512_packus_epi16(__m512i a, __m512i b) { SOFT_PACK(u8, s16, 8, 0, UINT8_MAX); }
+
+SOFT_FUNCTION __m512i _mm512_shuffle_epi8(__m512i a, __m512i b)
+{
+    SOFT_OPERANDS;
+    SOFT_EACH_LANE(si, u8, y.s8[i] < 0 ? 0 : x.u8[i / 16 * 16 + y.u8[i] % 16]);
+}
 
 SOFT_FUNCTION __m512i _mm512_maskz_max_epi32(__mmask16 mask, __m512i a, __m512i b)
 {

@@ -93,6 +93,29 @@ def test_a_pointwise_convolution_is_bgr_to_grey():
     assert np.array_equal(y[..., 0], cv2.cvtColor(x, cv2.COLOR_BGR2GRAY))
 
 
+def demosaic():
+    """RGGB cells, as a convolution to twelve filters and a shuffle."""
+    cross, square = [[0, 1, 0], [1, 4, 1], [0, 1, 0]], np.outer([1, 2, 1], [1, 2, 1])
+    colours = np.tile([[2, 1], [1, 0]], (2, 2))
+    weight = np.zeros((3, 2, 2, 4, 4), int)
+    for colour, i, j in np.ndindex(3, 2, 2):
+        weight[colour, i, j, i : i + 3, j : j + 3] = cross if colour == 1 else square
+        weight[colour, i, j] *= colours == colour
+    fields = {"stride": 2, "padding": 1, "border": "reflect", "qbits": 2, "bias": False}
+    op = conv(12, 4, weight=weight.reshape(12, 1, 4, 4).tolist(), **fields)
+    shuffle = {"op": "pixel_shuffle", "scale": 2, "mode": "crd"}
+    return spec_of([op, shuffle], 1, layout="HWC", dtype="uint8")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_strided_convolution_and_a_shuffle_demosaic_in_one_stage(target):
+    kernel, x = Checked(demosaic(), target), image(10, 302, 1)
+    inside = np.s_[1:-1, 1:-1]
+    assert np.array_equal(kernel(x)[inside], cv2.cvtColor(x, cv2.COLOR_BayerRGGB2RGB)[inside])
+    [stage] = kernel.plan.stages
+    assert target == "portable" or stage.core.describe()["core"] == "direct, lanes over outputs"
+
+
 def test_fractions_are_within_one_step_and_bind_as_they_list():
     matrix = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
     weight, bias, x = matrix[..., None, None], [0.25, 128, 127.5], image(4, 70, 3)

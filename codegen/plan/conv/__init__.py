@@ -11,7 +11,7 @@ from ..lowering import Lowering
 from ..move.shuffle import Shuffle
 from ..pointwise import operand_source
 from ..rescaling import tile_rescalings
-from ..stage import Reach, Source, Stage
+from ..stage import Core, Reach, Source, Stage
 from ..store import Destination
 from .core import ConvCore
 from .correlation import Correlation, correlations, joined
@@ -21,6 +21,7 @@ from .direct import over_filters, over_pixels
 from .filter_order import filter_digits
 from .fusion import fuse
 from .layer import Layer
+from .outputwise import over_outputs
 from .planewise import over_planes
 from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
 from .winograd_weights import spare_bytes
@@ -41,7 +42,11 @@ _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
 
 def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
     rescalings = tile_rescalings(node, lowering.target) if node.fixed else [None]
-    ways = (_apart_or_joined(node, correlations(node, each), lowering) for each in rescalings)
+    ways = [_apart_or_joined(node, correlations(node, each), lowering) for each in rescalings]
+    if node.fixed and node.algorithm in ("auto", "direct"):
+        pieces = correlations(node, rescalings[0])
+        whole = joined(node, pieces)
+        ways.append(_stages(node, [whole] if whole else pieces, lowering, over_outputs))
     return min(filter(None, ways), key=_cycles)
 
 
@@ -58,8 +63,13 @@ def _apart_or_joined(node: "Conv", pieces: list[Correlation], lowering: Lowering
     return min(together or apart, apart, key=_cycles)
 
 
-def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list[Stage]:
-    """Empty if no core can take the pieces."""
+def _stages(
+    node: "Conv",
+    pieces: list[Correlation],
+    lowering: Lowering,
+    plan_core: Callable[["Conv", Layer], Core | None] | None = None,
+) -> list[Stage]:
+    """With the best cores, or with those of `plan_core`. Empty if none can take the pieces."""
     source, batch = node.sources[0], lowering.graph.batch
     fusion = fuse(node, pieces, lowering.followers(node), lowering.view(node.output).planar)
     output, front, back = fusion.nodes[-1].output, fusion.front, fusion.back
@@ -98,7 +108,8 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
                 spare_bytes=spare_bytes(lowering, node) // len(pieces),
             )
         )
-    if pieces[0].has_short_phases and not _winograd(layers[0], node.algorithm):
+    cores = [core for layer in layers if (core := (plan_core or _best_core)(node, layer))]
+    if len(cores) < len(layers):
         return []
     if node.algorithm == "winograd" and all(needs := [why_not(layer) for layer in layers]):
         raise node.origin.error("algorithm", f"winograd needs {needs[0]}; use auto or direct")
@@ -108,7 +119,7 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
     return [
         Stage(
             ops=tuple(fused.name for fused in fusion.nodes),
-            core=_choose(layer, node.algorithm),
+            core=core,
             sources=(
                 Source(source, layer.conv.rows.reach(node.border)),
                 *(operand_source(operand, output, beside) for operand in back.operands),
@@ -118,8 +129,14 @@ def _stages(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list
             rows=layer.conv.rows.stepping,
             columns=layer.conv.columns.stepping,
         )
-        for layer in layers
+        for layer, core in zip(layers, cores, strict=True)
     ]
+
+
+def _best_core(node: "Conv", layer: Layer) -> Core | None:
+    if layer.conv.has_short_phases and not _winograd(layer, node.algorithm):
+        return None
+    return _choose(layer, node.algorithm)
 
 
 def _typical(extent: Integer) -> int:

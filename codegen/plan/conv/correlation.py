@@ -206,7 +206,8 @@ def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Corre
 def joined(node: "Conv", pieces: list[Correlation]) -> Correlation | None:
     """The pieces of a transposed convolution as one, if their windows differ by just a first tap.
 
-    Only Winograd takes it, which sums directly, without those taps, wherever they could matter.
+    Winograd takes it, and sums directly, without those taps, wherever they could matter. So does
+    the core whose lanes each have taps of their own.
     """
     if len(pieces) == 1 or any(w.dilation > 1 or w.kernel < w.stride for w in node.windows):
         return None
