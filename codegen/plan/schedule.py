@@ -70,11 +70,15 @@ class Schedule:
     @property
     def takes_row_ranges(self) -> bool:
         """Whether some rows of the output need only some rows of what is computed before."""
-        return not any(view.buffer.tensor.flat for view in self.views.values()) and not any(
-            source.reach.is_whole and self.views[source.tensor.name].buffer.port is None
-            for stage in self.stages
-            for source in stage.sources
-        )
+        costly: set[Buffer] = set()  # to compute whole, which a setting of one pixel is not
+        for stage in self.stages:
+            read = [(self.views[each.tensor.name].buffer, each.reach) for each in stage.sources]
+            reaches = [reach for buffer, reach in read if buffer in costly]
+            if any(reach.is_whole for reach in reaches):
+                return False
+            if reaches or not all(tensor.is_one_pixel for tensor in _tensors_of(stage)):
+                costly.add(self.views[stage.output.name].buffer)
+        return not any(view.buffer.tensor.flat for view in self.views.values())
 
 
 def plan_schedule(unordered: Sequence[Stage], placement: Placement, target: Target) -> Schedule:

@@ -69,6 +69,15 @@ def test_a_wrap_border_makes_only_its_own_source_whole():
     Checked(spec_of(ops, 8), thin_bands=True).random((3, 50, 21, 8))
 
 
+def test_a_setting_of_one_pixel_leaves_row_ranges():
+    spec = spec_of([conv(8, name="a"), conv(8, name="gain", **{"from": "level"})], 8)
+    level = {"shape": ["N", 1, 1, 8], "layout": "NHWC"}
+    spec["inputs"] = {"image": spec.pop("input"), "level": level}
+    spec["ops"].append({"op": "multiply", "from": ["a", "gain"]})
+    assert "_run_rows" in convgen.generate(spec)["k.h"]
+    Checked(spec, thin_bands=True).random((2, 30, 9, 8))
+
+
 def test_what_only_a_later_segment_reads_waits_for_it():
     ops = [
         conv(8, name="side"),
