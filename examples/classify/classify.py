@@ -14,6 +14,6 @@ with Image.open(photo_file) as photo:
     # The network was trained on things that fill about 224 pixels.
     small = ImageOps.cover(ImageOps.exif_transpose(photo).convert("RGB"), (224, 224))
 
-chances = convgen.compile(spec)(np.asarray(small)[np.newaxis])[0]
+chances = convgen.compile(spec)(np.asarray(small))
 for index in np.argsort(-chances)[:3]:
     print(f"{chances[index]:4.0%} {labels[index]}")
