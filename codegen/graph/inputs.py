@@ -39,6 +39,12 @@ class Inputs:
             if isinstance(extent, int) and extent % multiple:
                 raise at.error("multiple_of", f"{message}, not {extent}")
             self.requirements.append(Requirement(extent % multiple, "==", 0, message))
+        for axis, extent, least in zip(AXES, extents, given.at_least, strict=True):
+            message = f"the {axis}{whose} must be at least {least}"
+            if isinstance(extent, int) and extent < least:
+                raise at.error("at_least", f"{message}, not {extent}")
+            if least > 1:
+                self.requirements.append(Requirement(extent, ">=", least, message))
         channels = sizes.get("C", 1)
         assert isinstance(channels, int)
         tensor = Tensor(name, given.dtype, channels, extents)

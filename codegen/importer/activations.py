@@ -59,6 +59,22 @@ def elu(node: Node) -> Tensor:
     return activation("elu" if alpha == 1 else {"elu": alpha})(node)
 
 
+def selu(node: Node) -> Tensor:
+    view = activated(node, node.view(), {"elu": _number(node, "alpha")})
+    return node.result(_scaled(node, view, _number(node, "gamma")))
+
+
+def celu(node: Node) -> Tensor:
+    if not (alpha := _number(node, "alpha")) > 0:
+        raise UnsupportedError("its alpha must be positive")
+    view = activated(node, _scaled(node, node.view(), 1 / alpha), "elu")
+    return node.result(_scaled(node, view, alpha))
+
+
+def _scaled(node: Node, view: View, scale: Any) -> View:
+    return view if scale == 1 else applied(node, view, "affine", {}, weight=np.array([scale]))
+
+
 def hard_sigmoid(node: Node) -> Tensor:
     line = [_number(node, "alpha"), _number(node, "beta")]
     return activation("hardsigmoid" if line == [np.float32(1 / 6), 0.5] else {"hardsigmoid": line})(

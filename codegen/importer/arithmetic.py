@@ -11,7 +11,7 @@ from .activations import activated, applied, channel_values, clipped
 from .layouts import arranged, channel_map, common_letters, picked, with_rank
 from .moves import TRAINING, identity, require_one_size
 from .node import Node
-from .spreading import constant_image, spread, unspread
+from .spreading import constant_image, pixel_count, spread, unspread
 from .steps import Parameter, Step, Tensor, UnsupportedError, View, computed_dtype
 
 # In deviations. Scaling before a larger mean is taken off would round away the data's last bits.
@@ -28,6 +28,8 @@ def add(node: Node) -> Tensor:
 def multiply(node: Node) -> Tensor:
     if _all_images(node):
         return _joined(node, "multiply")
+    if views := _with_pixel_count(node):
+        return node.result(combined(node, "multiply", views))
     view, operand = _image_and_operand(node)
     return node.result(affine(node, view, weight=operand))
 
@@ -46,6 +48,8 @@ def divide(node: Node) -> Tensor:
         return _joined(node, "divide")
     if mean := _sum_by_area(node):
         return node.result(mean)
+    if views := _with_pixel_count(node):
+        return node.result(combined(node, "divide", views))
     view, operand = _image_and_operand(node)
     if node.inputs[1].is_image:
         return node.result(affine(node, activated(node, view, {"power": -1}), weight=operand))
@@ -67,6 +71,18 @@ def _sum_by_area(node: Node) -> View | None:
     ):
         return None
     return View(source.then("reduce", {"kind": "mean", "over": "space"}, (1, 1)), view.axes)
+
+
+def _with_pixel_count(node: Node) -> list[View] | None:
+    """Both operands, if one counts some tensor's pixels, as for an unbiased variance."""
+    index = int(node.inputs[0].is_image)
+    value = node.inputs[index].value
+    if not isinstance(value, np.ndarray) or value.dtype != object or value.size != 1:
+        return None
+    if (count := pixel_count(node, value.item())) is None:
+        return None
+    views = [node.view(1 - index), View(count, ((),) * value.ndim)]
+    return views if index else views[::-1]
 
 
 def negate(node: Node) -> Tensor:

@@ -4,18 +4,21 @@ from typing import Any
 
 import numpy as np
 
+from .arithmetic import affine, combined
+from .layouts import channel_map, letters_of, mapped, spelling
 from .node import Node
-from .padding import padding_before
+from .padding import padding_before, window_input
 from .sizes import UnknownShapeError
 from .steps import NO_PADDING, Step, Tensor, UnsupportedError, pairs
 from .windows import padding_of, spans_of, window_fields
 
 
 def conv(node: Node) -> Tensor:
+    if spelling(node.view())[1:] == ("", "C"):
+        return _along_channels(node)
     fields = _fields(node)
     spans, stride = spans_of(fields), np.array(fields["stride"])
-    sides, same = padding_of(node)
-    image = node.source()
+    image, sides, same = window_input(node, fields, 0)
     size = np.array(image.size, object)
     starts = size if same else size + np.sum(sides, 1) - spans + 1  # of windows, at a stride of 1
     for count in starts - image.shortfall:  # where the model itself has no result
@@ -28,6 +31,26 @@ def conv(node: Node) -> Tensor:
         padding = "same"
     fields |= {"filters": node.shape(1)[0], "padding": padding, "border": border}
     return _result(node, "conv2d", source, fields, (starts + stride - 1) // stride)
+
+
+def _along_channels(node: Node) -> Tensor:
+    """One row of taps that slides over a pixel's channels, as in efficient channel attention."""
+    view, taps = node.view(), np.asarray(node.constant(1))
+    (before, after), count = node.attribute("pads", (0, 0)), view.step.channels
+    node.unaffected_by("kernel_shape")
+    steps = [*node.attribute("strides", [1]), *node.attribute("dilations", [1])]
+    is_plain = (steps, node.attribute("group"), node.attribute("auto_pad")) == ([1, 1], 1, "NOTSET")
+    if not is_plain or taps.shape != (1, 1, before + 1 + after):
+        raise UnsupportedError("along channels it must have one filter, and keep their number")
+    channels, terms = channel_map(view).ravel(), []
+    for shift, tap in enumerate(taps.ravel(), -before):
+        places = np.arange(count) + shift
+        shifted = mapped(
+            view.step, letters_of(view), channels.take(places, mode="clip")[None, None]
+        )
+        terms.append(affine(node, shifted, weight=tap * ((places >= 0) & (places < count))))
+    total = combined(node, "add", terms) if terms[1:] else terms[0]
+    return node.result(affine(node, total, bias=node.weight(2)) if 2 in node.inputs else total)
 
 
 def conv_transpose(node: Node) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -117,7 +117,7 @@ def _values(node: Node) -> list[Any]:
         formulas = [_formulas(operand) for operand in operands.values()]
         if node.kind in _ROUNDINGS:
             return [_each(_ROUNDINGS[node.kind], *formulas)]
-        if node.kind in _ARITHMETIC and all(map(_is_exact, node.inputs.values())):
+        if node.kind in (*_ARITHMETIC, "Clip") and all(map(_is_exact, node.inputs.values())):
             return [_each(_arithmetic(node), *formulas)]
     return _evaluated(node, {index: node.constant(index) for index in node.inputs})
 
@@ -128,7 +128,17 @@ def _arithmetic(node: Node) -> Callable[..., Size]:
         return lambda a, b: _truncated(a / b)
     if node.kind == "Mod" and node.attribute("fmod"):
         return lambda a, b: a - b * _truncated(a / b)
-    return _ARITHMETIC[node.kind]
+    return partial(_clipped, node) if node.kind == "Clip" else _ARITHMETIC[node.kind]
+
+
+def _clipped(node: Node, *operands: Size) -> Size:
+    given = dict(zip(node.inputs, operands, strict=True))
+    size = given[0]
+    for index, name, limit in ((1, "min", maximum), (2, "max", minimum)):
+        if name in node.onnx.attributes:  # as before opset 11
+            given[index] = _formulas(np.array(node.attribute(name))).item()
+        size = limit(size, given[index]) if index in given else size
+    return size
 
 
 def _is_exact(tensor: Tensor) -> bool:

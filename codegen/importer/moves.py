@@ -1,16 +1,18 @@
-"""Translates the nodes that pass, shuffle or join whole images."""
+"""Translates the nodes that pass, shuffle, join or pad whole images."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
-from .layouts import channel_map, common_letters, mapped, shuffled, unshuffled
+from .layouts import channel_map, common_letters, letters_of, mapped, shuffled, unshuffled
 from .node import Node, checked_axes
+from .padding import border_of, pad_pixels
 from .sizes import Size
-from .spreading import constant_image
-from .steps import Step, Tensor, UnsupportedError
+from .spreading import constant_image, spread
+from .steps import Step, Tensor, UnsupportedError, View
 
 TRAINING = "it is in training mode; call model.eval() before exporting"
 
@@ -50,6 +52,43 @@ def concat(node: Node) -> Tensor:
     if letters[axis] != "C":
         raise UnsupportedError("only channels can be joined")
     views = [images.get(i) or constant_image(node, node.constant(i), letters) for i in node.inputs]
+    return node.result(_joined(node, views, letters, axis))
+
+
+def pad(node: Node) -> Tensor:
+    view, border = node.view(), border_of(node)
+    letters, pads = letters_of(view), node.formula(1, "pads")
+    axes = checked_axes(node.constant(3, default=range(len(letters))), len(letters))
+    if np.size(pads) != 2 * len(axes):
+        raise UnsupportedError("it needs two pads for each axis")
+    sides: Any = np.zeros((2, 2), object)
+    for axis, amounts in zip(axes, np.reshape(pads, (2, -1)).T.tolist(), strict=True):
+        if letters[axis] in ("H", "W"):
+            sides["HW".index(letters[axis])] = amounts
+        elif any(counts := [node.fixed("its padding", amount) for amount in amounts]):
+            if letters[axis] != "C" or min(counts) < 0 or border["border"] != "constant":
+                raise UnsupportedError(
+                    "besides height and width, it can only add constant channels"
+                )
+            view = _with_more_channels(node, view, axis, counts, border.get("border_value", 0))
+    return node.result(pad_pixels(node, view, sides, border))
+
+
+def _with_more_channels(
+    node: Node, view: View, axis: int, counts: Sequence[int], value: float
+) -> View:
+    letters, shape = letters_of(view), list(channel_map(view).shape)
+
+    def filled(count: int) -> View:
+        shape[axis] = count
+        pixel = constant_image(node, np.full(shape, value), letters)
+        return mapped(spread(node, pixel.step, view.step.size), letters, channel_map(pixel))
+
+    before, after = ([filled(count)] if count else [] for count in counts)
+    return _joined(node, [*before, view, *after], letters, axis)
+
+
+def _joined(node: Node, views: Sequence[View], letters: Sequence[str], axis: int) -> View:
     steps = [view.step for view in views]
     for sides in zip(*(step.size for step in steps), strict=True):
         require_one_size(node, sides)
@@ -58,7 +97,7 @@ def concat(node: Node) -> Tensor:
     if len({np.delete(each.shape, axis).tobytes() for each in maps}) > 1:
         raise UnsupportedError("its inputs differ in shape")
     step = Step("concat", steps, shape=(steps[0].shape[0], firsts[-1], *steps[0].size))
-    return node.result(mapped(step, letters, np.concatenate(maps, axis)))
+    return mapped(step, letters, np.concatenate(maps, axis))
 
 
 def require_one_size(node: Node, sides: Sequence[Size]) -> None:

@@ -4,37 +4,65 @@ from typing import Any
 
 import numpy as np
 
-from .layouts import channel_map, letters_of, mapped
+from .layouts import arranged, channel_map, fits, letters_of, mapped, picked
 from .likeness import step_of_size
-from .node import Node, checked_axes
+from .node import Node
 from .sizes import Shape, largest, maximum
 from .slicing import OPEN_END, position, sliced
-from .steps import NO_PADDING, Step, Tensor, UnsupportedError, pairs
+from .steps import NCHW, NO_PADDING, Step, Tensor, UnsupportedError, View, pairs
+from .windows import padding_of, spans_of
 
 _BORDERS = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "wrap"}
 
 
-def pad(node: Node) -> Tensor:
-    view = node.view()
-    letters, pads = letters_of(view), node.formula(1, "pads")
-    axes = checked_axes(node.constant(3, default=range(len(letters))), len(letters))
-    if np.size(pads) != 2 * len(axes):
-        raise UnsupportedError("it needs two pads for each axis")
-    sides: Any = np.zeros((2, 2), object)
-    for axis, amounts in zip(axes, np.reshape(pads, (2, -1)).T.tolist(), strict=True):
-        if letters[axis] in ("H", "W"):
-            sides["HW".index(letters[axis])] = amounts
-        elif any(node.fixed("its padding", amount) for amount in amounts):
-            raise UnsupportedError("only height and width can be padded")
-    border = _border(node)
+def pad_pixels(node: Node, view: View, sides: Any, border: dict[str, Any]) -> View:
+    """`sides` has the formulas of the top and bottom, and of the left and right."""
     step = _by_size(node, view.step, sides, border)
-    if step is None:
-        numbers = [[node.fixed("its padding", amount) for amount in side] for side in sides]
-        step = padded(view.step, np.array(numbers), border)
-    return node.result(mapped(step, letters, channel_map(view)))
+    varies = None in map(node.sizes.always, sides.flat)
+    if step is None and varies and fits(view, NCHW) and _only_windows_read(node):
+        source = picked(view.step, channel_map(view))
+        size = np.array(source.size, object) + sides.sum(1)
+        step = source.then("pad", {"padding": sides, **border}, size)
+        step.is_open = True
+        return arranged(step)
+    step = step or _by_numbers(node, view.step, sides, border)
+    return mapped(step, letters_of(view), channel_map(view))
 
 
-def _border(node: Node) -> dict[str, Any]:
+def _only_windows_read(node: Node) -> bool:
+    value = node.onnx.outputs[0]
+    kinds = {(reader.domain, reader.op_type, index) for reader, index in value.uses()}
+    return not value.is_graph_output() and kinds <= {("", "Conv", 0), ("", "MaxPool", 0)}
+
+
+def _by_numbers(node: Node, source: Step, sides: Any, border: dict[str, Any]) -> Step:
+    numbers = [[node.fixed("its padding", amount) for amount in side] for side in sides]
+    return padded(source, np.array(numbers), border)
+
+
+def window_input(node: Node, fields: dict[str, Any], fill: float) -> tuple[Step, Any, str | None]:
+    """What a window slides over, and its padding as `padding_of` gives it.
+
+    Ports of TensorFlow's models compute `same` from the size, in a Pad of the window's own `fill`.
+    """
+    image, (sides, same) = node.source(), padding_of(node)
+    if not (image.op == "pad" and image.is_open):
+        return image, sides, same
+    source, border = image.sources[0], dict(image.fields)
+    computed = border.pop("padding")
+    is_filled = (border["border"], border.get("border_value", 0)) == ("constant", fill)
+    is_same = is_filled and (sides, same) == (NO_PADDING, None)
+    axes = zip(source.size, fields["stride"], spans_of(fields), computed, strict=True)
+    for size, stride, span, (before, after) in axes:
+        total = maximum((size - 1) // stride * stride + span - size, 0)
+        gaps = before - total // 2, before + after - total
+        is_same = is_same and all(node.sizes.always(gap) == 0 for gap in gaps)
+    if is_same:
+        return source, sides, "same"
+    return _by_numbers(node, source, computed, border), sides, same
+
+
+def border_of(node: Node) -> dict[str, Any]:
     if (border := _BORDERS.get(node.attribute("mode"))) is None:
         raise UnsupportedError(f"its mode {node.attribute('mode')!r} is not known")
     value = np.ravel(node.constant(2, "value", 0.0))

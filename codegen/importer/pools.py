@@ -5,34 +5,34 @@ from typing import Any
 import numpy as np
 
 from .node import Node
-from .padding import padding_before
+from .padding import padding_before, window_input
 from .steps import NO_PADDING, Step, Tensor, UnsupportedError, pairs
 from .windows import padding_of, spans_of, window_fields
 
 
 def max_pool(node: Node) -> Tensor:
     node.unaffected_by("storage_order")  # of the indices
-    image = node.source()
     # Zeros can't win against what a ReLU gives.
-    is_rectified = padding_before(image)[0].fields.get("activation") in ("relu", "relu6")
-    return node.result(_pooled(node, "max_pool", image, is_rectified)[0])
+    is_rectified = padding_before(node.source())[0].fields.get("activation") in ("relu", "relu6")
+    return node.result(_pooled(node, "max_pool", is_rectified)[0])
 
 
 def average_pool(node: Node) -> Tensor:
     node.require_floats()
     counts = bool(node.attribute("count_include_pad"))
     is_unpadded = padding_of(node) == (NO_PADDING, None)
-    step, took_zeros = _pooled(node, "avg_pool", node.source(), counts or is_unpadded)
+    step, took_zeros = _pooled(node, "avg_pool", counts or is_unpadded)
     if step.op == "avg_pool" and (took_zeros or not is_unpadded):
         step.fields["count_padding"] = counts or took_zeros
     return node.result(step)
 
 
-def _pooled(node: Node, op: str, image: Step, may_take_zeros: bool) -> tuple[Step, bool]:
+def _pooled(node: Node, op: str, may_take_zeros: bool) -> tuple[Step, bool]:
     """Also whether it took over a pad of zeros before it."""
+    node.source()  # refuses what is no image
     fields = window_fields(node, tuple(node.attribute("kernel_shape")))
     spans, stride = np.array(spans_of(fields)), np.array(fields["stride"])
-    sides, same = padding_of(node)
+    image, sides, same = window_input(node, fields, -np.inf)
     rounds_up = bool(node.attribute("ceil_mode") and not same and max(stride) > 1)
     if rounds_up and node.attribute("auto_pad") == "VALID":
         raise UnsupportedError("ONNX and its runtimes disagree on ceil_mode with auto_pad VALID")

@@ -19,6 +19,7 @@ from .steps import NCHW, NHWC, Step, computed_dtype, in_order
 from .translation import Translation
 
 _LAYOUTS = (NCHW, NHWC, "CHW", "HWC", "HW")
+_LIMITS = {"multiple_of": "that are multiples of", "at_least": "of at least"}
 _MOVES = ("pixel_shuffle", "pixel_unshuffle", "upsample", "concat", "slice", "pad", "flatten")
 
 
@@ -97,13 +98,15 @@ def _connected(model: Model, options: Options, layout: str) -> Ports:
     for step in inputs:
         if has_casts or not only_moves:  # float16 can be moved as it is
             step.fields["dtype"] = computed_dtype(np.dtype(step.fields["dtype"])).name
-        multiple_of = tuple(map(translation.sizes.multiple_of, step.size))
-        if max(multiple_of) > 1:
-            step.fields["multiple_of"] = multiple_of
-            notes.append(
-                "The model computes sizes, so the kernel takes only heights that are multiples of "
-                "{} and widths that are multiples of {}.".format(*multiple_of)
-            )
+        accepted = [translation.sizes.accepted(side) for side in step.size]
+        for field, wording in _LIMITS.items():
+            height, width = limits = tuple(getattr(each, field) for each in accepted)
+            if max(limits) > 1:
+                step.fields[field] = limits
+                notes.append(
+                    f"The model computes sizes, so the kernel takes only heights {wording} "
+                    f"{height} and widths {wording} {width}."
+                )
         if not (options.uint8 and _is_picture(step, step is inputs[0])):
             step.fields["range"] = options.value_range or "unknown"
     return Ports(inputs, outputs, list(dict.fromkeys(notes)))

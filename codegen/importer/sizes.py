@@ -1,14 +1,15 @@
 """Sizes as formulas of the input's, and proofs that a formula is constant.
 
 A model may compute a padding or a scale that the kernel holds as a number. The two must agree at
-every size that the kernel accepts, so the kernel is narrowed to the multiples at which they do.
+every size that the kernel accepts, so the kernel is narrowed to the sizes at which they do.
 """
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy  # type: ignore[import-untyped]
 
@@ -60,15 +61,23 @@ def unknown_size() -> Size:
     return sympy.Dummy(integer=True, positive=True)
 
 
+class Accepted(NamedTuple):
+    """The values that one extent may have. The names are those of an input's fields."""
+
+    multiple_of: int = 1
+    at_least: int = 1
+
+
 class Sizes:
     """The input sizes that the kernel accepts, as far as it has been translated."""
 
     def __init__(self) -> None:
-        self._multiples = defaultdict[Size, int](lambda: 1)
+        self._accepted = defaultdict[Size, Accepted](Accepted)
         self._checks: set[Size] = set()  # no size matters at which one is not 0
 
-    def multiple_of(self, size: Size) -> int:
-        return self._multiples[size]
+    def accepted(self, size: Size) -> Accepted:
+        multiple, least = self._accepted[size]
+        return Accepted(multiple, least if least > multiple else 1)
 
     def assume_zero(self, size: Size) -> None:
         """Later proofs may rely on it: an op checks it, or else the model has no result."""
@@ -82,8 +91,8 @@ class Sizes:
         size = sympy.sympify(size)
         value, period = _settled(size)
         periods = self._periods(size, period)
-        multiples = {axis: self._multiples[axis] for axis in periods}
-        if value is None or not self._is_zero(size - value, multiples, periods):
+        accepted = {axis: self._accepted[axis] for axis in periods}
+        if value is None or not self._is_zero(size - value, accepted, periods):
             return None
         return plain(value)
 
@@ -96,32 +105,43 @@ class Sizes:
         return value
 
     def _narrow(self, difference: Size, period: int) -> None:
-        """Takes the least multiples at which `difference` is 0, as it is at those of `period`."""
+        """Keeps the most sizes at which `difference` is 0, as it is at multiples of `period`."""
         periods = self._periods(difference, period)
-        multiples = dict(periods)
+        accepted = {axis: Accepted(periods[axis]) for axis in periods}
         for axis in periods:
-            multiples[axis] = next(
-                multiple
-                for multiple in sympy.divisors(periods[axis])
-                if multiple % self._multiples[axis] == 0
-                and self._is_zero(difference, multiples | {axis: multiple}, periods)
-            )
-        self._multiples |= multiples
+            accepted[axis] = self._widest(difference, axis, accepted, periods)
+        self._accepted |= accepted
+
+    def _widest(
+        self, difference: Size, axis: Size, accepted: dict[Size, Accepted], periods: dict[Size, int]
+    ) -> Accepted:
+        """The least multiple that does for large sizes, and then the size from which it does."""
+
+        def does(multiple: int, least: int) -> bool:
+            return self._is_zero(difference, accepted | {axis: Accepted(multiple, least)}, periods)
+
+        before, period = self._accepted[axis], periods[axis]
+        multiples = (each for each in sympy.divisors(period) if each % before.multiple_of == 0)
+        multiple = next(each for each in multiples if does(each, period))
+        sizes = range(multiple, period + 1, multiple)
+        least = sizes[bisect_left(sizes, True, key=lambda size: does(multiple, size))]
+        return Accepted(multiple, max(least, before.at_least))
 
     def _periods(self, size: Size, period: int) -> dict[Size, int]:
-        return {axis: math.lcm(period, self._multiples[axis]) for axis in _axes(size)}
+        return {axis: math.lcm(period, self._accepted[axis].multiple_of) for axis in _axes(size)}
 
     def _is_zero(
-        self, difference: Size, multiples: dict[Size, int], periods: dict[Size, int]
+        self, difference: Size, accepted: dict[Size, Accepted], periods: dict[Size, int]
     ) -> bool:
         @cache  # most cases of the height leave the same formula of the width
         def vanishes(size: Size, *axes: Size) -> bool:
             if size == 0 or not axes:
                 return bool(size == 0)
-            cases = _cases(axes[0], multiples[axes[0]], periods[axes[0]])
+            cases = _cases(axes[0], accepted[axes[0]], periods[axes[0]])
             return all(vanishes(_at(size, (c,)), *axes[1:]) or self._refuses(c) for c in cases)
 
-        return multiples == periods or vanishes(difference, *multiples)
+        are_round = all(accepted[axis].multiple_of == periods[axis] for axis in periods)
+        return are_round or vanishes(difference, *accepted)
 
     def _refuses(self, extent: tuple[Size, Size]) -> bool:
         return any(_at(check, (extent,)).is_nonzero for check in self._checks)
@@ -137,13 +157,23 @@ def is_whole(size: Size) -> bool:
     return bool(_at_multiples(sympy.sympify(size))[0].is_integer)
 
 
+def as_line(size: Size, other: Size) -> tuple[Size, Size] | None:
+    """The numbers by which `size` is `scale * other + shift` at every size."""
+    size, other = sympy.expand(size), sympy.expand(other)
+    if other.is_number:
+        return None
+    scale = sympy.cancel(size.as_coeff_Add()[1] / other.as_coeff_Add()[1])
+    return (scale, sympy.expand(size - scale * other)) if scale.is_Rational else None
+
+
 def largest(size: Size) -> int | None:
     """The most that a formula of one extent can be, if it repeats itself."""
     size = sympy.sympify(size)
     value, period = _settled(size)
     if value is None or len(axes := _axes(size)) > 1:
         return None
-    values = [value, *(_at(size, (case,)) for axis in axes for case in _cases(axis, 1, period))]
+    cases = (case for axis in axes for case in _cases(axis, Accepted(), period))
+    values = [value, *(_at(size, (case,)) for case in cases)]
     return int(max(values)) if all(each.is_Integer for each in values) else None
 
 
@@ -184,11 +214,11 @@ def _period(size: Size) -> int:
     return int(factor.q) * math.lcm(*map(_period, rest.args))
 
 
-def _cases(axis: Size, multiple: int, period: int) -> Iterator[tuple[Size, Size]]:
-    """Covers all multiples: each below `period`, and the others by their remainder."""
-    for remainder in range(0, period, multiple):
+def _cases(axis: Size, accepted: Accepted, period: int) -> Iterator[tuple[Size, Size]]:
+    """Covers the accepted sizes: each below `period`, and the others by their remainder."""
+    for remainder in range(0, period, accepted.multiple_of):
         yield axis, period * _count(axis) + remainder
-        if remainder:
+        if remainder >= accepted.at_least:
             yield axis, sympy.Integer(remainder)
 
 

@@ -72,11 +72,11 @@ def _part(node: Node, view: View, axis: int, start: Size, end: Size, step: int) 
     channels, image = channel_map(view), view.step
     if letters[axis] == "C":
         return mapped(image, letters, channels[(slice(None),) * axis + (part,)])
-    if letters[axis] in _FIELDS:
-        image = sliced(image, {letters[axis]: part})
-        if is_crop:
-            image = _cropped_along(node, image, letters[axis], position(end, size) - first)
+    if is_crop:
+        image = _cropped_along(node, image, letters[axis], part, position(end, size) - first)
         return mapped(image, letters, channels)
+    if letters[axis] in _FIELDS:
+        return mapped(sliced(image, {letters[axis]: part}), letters, channels)
     if _count(part, size) != size or step != 1:
         raise UnsupportedError("only channels, height and width can be sliced")
     return view
@@ -126,12 +126,13 @@ def _count(part: slice, size: Size) -> Size:
     return plain((end - first + step - 1) // step)
 
 
-def _cropped_along(node: Node, step: Step, letter: str, length: Size) -> Step:
+def _cropped_along(node: Node, step: Step, letter: str, rest: slice, length: Size) -> Step:
+    """The start of `rest`, which runs to the end of the axis."""
     axis, size = "HW".index(letter), list(step.size)
     size[axis] = length
     if step.is_open and step.op == "slice" and step.size[axis] == step.sources[0].size[axis]:
         step = step.sources[0]
-    return cropped(node, step, tuple(size))
+    return cropped(node, sliced(step, {letter: rest}), tuple(size))
 
 
 def cropped(node: Node, source: Step, size: Shape) -> Step:

@@ -1,5 +1,6 @@
 """Translates the nodes that repeat values, and broadcasts where the spec's ops do not."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from .layouts import arranged, channel_map, letters_of, mapped, picked, with_ran
 from .likeness import step_of_size
 from .node import Node
 from .padding import padded
-from .sizes import Shape, Size, plain
+from .sizes import Shape, Size, as_line, at_round_sizes, plain
 from .slicing import sliced
 from .steps import NCHW, Step, Tensor, UnsupportedError, View
 
@@ -81,6 +82,19 @@ def unspread(step: Step) -> Step:
     """The one pixel that it repeats, if that is all it does."""
     is_spread = step.op in ("resize", "upsample") and step.sources[0].is_one_pixel
     return step.sources[0] if is_spread else step
+
+
+def pixel_count(node: Node, formula: Size) -> Step | None:
+    """As a tensor of one value, if it is `scale * pixels + shift` for an earlier step's pixels."""
+    if at_round_sizes(formula) is not None:
+        return None
+    for size in dict.fromkeys(step.size for step in reversed(node.earlier_steps())):
+        if line := as_line(formula, math.prod(size)):
+            ones = spread(node, constant_image(node, np.ones(1)).step, size)
+            step = ones.then("reduce", {"kind": "sum", "over": "space"}, (1, 1)).then("affine", {})
+            step.weights["weight"], step.weights["bias"] = np.array(line, node.dtype)[:, None]
+            return step
+    return None
 
 
 def constant_image(node: Node, values: Array, letters: Sequence[str] = NCHW) -> View:

@@ -45,6 +45,7 @@ class Input(Part):
     layout: f.Layout = "HW"
     dtype: f.Dtype = "float32"
     multiple_of: f.Steps = (1, 1)
+    at_least: f.Steps = (1, 1)
     range: f.ValueRange = (0.0, 255.0)
 
     @model_validator(mode="after")

@@ -108,6 +108,39 @@ def restorer():
     return Wired(pad_and_crop, conv(49, 128, 1))
 
 
+def tensorflow_port():
+    def same(x, kernel, stride, value=0):
+        sides = []
+        for size in (x.size(3), x.size(2)):
+            total = ((size + stride - 1) // stride - 1) * stride + kernel - size
+            total = total.clamp(min=0) if torch.is_tensor(total) else torch.sym_max(total, 0)
+            sides += [total // 2, total - total // 2]
+        return functional.pad(x, sides, value=value)
+
+    def stem(x, body):
+        return functional.max_pool2d(same(body(same(x, 5, 2)), 3, 2, -np.inf), 3, 2)
+
+    return Wired(stem, nn.Conv2d(3, 4, 5, 2))
+
+
+def cropping_unet():
+    def joined(x, body):
+        y = body(x)
+        top, left = (x.size(2) - y.size(2)) // 2, (x.size(3) - y.size(3)) // 2
+        return torch.cat([x[..., top : top + y.size(2), left : left + y.size(3)], y], 1)
+
+    return Wired(joined, nn.MaxPool2d(2), nn.Conv2d(3, 4, 3), nn.ConvTranspose2d(4, 2, 2, 2))
+
+
+def adaptive_norm():
+    def normalised(x, body):
+        y = body(x)
+        deviation = y.flatten(2).var(2).sqrt()[..., None, None]
+        return (y - y.mean((2, 3), keepdim=True)) / deviation + x.std((2, 3), keepdim=True)
+
+    return Wired(normalised, conv(3, 3, stride=2))
+
+
 def assert_agrees(model, run, x):
     expected, actual = model(x), run(x)
     for wanted, found in zip(
@@ -118,6 +151,7 @@ def assert_agrees(model, run, x):
 
 
 BLOCKS = [resnet, mobilenet, convnext, shufflenet, split_attention, unet, deeplab, yolo, restorer]
+BLOCKS += [tensorflow_port, cropping_unet, adaptive_norm]
 
 
 @pytest.mark.parametrize(

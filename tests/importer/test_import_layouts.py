@@ -25,6 +25,7 @@ CONSTANTS = {
     "planes": normal(4, 1, 1),
     "pixel": normal(1, 2, 1, 1),
     "nhwc_pads": [0, 0, 1, 0, 0, 1, 2, 0],
+    "all_pads": [0, 1, 0, 0, 0, 0, 1, 3],
     "nchw_pads": [0, 0, 1, 1, 0, 0, 1, 1],
     "nhwc_scales": np.float32([1, 2, 1.5, 1]),
     "middle": [1, 2],
@@ -32,6 +33,10 @@ CONSTANTS = {
     "halves": [0, 0, 0, 2, 2],
     "whole": [0, 0, 0, 4],
     "gate": [-1, 1, 1, 4],
+    "row": [0, 1, 4],
+    "column": [0, 4, 1, 1],
+    "taps": np.float32([[[1, -2, 3]]]),
+    "shift": np.float32([0.5]),
     "repeats": [1, 2, 1, 1],
     **{f"n{number}": [number] for number in range(5)},
     "minus": [-1],
@@ -84,6 +89,10 @@ NHWC = {
         "a, b = Split <axis = -1, num_outputs = 2> (x) y = Concat <axis = 3> (b, x, a)",
         "slice slice concat",
     ),
+    "more channels": (
+        "y = Pad(x, all_pads, half)",
+        "resize slice pad slice slice affine resize concat pad",
+    ),
     "resize": ('y = Resize <mode = "linear"> (x, , nhwc_scales)', "resize"),
     "layer norm": ("a = LayerNormalization(x, c, c) y = MatMul(a, m)", "norm conv2d"),
 }
@@ -120,6 +129,15 @@ NCHW = {
         """mean = ReduceMean(x, n1) a = Sub(x, mean) b = Mul(a, a) d = ReduceMean(b, n1)
            e = Add(d, epsilon) f = Sqrt(e) g = Reciprocal(f) h = Mul(a, g) y = Mul(h, planes)""",
         "norm",
+    ),
+    "selu and celu": (
+        "a = Selu(x) y = Celu <alpha = 2.0> (a)",
+        "elu affine affine elu affine",
+    ),
+    "a convolution along channels": (
+        """a = GlobalAveragePool(x) b = Reshape(a, row) d = Conv <pads = [2, 0]> (b, taps, shift)
+           e = Reshape(d, column) y = Mul(x, e)""",
+        "reduce slice affine slice affine affine add affine multiply",
     ),
     "gather": ("y = Gather <axis = 1> (x, order)", "slice"),
     "mirror": ("y = Slice(x, minus, far, n3, minus)", "slice"),

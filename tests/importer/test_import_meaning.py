@@ -49,6 +49,42 @@ def test_honoured(opset, nodes, expected, written, imported):
     assert convgen.reference(path, X).ravel().tolist() == np.ravel(expected).tolist()
 
 
+def test_a_split_gives_the_last_part_what_is_left(written, imported):
+    nodes = "y, b, c, d = Split <axis = 1, num_outputs = 4> (x)"
+    path = imported(written(nodes, x="float[1, 10, 1, 1]"), outputs=list("ybcd"))
+    parts = convgen.reference(path, np.arange(10, dtype=np.float32).reshape(1, 10, 1, 1))
+    assert [part.ravel().tolist() for part in parts] == [[0, 1, 2], [3, 4, 5], [6, 7, 8], [9]]
+
+
+@pytest.mark.parametrize("axis", [1, 3])
+def test_a_backward_slice_stops_before_its_end(axis, written, imported):
+    shape = [5 if each == axis else 1 for each in range(4)]
+    part = {"start": [4], "end": [0], "axis": [axis], "step": [-1]}
+    path = imported(written("y = Slice(x, start, end, axis, step)", x=f"float{shape}", **part))
+    x = np.arange(5, dtype=np.float32).reshape(shape)
+    assert convgen.reference(path, x).ravel().tolist() == [4, 3, 2, 1]
+
+
+@pytest.mark.parametrize(("opset", "expected"), [(11, 0.125), (13, 0.5)])
+def test_an_old_softmax_takes_all_later_axes(opset, expected, written, imported):
+    path = imported(written("y = Softmax <axis = 1> (x)", opset, TWO))
+    assert (convgen.reference(path, np.zeros((1, 2, 2, 2), np.float32)) == expected).all()
+
+
+@pytest.mark.parametrize(("opset", "scale"), [(18, [2, 3]), (21, [2, 2, 3, 3])])
+def test_a_group_norm_scales_groups_and_later_channels(opset, scale, written, imported):
+    nodes = "y = GroupNormalization <num_groups = 2, epsilon = 1e-12> (x, scale, scale)"
+    model = written(nodes, opset, "float[1, 4, 1, 1]", scale=np.float32(scale))
+    x = np.float32([1, 3, 9, 5]).reshape(1, 4, 1, 1)
+    np.testing.assert_allclose(convgen.reference(imported(model), x).ravel(), [0, 4, 6, 0], 0, 1e-6)
+
+
+def test_a_list_of_constants_runs_along_the_width(written, imported):
+    model = written("y = Mul(x, c)", x="float[1, 3, 1, 3]", c=np.float32([1, 2, 3]))
+    y = convgen.reference(imported(model), np.ones((1, 3, 1, 3), np.float32))
+    assert y.ravel().tolist() == [1, 2, 3] * 3
+
+
 @pytest.mark.parametrize(
     ("opset", "nodes", "reason"),
     [

@@ -97,18 +97,24 @@ def test_right_at_every_size(name, written, imported):
 
 
 @pytest.mark.parametrize(
-    ("amount", "multiple", "refused"),
+    ("amount", "limits", "heights"),
     [
-        ("lack = Sub(n64, size) extra = Max(lack, n0)", 64, (32, 32)),
-        ("over = Mod(size, n8) extra = Sub(n8, over)", 8, (12, 12)),
+        ("lack = Sub(n64, size) extra = Max(lack, n0)", (1, 64), [64, 65, 72]),
+        ("over = Mod(size, n8) extra = Sub(n8, over)", (8, 1), [8, 32, 64, 72]),
+        (
+            "lack = Sub(n64, size) odd = Mod(size, n2) extra = Max(lack, odd)",
+            (2, 64),
+            [64, 72],
+        ),
     ],
 )
-def test_sizes_at_which_the_model_differs_are_refused(amount, multiple, refused, written, imported):
+def test_sizes_at_which_the_model_differs_are_refused(amount, limits, heights, written, imported):
     model = written(padded_by(amount), **CONSTANTS)
     path = imported(model)
-    assert load(path).inputs["input"].multiple_of == (multiple, multiple)
-    taken = [(multiple, 2 * multiple), (3 * multiple, multiple)]
-    assert accepted_sizes(model, path, [refused, *taken]) == taken
+    port = load(path).inputs["input"]
+    assert list(zip(port.multiple_of, port.at_least, strict=True)) == [limits, limits]
+    sizes = [(height, 64) for height in (8, 12, 32, 63, 64, 65, 72)]
+    assert accepted_sizes(model, path, sizes) == [(height, 64) for height in heights]
 
 
 def test_one_size_computed_in_two_ways_needs_no_multiple(written, imported):
@@ -123,7 +129,7 @@ def test_one_size_computed_in_two_ways_needs_no_multiple(written, imported):
     assert accepted_sizes(model, imported(model), sizes) == sizes
 
 
-@pytest.mark.parametrize(("side", "heights"), [(2, range(3, 9)), (4, (4, 6, 8))])
+@pytest.mark.parametrize(("side", "heights"), [(2, range(3, 9)), (4, range(4, 9))])
 def test_a_circular_pad_made_of_slices_is_cut_short_by_a_small_image(
     side, heights, written, imported
 ):

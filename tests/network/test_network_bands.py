@@ -100,15 +100,19 @@ def test_sizes_that_differ_in_a_sum_are_refused_at_the_call():
         kernel.output_shape((1, 8, 7, 4))
 
 
-def test_an_input_may_ask_for_multiples():
+def test_an_input_may_ask_for_multiples_and_a_least_size():
     spec = spec_of([{"op": "upsample", "scale": 2}], 1, layout="HW")
-    spec["input"]["multiple_of"] = [8, 3]
+    spec["input"] |= {"multiple_of": [8, 3], "at_least": [1, 5]}
     kernel = convgen.compile(spec)
     assert kernel.output_shape((16, 9)) == (32, 18)
     with pytest.raises(ValueError, match="the height must be a multiple of 8"):
         kernel.output_shape((12, 9))
     with pytest.raises(convgen.SpecError, match="the width must be a multiple of 3, not 10"):
         convgen.explain(spec, shape=(16, 10))
+    with pytest.raises(ValueError, match="the width must be at least 5"):
+        kernel.output_shape((8, 3))
+    with pytest.raises(convgen.SpecError, match="the width must be at least 5, not 3"):
+        convgen.explain(spec, shape=(8, 3))
 
 
 @pytest.mark.parametrize(
