@@ -33,6 +33,12 @@ typedef union {
     int64_t s64[8];
 } soft_zmm;
 
+/* The kernel is compiled with less, but it spends its time here, in loops that -O2 vectorises. */
+#ifndef __clang__
+#pragma GCC push_options
+#pragma GCC optimize("O2")
+#endif
+
 /* Out of line, or a kernel takes many times as long to compile. */
 #define SOFT_FUNCTION static __attribute__((noinline, unused))
 
@@ -169,5 +175,9 @@ SOFT_FUNCTION __m512i _mm512_dpbusd_epi32(__m512i sums, __m512i a, __m512i b)
     SOFT_OPERANDS, start = {.si = sums};
     SOFT_EACH_LANE(si, u32, start.u32[i] + (uint32_t)(SOFT_BYTE_PAIR(2 * i) + SOFT_BYTE_PAIR(2 * i + 1)));
 }
+
+#ifndef __clang__
+#pragma GCC pop_options
+#endif
 
 #endif
