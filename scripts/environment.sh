@@ -1,5 +1,8 @@
-# Sourced by the scripts beside it: makes .venv, installs convgen there and puts it on the PATH.
+# Sourced by scripts one folder below the root: puts .venv on the PATH, and installs convgen there.
 cd "$(dirname "$0")/.."
+PATH="$PWD/.venv/bin:$PATH"
+# Without bytecode, each of the tests' many processes would compile all that it imports.
+unset PYTHONDONTWRITEBYTECODE
 
 # install_convgen [EXTRAS]; does nothing if that has been done since pyproject.toml changed.
 install_convgen() {
@@ -11,11 +14,11 @@ install_convgen() {
         fi
         "$python" -m venv .venv
     fi
-    PATH="$PWD/.venv/bin:$PATH"
     installed=".venv/installed-${1:-convgen}.toml"
     if ! cmp -s pyproject.toml "$installed"; then
         echo "Installing convgen into .venv" >&2
-        pip install --quiet --disable-pip-version-check --editable ".${1:+[$1]}"
+        # Little of the extras is ever imported, so their bytecode is left until it is.
+        pip install --quiet --disable-pip-version-check ${1:+--no-compile} --editable ".${1:+[$1]}"
         cp pyproject.toml "$installed"
     fi
 }
