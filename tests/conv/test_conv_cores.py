@@ -5,6 +5,7 @@ import pytest
 import convgen
 from support import Checked
 from support.convolutions import conv, shape_of, spec_of, transposed
+from support.marks import quick_if, thorough
 
 CASES = {
     "depthwise": ("over channels", "NHWC", 40, conv(40, groups=40, border="reflect")),
@@ -27,8 +28,22 @@ CASES = {
     "sub-pixel": ("winograd", "NHWC", 24, transposed(1, 9, stride=3, padding=4)),
 }
 
+# Each is a variant of another.
+THOROUGH = {
+    "depthwise strided",
+    "depthwise planar strided",
+    "depthwise planar border",
+    "folded by 2",
+    "winograd of seven vectors",
+    "few filters of many channels",
+    "wide dilation",
+    "winograd planar",
+    "winograd dilated",
+    "sub-pixel",
+}
 
-@pytest.mark.parametrize("case", CASES)
+
+@pytest.mark.parametrize("case", quick_if(lambda case: case not in THOROUGH, CASES))
 def test_core(case):
     core, layout, channels, op = CASES[case]
     spec = spec_of([op], channels, layout=layout)
@@ -38,7 +53,7 @@ def test_core(case):
         kernel.random(shape_of(layout, channels, height, width, batch))
 
 
-@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("layout", ["NHWC", thorough("NCHW")])
 @pytest.mark.parametrize("algorithm", ["direct", "winograd"])
 def test_threads_split_the_filters_of_a_small_map(algorithm, layout):
     Checked(spec_of([conv(384, algorithm=algorithm)], 64, 7, 7, 1, layout)).random()

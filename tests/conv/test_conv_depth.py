@@ -6,6 +6,7 @@ import pytest
 import convgen
 from support import Checked
 from support.convolutions import conv, spec_of
+from support.marks import quick_first
 
 
 def chain(depth, channels, activation="relu"):
@@ -22,7 +23,7 @@ def residual(blocks, channels):
 
 @pytest.mark.parametrize(
     ("depth", "channels", "activation", "seeds"),
-    [(50, 16, "relu", 6), (100, 32, "relu", 1), (36, 16, "tanh", 1)],
+    quick_first(1, [(50, 16, "relu", 6), (100, 32, "relu", 1), (36, 16, "tanh", 1)]),
 )
 def test_depth_keeps_the_bound(depth, channels, activation, seeds):
     kernel = Checked(spec_of(chain(depth, channels, activation), channels))

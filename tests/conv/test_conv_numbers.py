@@ -6,6 +6,7 @@ import pytest
 import convgen
 from support import TARGETS, Checked
 from support.convolutions import ACTIVATIONS, conv, spec_of, transposed
+from support.marks import quick_first, thorough
 
 
 def normal(*shape, seed=0):
@@ -13,7 +14,7 @@ def normal(*shape, seed=0):
 
 
 @pytest.fixture(
-    scope="module", params=[(3, 1, TARGETS[0]), (5, 1, TARGETS[0]), (3, 2, TARGETS[-1])]
+    scope="module", params=[(3, 1, TARGETS[0]), thorough((5, 1, TARGETS[0])), (3, 2, TARGETS[-1])]
 )
 def winograd(request):
     """The kernel, and which outputs have a given pixel in their window."""
@@ -53,7 +54,7 @@ def test_a_hot_pixel_stays_in_its_window(winograd, value):
         assert np.abs(kernel(spoilt) - clean)[~window(y, x)].max() <= 1e-3 * np.abs(clean).max()
 
 
-@pytest.mark.parametrize("filters", [4, 32])
+@pytest.mark.parametrize("filters", [4, thorough(32)])
 def test_a_channel_on_a_larger_scale_hides_no_outlier(filters):
     image, weight = normal(20, 20, 16), normal(filters, 16, 3, 3)
     image[..., 5], weight[:, 5] = 4000 + 1000 * image[..., 5], weight[:, 5] / 1000
@@ -72,7 +73,7 @@ def test_winograd_overflows_only_where_the_result_does():
     assert np.isfinite(y).all()
 
 
-@pytest.mark.parametrize("taps", [3, 7])
+@pytest.mark.parametrize("taps", [3, thorough(7)])
 def test_winograd_keeps_the_bound_for_its_worst_taps(taps):
     weight = np.zeros((16, 16, taps, taps))
     weight[range(16), range(16), 0, 0] = 0.7
@@ -93,7 +94,7 @@ def test_a_region_of_no_data_markers_spoils_nothing_beside_it(winograd):
         assert np.abs(result - clean)[~reached].max() <= 1e-3 * np.abs(clean).max()
 
 
-@pytest.mark.parametrize("layout", ["HWC", "CHW"])
+@pytest.mark.parametrize("layout", ["HWC", thorough("CHW")])
 def test_tiles_that_are_summed_directly_get_the_whole_store(layout):
     ops = [
         conv(36, name="a", activation="prelu", algorithm="winograd"),
@@ -115,8 +116,12 @@ def test_tiles_that_are_summed_directly_get_the_whole_store(layout):
     np.testing.assert_allclose(y, expected, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize(("kernel", "stride"), [(3, 2), ([5, 4], 2), ([9, 7], [4, 3])])
-@pytest.mark.parametrize("layout", ["HWC", "CHW"])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "layout"),
+    quick_first(
+        1, [([5, 4], 2, "HWC"), (3, 2, "CHW"), ([9, 7], [4, 3], "HWC"), ([9, 7], [4, 3], "CHW")]
+    ),
+)
 def test_joined_phases_read_only_their_own_taps(kernel, stride, layout):
     spec = spec_of([transposed(3, kernel, stride=stride, algorithm="winograd")], 32, layout=layout)
     assert len(convgen.explain(spec)["stages"]) == 1
@@ -138,7 +143,9 @@ def test_transposed_adds_no_taps():
     ]
 
 
-@pytest.mark.parametrize(("channels", "taps"), [(88, 3), (88, 2), (1024, 3), (256, 5), (128, 7)])
+@pytest.mark.parametrize(
+    ("channels", "taps"), quick_first(1, [(88, 3), (88, 2), (1024, 3), (256, 5), (128, 7)])
+)
 def test_winograd_keeps_the_bound_with_many_channels(channels, taps):
     kernel = Checked(spec_of([conv(32, taps, algorithm="winograd")], channels))
     kernel.random((1, 36, 36 * 1024 // channels, channels))
@@ -158,18 +165,20 @@ def test_long_sums_of_like_terms_keep_the_bound(channels, taps, filters):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("activation", ACTIVATIONS[1:], ids=str)
-def test_activations_over_the_whole_range(activation, dtype):
-    spec = spec_of([{"op": "activation", "activation": activation}], 1, layout="HW", dtype=dtype)
-    weights = {"slope": 0.25} if activation == "prelu" else {}
+def test_activations_over_the_whole_range(dtype):
+    named = {each if isinstance(each, str) else next(iter(each)): each for each in ACTIVATIONS[1:]}
+    ops = [
+        {"op": "activation", "name": name, "from": "input", "activation": activation}
+        for name, activation in named.items()
+    ]
+    spec = spec_of(ops, 1, layout="HW", dtype=dtype) | {"outputs": list(named)}
+    weights = {"prelu.slope": 0.25}
     magnitudes = np.concatenate(
         [np.geomspace(1e-30, 1e30, 500), np.linspace(0, 20, 2000), [np.inf]]
     )
     x = np.concatenate([magnitudes, -magnitudes, [np.nan]]).astype(dtype)[None]
-    kernel = convgen.compile(spec)
-    y = (kernel.bind(weights) if weights else kernel)(x)
+    outputs = convgen.compile(spec).bind(weights)(x)
     precision = {"float32": 2e-6, "float64": 1e-13}[dtype]
-    expected = convgen.reference(spec, x, weights)
-    np.testing.assert_allclose(
-        y, expected, rtol=precision, atol=1e-30 if "si" in str(activation) else 0
-    )
+    for name, y, expected in zip(named, outputs, convgen.reference(spec, x, weights), strict=True):
+        flushed = 1e-30 if name in ("sigmoid", "silu") else 0
+        np.testing.assert_allclose(y, expected, rtol=precision, atol=flushed, err_msg=name)

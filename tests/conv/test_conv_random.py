@@ -5,13 +5,14 @@ import random
 
 import pytest
 
-from support import TARGETS, Checked
+from support import FLOAT_TARGETS, Checked
 from support.convolutions import LAYOUTS, least_size, random_convolution, shape_of, spec_of
+from support.marks import quick_if
 
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
 CASES = [
     (target, algorithm, seed)
-    for target in TARGETS
+    for target in FLOAT_TARGETS
     for algorithm, count in (("auto", 3), ("direct", 3), ("winograd", 3), ("im2col", 1))
     for seed in range(SCALE * count)
 ]
@@ -20,7 +21,13 @@ WIDTHS = [1, 2, 5, 6, 7, 13, 14, 15, 16, 17, 31, 32, 33, 63, 65, 97, 150]
 HEIGHTS = [1, 2, 3, 5, 6, 7, 12, 13, 25]
 
 
-@pytest.mark.parametrize(("target", "algorithm", "seed"), CASES)
+def is_quick(target, algorithm, seed):
+    if target == FLOAT_TARGETS[0]:
+        return seed != 1
+    return seed == 0 and algorithm in ("direct", "winograd")
+
+
+@pytest.mark.parametrize(("target", "algorithm", "seed"), quick_if(is_quick, CASES))
 def test_matches_the_reference(target, algorithm, seed):
     rng = random.Random(f"{target} {algorithm} {seed}")
     op, channels = random_convolution(rng, algorithm)

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import convgen
-from support import TARGETS, Checked
+from support import FLOAT_TARGETS, TARGETS, Checked
 from support.filters import INTEGERS, filter_spec, random_values, worst_image
+from support.marks import quick_first, thorough
 
 BORDERS = ("constant", "replicate", "reflect", "symmetric", "wrap")
 BELL = np.array([2, 9, 23, 40, 54, 54, 40, 23, 9, 2])
@@ -68,7 +69,7 @@ def combinations():
         yield target, *turn
 
 
-@pytest.mark.parametrize(("target", "dtype", "output", "channels"), list(combinations()))
+@pytest.mark.parametrize(("target", "dtype", "output", "channels"), quick_first(2, combinations()))
 def test_listed_weights(target, dtype, output, channels):
     kernels = kernels_for(dtype)
     ops = [
@@ -95,8 +96,8 @@ def test_listed_weights(target, dtype, output, channels):
     ("target", "dtype", "weight_dtype", "channels"),
     [
         (TARGETS[0], "uint8", "int8", 1),
-        (TARGETS[0], "uint8", "uint16", 4),
-        (TARGETS[0], "int16", "uint16", 1),
+        thorough(TARGETS[0], "uint8", "uint16", 4),
+        thorough(TARGETS[0], "int16", "uint16", 1),
         (TARGETS[-2], "uint8", "uint8", 3),
     ],
 )
@@ -121,7 +122,7 @@ def test_bound_weights_take_a_method_that_is_exact(target, dtype, weight_dtype, 
         kernel(worst_image(dtype, weights, (24, 70, channels)), {"f.weight": weights})
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", quick_first(1, FLOAT_TARGETS))
 def test_floats(target):
     op = {"name": "f", "kernel": [10, 9], "border_value": 0.25}
     kernel = Checked(filter_spec("float32", op, channels=3), target)
@@ -129,7 +130,7 @@ def test_floats(target):
     kernel.random((40, 90, 3), {"f.weight": np.outer(BELL / 7, BELL[1:] - 20)})
 
 
-@pytest.mark.parametrize("row", [[1], [1, 0, 0]])
+@pytest.mark.parametrize("row", [[1], thorough([1, 0, 0])])
 def test_a_last_strip_of_two_pixels(row):
     """Narrower than a block, under kernels with no taps right of their anchor."""
     op = {"weight": [row] * 31, "border": "wrap"}
@@ -148,6 +149,7 @@ def test_nan_and_infinity_stay_in_their_windows():
     assert (~np.isfinite(Checked(filter_spec("float32", *ops))(image))).sum() == 2 * 11 * 8
 
 
+@pytest.mark.thorough
 def test_the_largest_float_kernel_keeps_its_error_bound():
     op = {"name": "f", "kernel": 255, "border": "replicate"}
     kernel = Checked(filter_spec("float32", op))
@@ -159,6 +161,7 @@ def test_the_largest_float_kernel_keeps_its_error_bound():
         assert np.abs(y - 0.7 * weights.sum()).max() <= 5e-5 * 0.7
 
 
+@pytest.mark.thorough
 def test_planes_batches_and_chains():
     ops = [
         {"weight": random_values("int8", (5, 3)), "qbits": 8, "border": "reflect"},

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import convgen
+from support.marks import quick_if, thorough
 
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
@@ -91,9 +92,12 @@ def export(model, path, dynamo, shape=(2, 3, 8, 12)):
     return path
 
 
-@pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
+NETWORKS = [espcn, fsrcnn, edsr, compact_real_esrgan, dncnn, unet, shape_arithmetic]
+
+
+@pytest.mark.parametrize("dynamo", [False, thorough(True)], ids=["torchscript", "dynamo"])
 @pytest.mark.parametrize(
-    "network", [espcn, fsrcnn, edsr, compact_real_esrgan, dncnn, unet, shape_arithmetic]
+    "network", quick_if(lambda each: each in (espcn, shape_arithmetic), NETWORKS)
 )
 def test_networks(network, dynamo, imported, tmp_path):
     torch.manual_seed(0)
@@ -117,7 +121,7 @@ def pad_and_crop(x, body):
     return body(padded)[:, :, :height, :width]
 
 
-@pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
+@pytest.mark.parametrize("dynamo", [False, thorough(True)], ids=["torchscript", "dynamo"])
 def test_a_model_that_pads_to_a_multiple_and_resizes_to_a_skip(dynamo, imported, tmp_path):
     skip = Wired(
         lambda x, body: functional.interpolate(body(x), x.shape[2:]) + x, conv(3, 3, stride=2)

@@ -5,6 +5,7 @@ import pytest
 
 import convgen
 from support import TARGETS, Checked
+from support.marks import quick_if
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32"]
 
@@ -25,7 +26,9 @@ def limits(dtype):
     return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
-@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize(
+    "dtype", quick_if(lambda dtype: dtype in ("uint8", "int16", "uint32"), INTEGERS)
+)
 def test_integers_saturate_at_every_pair_of_edges(dtype):
     # The shuffles hand each op the same pixels in another order.
     ops = [

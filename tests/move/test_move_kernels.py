@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import product
 from random import Random
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 import convgen
 from support import TARGETS, Checked, check
+from support.marks import quick_if, thorough
 
 DTYPES = ["uint8", "int16", "float32", "uint64"]
 # Below, on and above every block length.
@@ -54,9 +56,18 @@ def random_chain(rng):
     return ops, rows * columns * rng.choice([1, 2, 3, 5])
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
-@pytest.mark.parametrize("half", [0, 1])
+def takes_its_turn(target, layout, half):
+    """The best target has each layout and each half once, and the others one of them."""
+    turn = TARGETS.index(target)
+    if turn == 0:
+        return half == (layout == "NCHW")
+    return (layout, half) == [("NCHW", 0), ("NHWC", 1), ("NHWC", 0)][turn % 3]
+
+
+@pytest.mark.parametrize(
+    ("target", "layout", "half"),
+    quick_if(takes_its_turn, product(TARGETS, ["NCHW", "NHWC"], [0, 1])),
+)
 def test_random_chains_at_every_width(target, layout, half):
     rng = Random(f"{target} {layout} {half}")
     dtype = DTYPES[2 * half + (TARGETS.index(target) + (layout == "NHWC")) % 2]
@@ -70,7 +81,7 @@ def test_random_chains_at_every_width(target, layout, half):
     not (shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-gcc")),
     reason="needs qemu-user and gcc-aarch64-linux-gnu",
 )
-@pytest.mark.parametrize(("layout", "dtype"), [("NHWC", "uint8"), ("NCHW", "float32")])
+@pytest.mark.parametrize(("layout", "dtype"), [("NHWC", "uint8"), thorough("NCHW", "float32")])
 def test_random_chains_on_arm(layout, dtype):
     ops, channels = random_chain(Random(layout))
     kernel = Checked(spec(ops, layout, dtype, channels), "neon")
@@ -78,7 +89,7 @@ def test_random_chains_on_arm(layout, dtype):
         kernel.random(shape(layout, 2, channels, 2, width))
 
 
-@pytest.mark.parametrize("inverse", [False, True], ids=["shuffle", "unshuffle"])
+@pytest.mark.parametrize("inverse", [False, thorough(True)], ids=["shuffle", "unshuffle"])
 @pytest.mark.parametrize(
     ("layout", "dtype", "mode", "scale", "channels", "height", "width"),
     [

@@ -6,6 +6,7 @@ import pytest
 import convgen
 from support import TARGETS, Checked
 from support.convolutions import conv, shape_of
+from support.marks import thorough
 
 NAN, INF = np.nan, np.inf
 
@@ -56,7 +57,7 @@ def test_one_channel_and_one_pixel_are_broadcast(layout, channels, dtype, target
 
 
 @pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
-@pytest.mark.parametrize("filters", [3, 24])
+@pytest.mark.parametrize("filters", [thorough(3), 24])
 def test_a_convolutions_store_broadcasts(layout, filters):
     shapes = {"image": (8, "H", "W"), "mask": (1, "H", "W"), "gains": (filters, 1, 1)}
     inputs = {n: {"shape": shape_of(layout, *s, "N"), "layout": layout} for n, s in shapes.items()}

@@ -11,6 +11,7 @@ import convgen
 from support import TARGETS
 from support.filters import filter_spec, random_values
 from support.from_c import library, pointer, run_filtered
+from support.marks import quick_if
 
 COUNTER = "long filter_instructions;\n#define CG_PVA_ON_FILTER() (filter_instructions++)\n"
 
@@ -78,7 +79,13 @@ def test_the_steps_filter_a_tile(steps):
     assert reformatted.tolist() == convgen.explain(spec)["stages"][0]["reformatted_weights"]
 
 
-@pytest.mark.parametrize(("dtype", "size"), list(itertools.product(("uint8", "int16"), (3, 5, 7))))
+@pytest.mark.parametrize(
+    ("dtype", "size"),
+    quick_if(
+        lambda *case: case in [("uint8", 7), ("int16", 3)],
+        itertools.product(("uint8", "int16"), (3, 5, 7)),
+    ),
+)
 def test_the_plan_counts_the_instructions_that_run(tmp_path, dtype, size):
     shape = (142, 203, 2)
     op = {"weight": np.eye(size, dtype=int)}

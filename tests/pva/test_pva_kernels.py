@@ -8,6 +8,7 @@ import pytest
 from convgen.verify import Failure
 from support import TARGETS, Checked
 from support.filters import filter_spec, random_values, worst_image
+from support.marks import quick_if
 
 TYPE_PAIRS = [
     (f"{image}int{bits}", f"{weights}int{bits}")
@@ -24,7 +25,9 @@ def qbits_for(dtype, size):
     return np.iinfo(dtype).bits + size // 2 + 1
 
 
-@pytest.mark.parametrize(("number", "types"), list(enumerate(TYPE_PAIRS)))
+@pytest.mark.parametrize(
+    ("number", "types"), quick_if(lambda number, _: number in (0, 3, 4), enumerate(TYPE_PAIRS))
+)
 def test_every_size_for_every_pair_of_types(number, types):
     """The sizes are chained, so bands cut the tiles at rows of all kinds."""
     dtype, weight_dtype = types

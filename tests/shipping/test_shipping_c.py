@@ -13,14 +13,19 @@ from convgen.toolchain import host
 from convgen.toolchain.compiler import compiler_at, threaded
 from support import ROOT, SPECS, cli, execute
 from support.convolutions import conv, spec_of
+from support.marks import quick_if, thorough
 from support.specs import BLUR, SCALE, saved
 
 STRICT = "-Wall", "-Wextra", "-Werror"
 COMPILABLE = [name for name, t in ALL_TARGETS.items() if t.machine in (None, host.MACHINE)]
 FOREIGN = ("aarch64", "neon") if host.MACHINE == "x86_64" else ("x86_64", "avx2")
+UNLIKE_SPECS = "box.yaml", "lines.yaml", "pva_3x3_uint8.yaml", "shuffle_pytorch.yaml"
 # Targets take turns, as every pair would take too long.
 each_spec_on_some_target = pytest.mark.parametrize(
-    ("spec", "target"), [(path.name, t) for path, t in zip(SPECS, cycle(COMPILABLE))]
+    ("spec", "target"),
+    quick_if(
+        lambda spec, _: spec in UNLIKE_SPECS, zip((path.name for path in SPECS), cycle(COMPILABLE))
+    ),
 )
 
 
@@ -53,7 +58,7 @@ def test_clang_has_no_warnings(spec, target, tmp_path):
     execute("clang", *STRICT, "-fsyntax-only", "-xc++", *openmp, source)
 
 
-@pytest.mark.parametrize("spec", ["box", "espcn"])
+@pytest.mark.parametrize("spec", ["box", thorough("espcn")])
 def test_clang_compiles_the_arm_dot_product_without_flags(spec, tmp_path):
     tool("aarch64-linux-gnu-gcc")  # for its C library's headers
     source = generated(ROOT / f"specs/{spec}.yaml", tmp_path, "--target", "neon_dot")
@@ -77,7 +82,7 @@ def test_gcc_compiles_under_the_users_cpu_flags(target, flags, tmp_path):
 
 def test_a_spec_verifies_under_the_sanitizers():
     """.ci/run does so for all of them."""
-    assert cli("verify", ROOT / "specs/lines.yaml", "--sanitize").out.startswith("ok")
+    assert cli("verify", ROOT / "specs/box.yaml", "--sanitize").out.startswith("ok")
 
 
 @pytest.mark.thorough
@@ -122,7 +127,7 @@ def test_two_kernels_in_one_cpp_program(tmp_path):
     assert execute(tmp_path / "a.out") == "32 36 44 48"
 
 
-@pytest.mark.parametrize("builder", ["cc", "cmake"])
+@pytest.mark.parametrize("builder", ["cc", thorough("cmake")])
 def test_the_example_program(builder, tmp_path):
     spec, example = ROOT / "specs/espcn.yaml", ROOT / "examples/c"
     source = generated(spec, tmp_path)
@@ -141,6 +146,7 @@ def test_the_example_program(builder, tmp_path):
         np.testing.assert_allclose(np.asarray(large, int), expected, atol=1)
 
 
+@pytest.mark.thorough
 def test_the_example_with_its_own_threads(tmp_path):
     spec = ROOT / "specs/espcn.yaml"
     source = generated(spec, tmp_path)

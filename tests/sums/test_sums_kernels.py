@@ -10,6 +10,7 @@ from convgen.plan import make_plan
 from convgen.toolchain.host import find_target
 from support import TARGETS, Checked, execute
 from support.convolutions import conv, shape_of
+from support.marks import thorough
 
 KINDS = ("mean", "sum", "max", "min")
 
@@ -35,25 +36,21 @@ def every_op(channels):
     ]
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.thorough)
-
-
 @pytest.mark.parametrize(
     ("layout", "channels", "dtype", "target"),
     [
         ("NCHW", 6, "float32", TARGETS[0]),
         ("NHWC", 150, "float32", TARGETS[0]),
         *(
-            slow(layout, channels, dtype, target)
+            thorough(layout, channels, dtype, target)
             for layout, channels in [("NCHW", 70), ("NHWC", 3), ("NHWC", 21), ("NHWC", 1100)]
             for dtype, target in [("float32", TARGETS[-2]), ("float64", TARGETS[0])]
         ),
-        slow("NHWC", 1, "float32", TARGETS[0]),
-        slow("NHWC", 3, "float32", TARGETS[0]),
-        slow("NHWC", 21, "float32", TARGETS[0]),
-        slow("NHWC", 16, "float64", "portable"),
-        slow("NCHW", 4, "float32", "portable"),
+        thorough("NHWC", 1, "float32", TARGETS[0]),
+        thorough("NHWC", 3, "float32", TARGETS[0]),
+        thorough("NHWC", 21, "float32", TARGETS[0]),
+        thorough("NHWC", 16, "float64", "portable"),
+        thorough("NCHW", 4, "float32", "portable"),
     ],
 )
 def test_every_op_on_plain_and_hard_data(layout, channels, dtype, target):
@@ -66,7 +63,7 @@ def test_every_op_on_plain_and_hard_data(layout, channels, dtype, target):
     kernel(noise.astype(dtype))
 
 
-@pytest.mark.parametrize("dtype", ["float32", slow("float64")])
+@pytest.mark.parametrize("dtype", ["float32", thorough("float64")])
 def test_a_large_mean_and_a_variance_far_from_zero(dtype):
     ops = [{"op": "reduce"}, {"op": "norm", "epsilon": 0}]
     kernel = convgen.compile(side_by_side(ops, "NCHW", 1, dtype))
@@ -109,9 +106,9 @@ def test_softmax_of_large_values():
     ("layout", "dtype", "target"),
     [
         ("NHWC", "float32", TARGETS[0]),
-        slow("NCHW", "float32", TARGETS[-2]),
-        slow("NHWC", "float64", "portable"),
-        slow("NCHW", "float64", TARGETS[0]),
+        thorough("NCHW", "float32", TARGETS[-2]),
+        thorough("NHWC", "float64", "portable"),
+        thorough("NCHW", "float64", TARGETS[0]),
     ],
 )
 def test_linear_gives_an_image_the_same_bits_in_any_batch(layout, dtype, target):

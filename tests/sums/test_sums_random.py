@@ -7,6 +7,7 @@ import pytest
 
 from support import TARGETS, Checked
 from support.convolutions import conv, shape_of
+from support.marks import quick_first
 
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
 WIDTHS = [1, 2, 3, 8, 12, 20, 40, 72]
@@ -73,10 +74,7 @@ def random_spec(rng, size):
     return {"name": "k", "input": given | {"dtype": dtype}, "ops": ops, "outputs": outputs}
 
 
-SEEDS = [pytest.param(n, marks=[pytest.mark.thorough] * (n >= 2)) for n in range(16 * SCALE)]
-
-
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", quick_first(1, range(16 * SCALE)))
 def test_random_graphs_match_the_reference_on_any_threads_and_bands(seed):
     rng = random.Random(seed)
     size = ("H", "W") if seed % 3 else (rng.choice([1, 7, 30]), rng.choice([1, 5, 18]))

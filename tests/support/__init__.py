@@ -16,10 +16,14 @@ IN_SOFTWARE = [
 ]
 # All that Checked runs without QEMU: this CPU's best first, and `portable` last.
 TARGETS = [_BEST, *IN_SOFTWARE, *_LESSER]
+# One for each header of SIMD functions: the others give floats the same C.
+_HEADERS = [targets.TARGETS[name].simd for name in TARGETS]
+FLOAT_TARGETS = [TARGETS[_HEADERS.index(header)] for header in dict.fromkeys(_HEADERS)]
 # The last before `portable` that this CPU really runs, so convgen.compile takes it too.
 LEAST_SIMD = host.runnable_targets()[-2:][0]
 
 __all__ = [
+    "FLOAT_TARGETS",
     "IN_SOFTWARE",
     "LEAST_SIMD",
     "ROOT",

@@ -14,6 +14,7 @@ from support.from_c import plant_in_run
 from support.specs import BLUR, SCALE, saved
 
 ARGUMENTS = "packed, input, output, workspace, batch, height, width, threads, 0, output_pitch"
+QUICK_TO_COMPILE = [{"op": "affine", "weight": 2}]
 BEFORE_RUN = {
     "a wrong offset": ("if (width > 9) ports[0].data = input + 1;", "first difference|crashed"),
     "a dropped tail": (
@@ -50,7 +51,7 @@ def test_a_row_range_that_writes_a_row_too_many(spec):
 @pytest.mark.parametrize("fault", BEFORE_RUN)
 def test_planted_faults(spec, fault):
     statement, findings = BEFORE_RUN[fault]
-    plant(spec, statement)
+    plant(saved(spec.parent, BLUR, ops=QUICK_TO_COMPILE), statement)
     assert statement in cli("generate", spec, "--check", status=1).out
     report = cli("verify", spec, "--sources", "build", "--junit", "r.xml", status=1).out
     assert any(finding in report for finding in findings.split("|")), report
@@ -69,6 +70,7 @@ def test_planted_faults(spec, fault):
     ],
 )
 def test_the_sanitizers_name_the_line(spec, statement, finding):
+    saved(spec.parent, BLUR, ops=QUICK_TO_COMPILE)
     plant(spec, statement.replace("(void)", "volatile float read = "))
     report = cli("verify", spec, "--sources", "build", "--sanitize", status=1).out
     assert finding in report and "blur.c:" in report
