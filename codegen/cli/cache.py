@@ -15,25 +15,25 @@ app = Typer(help="List or clear the cache of compiled kernels.", no_args_is_help
 
 @app.command("list")
 def list_entries() -> None:
-    """Show what is cached, newest first."""
+    """Show what is cached, the latest to be used first."""
     entries = cache.entries()
     rows = [
         (
             entry.name,
             _KINDS.get(entry.suffix, entry.suffix),
             f"{entry.size_bytes / 1000:,.0f} kB",
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.modified)),
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.used)),
         )
         for entry in entries
     ]
     if rows:
-        print_table("", ("name", "kind", "size", "made"), rows)
-    report(f"{_total(entries)} in {cache.folder()}")
+        print_table("", ("name", "kind", "size", "used"), rows)
+    report(f"{_total(entries)} in {cache.folder()}, of at most {cache.limit_bytes() / 1e6:,g} MB")
 
 
 @app.command()
 def clear() -> None:
-    """Remove everything that is cached. Built modules and loaded kernels do not need it."""
+    """Remove all that is not in use. Built modules and loaded kernels do not need it."""
     report(f"removed {_total(cache.clear())} from {cache.folder()}")
 
 

@@ -61,7 +61,7 @@ def build_extension(graph: Graph, targets: Sequence[Target], sources: Sources) -
 
 def load_extension(path: Path, name: str) -> Any:
     try:
-        return library.load(path, name)
+        return library.load(Path(path), name)  # it keeps its argument, which must hold no lock
     except ImportError as error:
         raise BuildError(str(error)) from None
 

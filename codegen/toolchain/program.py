@@ -2,6 +2,7 @@
 
 import shutil
 from enum import StrEnum
+from pathlib import Path
 
 from ..errors import BuildError
 from ..runtime.signature import Signature
@@ -41,7 +42,7 @@ def build_program(
     target: Target,
     sanitize: bool,
     emulate: bool = False,
-) -> list[str]:
+) -> list[str | Path]:
     """The command that runs templates/host/harness.c, linked with the kernel's `target`."""
     how, name = emulation(target, emulate), signature.name
     held = [TARGETS[each] for each in held_targets(name, sources) if each in TARGETS]
@@ -58,7 +59,7 @@ def build_program(
     if how is Emulation.SOFTWARE:
         compiler, sources = software.compiler_for(compiler), software.rewritten(sources)
     program = compiler.program(name, [kernel_object(compiler, signature, sources), harness])
-    return [*emulator, str(program)]
+    return [*emulator, program]  # the path itself keeps the program in the cache
 
 
 def _sanitizing(compiler: Compiler) -> Compiler:

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BufferedRandom
+from pathlib import Path
 
 import numpy as np
 
@@ -120,7 +121,7 @@ class _Rows:
 
 
 def run(
-    command: Sequence[str],
+    command: Sequence[str | Path],
     signature: Signature,
     weights: bytes,
     inputs: Sequence[Array],
@@ -162,7 +163,7 @@ def run(
 
 
 def _execute(
-    command: Sequence[str],
+    command: Sequence[str | Path],
     signature: Signature,
     sent: BufferedRandom,
     received: BufferedRandom,
