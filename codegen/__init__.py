@@ -14,6 +14,7 @@ from .one_call.functions import (
     upsample,
 )
 from .runtime.kernel import Kernel
+from .tiling import map_tiles
 from .version import VERSION as __version__
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "explain",
     "filter2d",
     "generate",
+    "map_tiles",
     "pixel_shuffle",
     "pixel_unshuffle",
     "reference",

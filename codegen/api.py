@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from .graph import Graph, load_weights, resolve
 from .graph.inputs import Shape
+from .graph.locality import find_locality
 from .loading import load_spec
 from .plan import Plan, describe, make_plan
 from .reference import reference as evaluate_in_numpy
@@ -48,7 +49,8 @@ def open_kernel(graph: Graph, target: TargetNames, arrays: Mapping[str, Array]) 
         sources = render_plans(plans)
         extension = build_extension(graph, targets, sources)
     module, signature = load_extension(extension, graph.name), module_signature(graph, targets)
-    return Kernel(module, signature, arrays, partial(open_kernel, graph, names))
+    reopen = partial(open_kernel, graph, names)
+    return Kernel(module, signature, arrays, reopen, partial(find_locality, graph))
 
 
 def generate(

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from .errors import Error
 
-_PACKAGES = {"onnx": ("onnx", "onnx-ir", "onnxscript", "sympy")}
+_PACKAGES = {"onnx": ("onnx", "onnx-ir", "onnxscript", "sympy"), "dask": ("dask",)}
 
 
 def require_extra(extra: str, feature: str) -> None:

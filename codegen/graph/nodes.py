@@ -4,8 +4,9 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -62,6 +63,14 @@ class Tensor:
         return "x".join(str(size) if isinstance(size, int) else "?" for size in self.extents)
 
 
+class Footprint(NamedTuple):
+    """Along one axis, output i reads from floor(i * pitch + first) to floor(i * pitch + last)."""
+
+    pitch: Fraction | int = 1
+    first: Fraction | int = 0
+    last: Fraction | int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Node(ABC):
     """An op with its tensors. Each module of `ops` derives its own."""
@@ -107,6 +116,15 @@ class Node(ABC):
     def products(self) -> tuple[int, Tensor]:
         """The direct algorithm's multiplications, for each pixel of this tensor."""
         return 0, self.output
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        """For these values of the arguments. None if an output may depend on pixels anywhere."""
+        return None
+
+    def extents_along(self, axis: int, sizes: Mapping[str, int]) -> Pair:
+        """Of its first source, and of its output."""
+        before, after = (evaluate(t.extents[axis], sizes) for t in (self.sources[0], self.output))
+        return before, after
 
     def describe(self, batch: int | None) -> dict[str, object]:
         """What `explain` shows of it, beside its name and shape."""

@@ -1,9 +1,10 @@
 """concat: tensors joined along their channels."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from ..graph.nodes import Node
+from ..graph.nodes import Footprint, Node
 from ..graph.resolving import Site
 from ..plan.lowering import Lowering
 from ..plan.move.concat import lower_concat
@@ -31,6 +32,9 @@ class Concat(Node):
     @property
     def first_channels(self) -> tuple[int, ...]:
         return tuple(accumulate((source.channels for source in self.sources[:-1]), initial=0))
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        return Footprint()
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         return lower_concat(self, self.first_channels, lowering)

@@ -2,17 +2,19 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any, ClassVar, Literal
 
-from ..expression import Integer, ceil_div
-from ..graph.nodes import Node, Pair, Tensor
+from ..expression import Integer, ceil_div, evaluate
+from ..graph.nodes import Footprint, Node, Pair, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.caffe import caffe_quantities
 from ..plan.conv import lower_conv
 from ..plan.lowering import Lowering
+from ..plan.resample.pool import margins
 from ..plan.stage import Stage
 from ..runtime.weights import USUAL_LAYOUTS, Weight, ambiguous_layout
 from ..spec import fields as f
@@ -49,6 +51,11 @@ class Window:
             return replace(self, padding=_split(total, padding)), count
         return replace(self, padding="same" if padding == "same" else "same_lower"), count
 
+    def footprint(self, source: int, output: int) -> Footprint:
+        """As it slides along an axis of these extents."""
+        before = evaluate(margins(self, source, output)[0], {})
+        return Footprint(self.stride, -before, self.extent - 1 - before)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Conv(WeightedSum):
@@ -72,6 +79,17 @@ class Conv(WeightedSum):
             "padding": [[None, None] if isinstance(p, str) else list(p) for p in amounts],
             "caffe": caffe_quantities(self, batch),
         }
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        window = self.windows[axis]
+        if self.border == "wrap" and (self.transposed or window.padding != (0, 0)):
+            return None
+        if not self.transposed:
+            return window.footprint(*self.extents_along(axis, sizes))
+        assert not isinstance(window.padding, str)
+        last = Fraction(window.padding[0], window.stride)
+        overlap = Fraction(max(window.extent - window.stride, 0), window.stride)
+        return Footprint(Fraction(1, window.stride), last - overlap, last)
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         return lower_conv(self, lowering)

@@ -1,7 +1,7 @@
 """filter2d, with the fixed point that stands for fractions on an integer image."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..expression import ceil_div
 from ..graph.fixed_factors import for_factors
-from ..graph.nodes import Border, Node, Pair, Tensor
+from ..graph.nodes import Border, Footprint, Node, Pair, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.filter import lower_filter
@@ -101,6 +101,12 @@ class Filter(Node):
     def products(self) -> tuple[int, Tensor]:
         taps = (sum if self.weight.factored else math.prod)(self.weight.shape)
         return self.output.channels * taps, self.output
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        side = self.weight.shape[axis]
+        if self.border == "wrap" and side > 1:
+            return None
+        return Footprint(self.stride[axis], -(side // 2), (side - 1) // 2)
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         planar, graph = lowering.view(self.output).planar, lowering.graph

@@ -1,12 +1,13 @@
 """norm: instance, group and layer normalisation."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from ..graph.nodes import Node, Tensor
+from ..graph.nodes import Footprint, Node, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare
 from ..plan.arithmetic import REALS
@@ -73,6 +74,9 @@ class Norm(Scaled):
 
     groups: int | None  # None for a layer norm
     epsilon: float
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        return Footprint() if self.groups is None else None
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         if self.groups is None:

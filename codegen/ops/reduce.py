@@ -1,9 +1,10 @@
 """reduce: the mean, sum, maximum or minimum over space, channels or both."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args
 
-from ..graph.nodes import Node, Tensor
+from ..graph.nodes import Footprint, Node, Tensor
 from ..graph.resolving import Site
 from ..plan.chain import Chain
 from ..plan.lowering import Lowering
@@ -52,6 +53,9 @@ class Reduce(Node):
     def same_layout(self) -> tuple[Tensor, ...]:
         """Over space it reads and writes either layout, but one channel only as a plane."""
         return self.sources if self.output.channels == 1 else ()
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        return Footprint() if self.over == "channels" else None
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         if self.over == "channels":

@@ -1,8 +1,9 @@
 """softmax, over the channels."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from ..graph.nodes import Node, Tensor
+from ..graph.nodes import Footprint, Node, Tensor
 from ..graph.resolving import Site
 from ..plan.chain import Chain
 from ..plan.lowering import Lowering
@@ -28,6 +29,9 @@ class SoftmaxOp(Op):
 @dataclass(frozen=True, kw_only=True)
 class Softmax(Node):
     takes_views = True
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        return Footprint()
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         return lower_over_channels(self, "softmax", lowering, Chain())

@@ -1,12 +1,13 @@
 """Ops that work on each element alone: as a chain in another op's store, or as their own stage."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..expression import ceil_div
-from ..graph.nodes import Node, Tensor
+from ..graph.nodes import Footprint, Node, Tensor
 from ..runtime.weights import Weight
 from .arithmetic import REALS, Real
 from .chain import Chain, chain_cycles
@@ -39,6 +40,9 @@ class Pointwise(Node):
     @property
     def interleaved(self) -> tuple[Tensor, ...]:
         return tuple(source for source in self.sources if is_spread_pixel(source, self.output))
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        return Footprint()
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         source = self.sources[0]

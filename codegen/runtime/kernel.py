@@ -12,6 +12,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from . import memory
+from .locality import AxisLocality, Locality
 from .signature import Port, Shape, Signature, check_out, input_array
 from .threads import checked_threads, default_threads
 from .weights import Array, accept, brief, missing, struct_array
@@ -38,12 +39,14 @@ class Kernel:
         signature: Signature,
         arrays: Mapping[str, Array],
         reopen: Callable[[Mapping[str, Array]], "Kernel"],
+        find_locality: Callable[[], Locality],
     ) -> None:
         """`reopen` can be pickled, and makes this kernel from its arrays in another process."""
         self.signature = signature
         self._module = module
         self._arrays = dict(arrays)
         self._reopen = reopen
+        self._find_locality = find_locality
         is_plain = len(signature.inputs) == len(signature.outputs) == 1
         self._input_dtype = np.dtype(signature.inputs[0].dtype) if is_plain else None
         self._output_dtype = np.dtype(signature.outputs[0].dtype)
@@ -72,6 +75,19 @@ class Kernel:
     def threads(self) -> int:
         """The most that a call uses, unless it says otherwise."""
         return default_threads(self._module.lib.cg_processors())
+
+    @cached_property
+    def locality(self) -> Mapping[str, AxisLocality]:
+        """How tiles of an image give the whole image's result, by the letter of each axis."""
+        if isinstance(found := self._find_locality(), str):
+            raise ValueError(f"{self.name} can't work on tiles: {found}")
+        return found
+
+    @property
+    def margin(self) -> tuple[int, ...]:
+        """The context that a tile needs on each side, for each axis of the first input."""
+        local, layout = self.locality, self.signature.inputs[0].layout
+        return tuple(local[axis].margin if axis in local else 0 for axis in layout)
 
     def __call__(
         self, x: ArrayLike, *more: Any, out: Any = None, threads: int | None = None
@@ -109,7 +125,7 @@ class Kernel:
         accepted, ops = partial(accept, self.signature.weights), self.signature.ops
         arrays = self._arrays | accepted(ops, {} if weights is None else weights)
         arrays |= accepted((*ops, *named), named)  # unlike a model's state, all must be used
-        return Kernel(self._module, self.signature, arrays, self._reopen)
+        return Kernel(self._module, self.signature, arrays, self._reopen, self._find_locality)
 
     def output_shape(self, input_shape: Sequence[int], *more: Sequence[int]) -> Any:
         """For a shape of each input. A tuple of shapes if there are several outputs."""

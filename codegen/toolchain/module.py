@@ -15,6 +15,7 @@ import numpy as np
 
 from .. import runtime
 from ..graph import Graph
+from ..graph.locality import find_locality
 from ..runtime.library import digest
 from ..runtime.weights import Array
 from ..sources import Sources, banner
@@ -47,6 +48,7 @@ def module_files(
         name=graph.name,
         payload=payload,
         signature=pformat(signature, width=96),
+        locality=pformat(find_locality(graph), width=96),
         extension=extension.name,
         weights_file=WEIGHTS_FILE,
     )

@@ -130,5 +130,6 @@ def test_dask_workers():
     x = np.rint(x * 100)
     with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address=None):
         tiles = array.from_array(x, chunks=(100, 150))
-        y = tiles.map_overlap(kernel, depth=1, boundary=0, trim=False, meta=x[:0, :0]).compute()
+        y = tiles.map_overlap(kernel, kernel.margin, 0, trim=False, meta=x[:0, :0]).compute()
+        np.testing.assert_array_equal(convgen.map_tiles(kernel, tiles).compute(), kernel(x))
     np.testing.assert_array_equal(y, kernel(np.pad(x, 1)))

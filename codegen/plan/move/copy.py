@@ -1,13 +1,13 @@
 """Copies: of some channels, rows and columns, with a border, or into the other layout."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...c_text import Constants
-from ...expression import Integer, symbol
-from ...graph.nodes import Border, Node
+from ...expression import Integer, evaluate, symbol
+from ...graph.nodes import Border, Footprint, Node
 from ...targets import Target
 from ..lowering import Lowering
 from ..runs import Runs
@@ -53,6 +53,13 @@ class Copy(Node):
     def first_channels(self) -> tuple[int, ...] | None:
         channels = self.channels or (0,)
         return (-channels[0],) if self._keeps_pixels and _is_run(channels) else None
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        picking, (before, after) = self.axes[axis], self.extents_along(axis, sizes)
+        start = evaluate(picking.start, {SIZE: before})
+        if picking.step < 0 or (self.border == "wrap" and after > before):
+            return None
+        return Footprint(picking.step, start, start)
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         (source,), output = self.sources, self.output

@@ -5,14 +5,16 @@ the many pixels. A step is one row of the deep tensor and `rows` rows of the wid
 An upsample is a shuffle that takes the whole block from the same deep channel.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
 
 from ...c_text import Constants
 from ...expression import Integer, symbol
-from ...graph.nodes import Node, Pair
+from ...graph.nodes import Footprint, Node, Pair
 from ...targets import Target
 from ..lowering import Lowering
 from ..stage import Grain, Reach, Source, Stage, Stepping, streaming_grain
@@ -39,6 +41,10 @@ class Shuffle(Node):
     scale: Pair
     mode: Mode
     inverse: bool
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        scale = self.scale[axis]
+        return Footprint(scale, 0, scale - 1) if self.inverse else Footprint(Fraction(1, scale))
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         planar = all(lowering.view(tensor).planar for tensor in (*self.sources, self.output))

@@ -1,10 +1,12 @@
 """The largest value of each window, or its mean."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ...c_text import Constants
 from ...expression import Integer, greatest, symbol
+from ...graph.nodes import Footprint
 from ..finish import Finish
 from ..stage import Reach
 from ..views import Access
@@ -27,6 +29,9 @@ class Pool(Resample):
         most, least = (margins(window, rest, 1)[0] for rest in (1, window.stride))
         assert isinstance(most, int) and isinstance(least, int)
         return 1, Reach(window.stride, -most, window.extent - 1 - least)
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        return self.windows[axis].footprint(*self.extents_along(axis, sizes))
 
     def core(self, source: Access, finish: Finish) -> Resampling:
         return Pooling(

@@ -1,12 +1,14 @@
 """Where a resize's outputs lie in its source, and which rows a band of them needs."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal, NamedTuple
 
 from ...c_text import Constants
-from ...expression import Integer, greatest, slope, symbol, variation
+from ...expression import Integer, evaluate, greatest, slope, symbol, variation
+from ...graph.nodes import Footprint
 from ..finish import Finish
 from ..stage import WHOLE, Reach
 from ..views import Access
@@ -107,6 +109,23 @@ class Resize(Resample):
         bottom = max(starts) + max(drifts) + (written - 1) * pitch
         beyond = interpolation.mode == "cubic"
         return written, Reach(read, math.floor(top) - beyond, math.ceil(bottom) + beyond)
+
+    def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
+        how = self.interpolation
+        at = position(how.coordinates, how.scales[axis], *self.extents_along(axis, sizes))
+        step, start, divisor = (evaluate(part, {}) for part in at)
+        pitch, first = Fraction(step, divisor), Fraction(start, divisor)
+        if how.mode != "nearest":
+            half = _TAPS[how.mode] // 2
+            return Footprint(pitch, first + 1 - half, first + half)
+        nudge = Fraction(1, 2 * math.lcm(pitch.denominator, first.denominator))  # less than a gap
+        first += {
+            "floor": Fraction(0),
+            "ceil": 1 - nudge,
+            "round_prefer_ceil": Fraction(1, 2),
+            "round_prefer_floor": Fraction(1, 2) - nudge,
+        }[how.rounding]
+        return Footprint(pitch, first, first)
 
     def core(self, source: Access, finish: Finish) -> Resampling:
         return Resizing(
