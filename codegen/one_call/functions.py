@@ -6,7 +6,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..runtime.weights import Array
-from ..spec.fields import Algorithm, Border, Layout
+from ..spec.fields import Algorithm, Border, Layout, TransposedBorder
 from .calling import call
 
 PerAxis = int | Sequence[int]
@@ -29,6 +29,9 @@ def conv2d(
     activation: Activation | None = None,
     slope: ArrayLike | None = None,
     algorithm: Algorithm = "auto",
+    qbits: int = 0,
+    output_dtype: DTypeLike | None = None,
+    weight_dtype: DTypeLike | None = None,
     weight_layout: str | None = None,
     filters: int | None = None,
     kernel: PerAxis | None = None,
@@ -40,7 +43,7 @@ def conv2d(
     `weight` is OIHW, as in PyTorch, or HWIO, as in TensorFlow, and gives `filters` and `kernel`.
     `layout` names the axes of `x`, unless it has only two. `border` is what `padding` adds.
     `activation` is a name, such as "relu", or a name with its value: {"leaky_relu": 0.2}.
-    "prelu" takes a `slope` for each filter.
+    "prelu" takes a `slope` for each filter. Integer images get the arithmetic of `filter2d`.
     """
     return call("conv2d", **locals())
 
@@ -56,9 +59,13 @@ def conv_transpose2d(
     output_padding: PerAxis = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
+    border: TransposedBorder = "constant",
     activation: Activation | None = None,
     slope: ArrayLike | None = None,
     algorithm: Algorithm = "auto",
+    qbits: int = 0,
+    output_dtype: DTypeLike | None = None,
+    weight_dtype: DTypeLike | None = None,
     weight_layout: str | None = None,
     filters: int | None = None,
     kernel: PerAxis | None = None,
@@ -77,6 +84,7 @@ def filter2d(
     weight: ArrayLike | dict[str, Any],
     *,
     layout: Layout | None = None,
+    stride: PerAxis = 1,
     border: Border = "constant",
     border_value: float = 0,
     qbits: int = 0,
@@ -86,10 +94,11 @@ def filter2d(
     out: Any = None,
     threads: int | None = None,
 ) -> Array:
-    """Filters every channel alike, and keeps the size. The kernel is not flipped.
+    """Filters every channel alike. The kernel is not flipped, and only `stride` changes the size.
 
-    `weight` holds its rows. On an integer image they may be fractions, or whole numbers that are
-    divided by 2 ** `qbits`. `layout` names the axes of `x`, unless it has only two.
+    `weight` holds its rows, or is {"gaussian": sigma}, {"box": size} or {"separable": [column,
+    row]}. On an integer image the weights may be fractions, or whole numbers that are divided by
+    2 ** `qbits`. `layout` names the axes of `x`, unless it has only two.
     """
     return call("filter2d", **locals())
 

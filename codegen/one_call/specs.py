@@ -7,7 +7,7 @@ import numpy as np
 
 from ..ops import OPS
 from ..ops.convolution import ConvolutionOp
-from ..ops.filter import FilterOp
+from ..ops.fixed_point import FIXED_POINT
 from ..runtime.weights import USUAL_LAYOUTS, Array
 
 _BARE_LAYOUTS = {2: "HW"}  # by the number of axes: no batch and no channels
@@ -51,39 +51,34 @@ def spec_of(
     """`arrays` are the weights, which are left to `bind`. `given` are the other fields."""
     fields = {name: value for name, value in given.items() if value is not None}
     fields |= dict.fromkeys(arrays, True)
-    fields |= {k: np.dtype(v).name for k, v in fields.items() if k.endswith("dtype")}
     is_channels_first = "C" in layout[:-1]
-    if "weight" in arrays and issubclass(OPS[op], ConvolutionOp):
-        fields |= _reading(op, arrays, channels, is_channels_first, fields)._asdict()
-    elif "weight" in arrays and issubclass(OPS[op], FilterOp):
-        fields = _filter_fields(arrays["weight"], dtype, layout, fields) | fields
+    if "weight" in arrays:
+        if issubclass(OPS[op], ConvolutionOp):
+            fields |= _reading(op, arrays, channels, is_channels_first, fields)._asdict()
+        else:
+            shape, axes = arrays["weight"].shape, len(set(layout) - set("NC"))
+            fields.setdefault("kernel", (1,) * (axes - len(shape)) + shape)
+        if dtype in FIXED_POINT:
+            fields.setdefault("weight_dtype", _weight_dtype(arrays, dtype, fields["qbits"]))
     elif "mode" in given and is_channels_first:
         fields.setdefault("mode", "pytorch")
-    shape = [channels if axis == "C" else axis for axis in layout]
+    sizes = [channels if axis == "C" else axis for axis in layout]
     return {
         "name": op,
-        "input": {"shape": shape, "layout": layout, "dtype": dtype},
+        "input": {"shape": sizes, "layout": layout, "dtype": dtype},
         "ops": [{"op": op, "name": op, **fields}],
     }
 
 
-def _filter_fields(
-    weight: Array, pixels: str, layout: str, fields: Mapping[str, Any]
-) -> dict[str, Any]:
-    spatial = layout.replace("N", "").replace("C", "")
-    kernel = {"kernel": (1,) * (len(spatial) - weight.ndim) + weight.shape}
-    if np.dtype(pixels).kind == "f" or not weight.size:
-        return kernel
-    # Narrow integers are the quickest. float64 stands for any weights, within one step.
-    if weight.dtype.kind != "f" or fields.get("qbits"):
-        for dtype in (pixels.removeprefix("u"), "int16", "uint16"):
-            if np.can_cast(dtype, "int32") and _fits(weight, dtype):
-                return kernel | {"weight_dtype": dtype}
-    return kernel | {"weight_dtype": "float64"}
+def _weight_dtype(arrays: Mapping[str, Array], pixels: str, qbits: int) -> str:
+    """Narrow integers are the quickest. float64 stands for any weights, within one step."""
+    is_whole = qbits or all(array.dtype.kind != "f" for array in arrays.values())
+    narrow = (pixels.removeprefix("u"), "int16", "uint16") if is_whole else ()
+    return next((dtype for dtype in narrow if _fits(arrays["weight"], dtype)), "float64")
 
 
 def _fits(weight: Array, dtype: str) -> bool:
-    return bool(np.iinfo(dtype).min <= weight.min() and weight.max() <= np.iinfo(dtype).max)
+    return bool(((np.iinfo(dtype).min <= weight) & (weight <= np.iinfo(dtype).max)).all())
 
 
 def _reading(

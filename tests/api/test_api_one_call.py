@@ -110,12 +110,21 @@ def test_a_transposed_convolution_of_a_plain_list():
         ([1, 2, 1], {"qbits": 2, "border": "reflect"}),
         ([[300], [-300]], {"output_dtype": np.int16}),
         (np.full((3, 3), 1 / 8), {}),
+        ({"gaussian": 1}, {"stride": 2, "border": "symmetric"}),
     ],
 )
 def test_filters_of_an_integer_image(weight, fields):
     x = whole(6, 7, dtype=np.uint8)
     wanted = expected(x, "HW", "filter2d", weight=weight, **fields)
     np.testing.assert_array_equal(convgen.filter2d(x, weight, **fields), wanted, strict=True)
+
+
+def test_a_convolution_of_integers():
+    x, w, b = whole(2, 5, 6, dtype=np.uint8), whole(3, 2, 1, 3, dtype=int), [-5, 0, 70]
+    fields = {"qbits": 1, "output_dtype": "int16"}
+    wanted = expected(x, "CHW", "conv2d", filters=3, weight=w, bias=b, **fields)
+    y = convgen.conv2d(x, w, b, layout="CHW", **fields)
+    np.testing.assert_array_equal(y, wanted, strict=True)
 
 
 def test_shuffles_follow_pytorch_where_channels_come_first():
