@@ -58,6 +58,11 @@ class Finish:
         return [lane % self.channels for lane in range(self.parameter_length)]
 
     @property
+    def steps(self) -> list[str]:
+        """For `explain`."""
+        return [op.name for op in self.vector_ops[0 if self.staged else 1 :]]
+
+    @property
     def parameters(self) -> int:
         return sum(op.parameter is not None for op in self.vector_ops)
 

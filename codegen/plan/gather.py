@@ -8,6 +8,8 @@ from ..c_text import Constants, c_number
 from ..expression import ceil_div, round_up
 from ..targets import CACHE_LINE
 from .arithmetic import Real, size_of
+from .chain import chain_cycles
+from .finish import Finish
 from .memory import odd_lines
 from .transposers import Transposer, transposer, transposer_cycles
 from .views import Access
@@ -35,6 +37,15 @@ class Samples:
 
 
 @dataclass(frozen=True)
+class Prologue:
+    """Pointwise ops whose results the gather works out, in place of reading them."""
+
+    finish: Finish
+    first_operand: int  # among the stage's sources
+    first_parameter: int  # among its weights
+
+
+@dataclass(frozen=True)
 class PatchSource:
     """The tensor that is gathered, and what lies around it."""
 
@@ -45,6 +56,7 @@ class PatchSource:
     border: str
     fill: float = 0  # of a constant border
     samples: Samples | None = None
+    prologue: Prologue | None = None  # of an interleaved source and patch
 
     @property
     def dtype(self) -> str:
@@ -174,6 +186,9 @@ class Patch:
             return "transposed" if self.source_step == 1 else "elements"
         if self.planar:
             return "transposed"
+        if prologue := self.source.prologue:
+            adjoin = self.columns.step == 1 and self.channels == self.column_step
+            return "run" if adjoin and prologue.finish.spans_pixels else "pixels"
         return "run" if self.source_step == self.channels == self.column_step else "pixels"
 
     @property
@@ -228,6 +243,8 @@ class Patch:
         }[self.routine]
         if self.source.samples and self.routine == "transposed" and not self.planar:
             line = width * channels
+        if prologue := self.source.prologue:
+            line *= 1 + chain_cycles(prologue.finish.vector_ops) / 1.5
         return self.rows.size(rows) * self.columns.count * (line + 15)
 
 

@@ -10,6 +10,7 @@ from ..graph.requirements import Requirement
 from ..targets import CACHE_LINE, Target
 from .layouts import choose_layouts
 from .lowering import Lowering
+from .prologue import fuse_prologues
 from .pva import check_graph
 from .schedule import Schedule, plan_schedule
 from .sizes import Sizes, all_requirements, plan_sizes
@@ -46,5 +47,5 @@ def make_plan(graph: Graph, target: Target) -> Plan:
         check_graph(graph)
     layouts = choose_layouts(graph)
     placement = place(graph, layouts.nodes, layouts.outputs, layouts.planar)
-    stages = Lowering(graph, placement, target).stages()
+    stages = fuse_prologues(Lowering(graph, placement, target).stages(), placement.views, target)
     return Plan(graph, target, plan_schedule(stages, placement, target), plan_sizes(graph, stages))

@@ -149,5 +149,5 @@ class PointwiseCore(Core):
         return {
             "core": "elementwise",
             "computes_in": self.finish.real.dtype,
-            "steps": [op.name for op in self.finish.vector_ops[1:]],
+            "steps": self.finish.steps,
         }

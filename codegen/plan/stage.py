@@ -2,12 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ..graph.nodes import Tensor
 from ..graph.requirements import Requirement
 from ..runtime.weights import Weight
 from ..targets import CACHE_LINE
+
+if TYPE_CHECKING:
+    from .gather import Prologue
+    from .views import Access
 
 _STREAM_RESTART_BYTES = 2048  # what the hardware's prefetcher loses where a row is cut
 
@@ -76,6 +80,10 @@ class Core(ABC):
     @abstractmethod
     def step_cycles(self) -> float:
         """Estimated time for one step down and across, all channels. Decides when threads pay."""
+
+    def with_prologue(self, prologue: "Prologue", source: "Access") -> "Core | None":
+        """If it has a gather that can do those ops, of which `source` is an operand."""
+        return None
 
     @abstractmethod
     def describe(self) -> dict[str, object]:

@@ -16,7 +16,7 @@ def describe(plan: Plan) -> dict[str, Any]:
     stages = [{"ops": list(stage.ops), **stage.core.describe()} for stage in plan.stages]
     algorithms: dict[str, object] = {}
     for stage, entry in zip(plan.stages, stages, strict=True):
-        algorithms.setdefault(stage.ops[0], entry.get("algorithm"))
+        algorithms = dict.fromkeys(stage.ops, entry.get("algorithm")) | algorithms
     inputs, outputs = (
         {port.name: _shape(graph, port.tensor, port.layout) for port in ports}
         for ports in (graph.inputs, graph.outputs)

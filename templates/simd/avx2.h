@@ -21,7 +21,20 @@ CG_INLINE f32v f32_min(f32v a, f32v b) { return _mm256_min_ps(a, b); }
 CG_INLINE f32v f32_max(f32v a, f32v b) { return _mm256_max_ps(a, b); }
 CG_INLINE f32v f32_sqrt(f32v a) { return _mm256_sqrt_ps(a); }
 CG_INLINE f32v f32_load_part(const float *from, int count) { return _mm256_maskload_ps(from, cg_first_words(count)); }
-CG_INLINE void f32_store_part(float *to, f32v v, int count) { _mm256_maskstore_ps(to, cg_first_words(count), v); }
+
+/* On Zen 3 a masked store takes 12 cycles, and these pieces take one each. */
+CG_INLINE void f32_store_part(float *to, f32v v, int count)
+{
+    __m128 rest = _mm256_castps256_ps128(v);
+    if (count >= 4)
+        _mm_storeu_ps(to, rest), rest = _mm256_extractf128_ps(v, 1), to += 4;
+    if (count == 8)
+        _mm_storeu_ps(to, rest);
+    if (count & 2)
+        _mm_storeu_si64(to, _mm_castps_si128(rest)), rest = _mm_movehl_ps(rest, rest), to += 2;
+    if (count & 1)
+        _mm_store_ss(to, rest);
+}
 
 CG_INLINE f64v f64_splat(double x) { return _mm256_set1_pd(x); }
 CG_INLINE f64v f64_fma(f64v a, f64v b, f64v c) { return _mm256_fmadd_pd(a, b, c); }
@@ -29,7 +42,7 @@ CG_INLINE f64v f64_min(f64v a, f64v b) { return _mm256_min_pd(a, b); }
 CG_INLINE f64v f64_max(f64v a, f64v b) { return _mm256_max_pd(a, b); }
 CG_INLINE f64v f64_sqrt(f64v a) { return _mm256_sqrt_pd(a); }
 CG_INLINE f64v f64_load_part(const double *from, int count) { return _mm256_maskload_pd(from, cg_first_words(2 * count)); }
-CG_INLINE void f64_store_part(double *to, f64v v, int count) { _mm256_maskstore_pd(to, cg_first_words(2 * count), v); }
+CG_INLINE void f64_store_part(double *to, f64v v, int count) { f32_store_part((float *)to, (f32v)v, 2 * count); }
 
 CG_INLINE f32v f32_repeat4(const float *from)
 {

@@ -35,7 +35,7 @@ def random_graph(rng, layout, ports=True):
     ops, last = [], first
     for _ in range(rng.randint(3, 7)):
         last = last if rng.random() < 0.8 else rng.choice([t for t in tensors if t.zoom])
-        for op, channels, zoom in _random_ops(rng, last, tensors):
+        for op, channels, zoom in _random_ops(rng, last, tensors, len(ops)):
             op = {"from": last.name, **op, "name": f"n{len(ops)}"}
             last = Drawn(op["name"], channels, zoom)
             ops.append(op)
@@ -47,8 +47,24 @@ def random_graph(rng, layout, ports=True):
     return {"name": "k", "inputs": inputs, "ops": ops, "outputs": outputs}
 
 
-def _random_ops(rng, last, tensors):
-    """One or two ops, each with the channels that it gives and its zoom."""
+def _before_a_gather(rng, last, number):
+    """Ops that a store can't take. The first will be n`number`."""
+    channels, relu = last.channels, {"op": "activation", "activation": "relu"}
+    squeeze_excite = [
+        ({"op": "reduce"}, channels, 0),
+        (conv(channels, 1, activation="sigmoid"), channels, 0),
+        ({"op": "multiply", "from": [last.name, f"n{number + 1}"]}, channels, last.zoom),
+    ]
+    norm = {"op": "norm", "bias": True, "epsilon": 0.1}
+    flipped = {"op": "slice", "width": [None, None, -1]}
+    others = [norm, relu], [flipped, {"op": "affine"}, relu]
+    return rng.choice(
+        [squeeze_excite, *([(op, channels, last.zoom) for op in ops] for ops in others)]
+    )
+
+
+def _random_ops(rng, last, tensors, number):
+    """A few ops, each with the channels that it gives and its zoom."""
     channels, zoom = last.channels, last.zoom
     filters = rng.choice([1, 3, 4, 8, 12, 16, 20])
     activation = rng.choice(ACTIVATIONS)
@@ -102,5 +118,6 @@ def _random_ops(rng, last, tensors):
     amount = rng.choice([{"padding": [[2, 1], [0, 3]]}, {"to_multiple": [5, 3]}])
     padded = {"op": "pad", "border": border, **amount}
     cropped = {"op": "slice", "like": last.name}
-    choices = [[each] for each in single]
+    gathering = conv(16, rng.choice([1, 1, 2, 3]), algorithm="direct", **window), 16, zoom
+    choices = [[each] for each in single] + [[*_before_a_gather(rng, last, number), gathering]] * 5
     return rng.choice([*choices, *[[(padded, channels, zoom), (cropped, channels, zoom)]] * 2])

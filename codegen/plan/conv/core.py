@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ...c_text import Constants
 from ...targets import CACHE_LINE
 from ..arithmetic import FLOAT_HEADERS
+from ..gather import Prologue
 from ..memory import Arena
 from ..stage import Core
 from ..store import Store
@@ -38,6 +39,10 @@ class ConvCore(Core):
     def tiling(self) -> dict[str, object]: ...
 
     @property
+    def prologue(self) -> Prologue | None:
+        return None
+
+    @property
     def headers(self) -> tuple[str, ...]:
         return (*Store.headers, *FLOAT_HEADERS, *self.conv.headers, "conv/prefetch.h")
 
@@ -61,7 +66,8 @@ class ConvCore(Core):
 
     @property
     def packed(self) -> Arena:
-        return Arena(self.packing.regions | self.store.packed_regions | self.own_packed)
+        prologue = {"prologue": self.prologue.finish.packed_bytes if self.prologue else 0}
+        return Arena(self.packing.regions | self.store.packed_regions | self.own_packed | prologue)
 
     @property
     def scratch_bytes(self) -> int:
@@ -100,6 +106,7 @@ class ConvCore(Core):
             "phases": [axis.phases for axis in self.conv.axes],
             **({"instruction": self.conv.arithmetic.instruction} if self.conv.rescaling else {}),
             **self.tiling(),
+            **({"gather_steps": self.prologue.finish.steps} if self.prologue else {}),
             "store": "staged" if staging else "from registers",
             "steps": [op.name for op in vector_ops],
             "scratch_bytes": self.scratch_bytes,

@@ -4,16 +4,17 @@ Lanes go over filters where there are enough of them, and over pixels otherwise.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ...c_text import Constants
 from ...expression import ceil_div, symbol
 from ...targets import CACHE_LINE
-from ..gather import Patch, by_phase, by_tap, dense, plan_patch, smallest
+from ..gather import Patch, Prologue, by_phase, by_tap, dense, plan_patch, smallest
 from ..memory import Arena
 from ..stage import Grain
 from ..store import plan_store
+from ..views import Access
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
@@ -42,6 +43,17 @@ class Direct(ConvCore):
     has_far_weights: bool
     joins_rows: bool
     joins_images: bool
+    layer: Layer = field(compare=False, repr=False)
+
+    @property
+    def prologue(self) -> Prologue | None:
+        return self.layer.prologue
+
+    def with_prologue(self, prologue: Prologue, source: Access) -> "Direct | None":
+        if self.patch.planar or self.patch.source.samples:
+            return None
+        layer = replace(self.layer, source=source, prologue=prologue)
+        return replace(_plan(layer, self.tile, self.im2col), rivals=self.rivals)
 
     @property
     def algorithm(self) -> str:
@@ -153,7 +165,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
     point = conv.rows.is_point and conv.columns.is_point
     compact = dense(conv.columns).size(block[1]) <= 4 * by_tap(conv.columns).size(block[1])
     in_place = point and compact and not planar and not im2col and not layer.source.planar
-    in_place &= layer.source.dtype == conv.arithmetic.sample
+    in_place &= layer.source.dtype == conv.arithmetic.sample and not layer.prologue
     in_place &= conv.word_run % conv.arithmetic.taps == 0  # or the last word reads past the source
     in_place &= layer.source.pixel_step <= 4 * conv.channels  # or the patch is mostly gaps
     by_vectors = compact and layer.source.planar and conv.columns.stride > 1
@@ -210,6 +222,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         has_far_weights=weights_bytes > layer.target.cpu.l2_bytes // 8,
         joins_rows=layer.joins_rows,
         joins_images=layer.joins_images,
+        layer=layer,
     )
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ...targets import Target
-from ..gather import PatchSource, Samples
+from ..gather import PatchSource, Prologue, Samples
 from ..store import Destination
 from ..views import Access
 from .correlation import Correlation
@@ -24,6 +24,7 @@ class Layer:
     joins_rows: bool  # a pointwise layer between the caller's tensors runs as one long row
     most_error_gain: float  # of Winograd's tiles, for the network to keep its bound
     spare_bytes: int  # of packed memory, for Winograd's transformed weights
+    prologue: Prologue | None = None
 
     @property
     def lanes(self) -> int:
@@ -34,7 +35,14 @@ class Layer:
         conv = self.conv
         samples = Samples(conv.arithmetic.sample, conv.rescaling.offset) if conv.rescaling else None
         return PatchSource(
-            self.source, conv.channels, conv.real, self.lanes, conv.border, 0, samples
+            self.source,
+            conv.channels,
+            conv.real,
+            self.lanes,
+            conv.border,
+            0,
+            samples,
+            self.prologue,
         )
 
     @property

@@ -180,4 +180,4 @@ class Resampling(Core):
         return self.step_rows * vectors * (2 + taps + chain_cycles(finish.vector_ops))
 
     def describe(self) -> dict[str, object]:
-        return {"lanes_hold": self.lanes_hold, "steps": [op.name for op in self.finish.vector_ops]}
+        return {"lanes_hold": self.lanes_hold, "steps": self.finish.steps}

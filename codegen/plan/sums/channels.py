@@ -124,7 +124,7 @@ class OverChannels(SumCore):
         lanes = "pixels" if self.pixel_lanes else "channels"
         return {
             "core": f"{self.function} of channels, lanes over {lanes}",
-            "steps": [op.name for op in self.finish.vector_ops],
+            "steps": self.finish.steps,
         }
 
 

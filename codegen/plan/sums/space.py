@@ -123,8 +123,7 @@ class Totals(Join):
         return self.finish.packed_bytes
 
     def describe(self) -> dict[str, object]:
-        steps = [op.name for op in self.finish.vector_ops]
-        return {"core": f"joined {self.statistic}", "steps": steps}
+        return {"core": f"joined {self.statistic}", "steps": self.finish.steps}
 
 
 @dataclass(frozen=True, kw_only=True)
