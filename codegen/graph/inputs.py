@@ -47,7 +47,7 @@ class Inputs:
                 self.requirements.append(Requirement(extent, ">=", least, message))
         channels = sizes.get("C", 1)
         assert isinstance(channels, int)
-        tensor = Tensor(name, given.dtype, channels, extents)
+        tensor = Tensor(name, given.dtype, channels, extents, quantize=given.quantize)
         self.ports.append(Port(tensor, given.layout, tuple(shape), given.range))
 
     def _extent(self, input_name: str, axis: str, size: Declared) -> Integer:

@@ -15,6 +15,7 @@ from ..runtime.weights import Array, Weight
 from ..spec.fields import Border as Border
 from ..spec.fields import Layout as Layout
 from ..spec.fields import Pair as Pair
+from ..spec.models import Quantize
 from ..spec.origin import Origin
 from .requirements import Requirement
 
@@ -34,6 +35,7 @@ class Tensor:
     channels: int
     extents: tuple[Integer, ...]
     flat: bool = False  # one pixel, which callers see without a height and a width
+    quantize: Quantize | None = None
 
     @property
     def height(self) -> int | None:
@@ -88,6 +90,11 @@ class Node(ABC):
     @property
     def name(self) -> str:
         return self.output.name
+
+    @property
+    def parts(self) -> tuple["Node", ...]:
+        """The nodes that the planner takes in its place."""
+        return (self,)
 
     @property
     def weights(self) -> tuple[Weight, ...]:

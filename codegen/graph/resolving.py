@@ -162,13 +162,14 @@ def _nodes(spec: Spec, inputs: Inputs) -> list[Node]:
             continue
         site = Site(op, spec.origin.at("ops", index), tensors, spec.backend)
         try:
-            node = op.resolve(site)
+            node = op.node_at(site)
             _check_size(node.output, inputs.batch, site.origin)
             for weight in node.weights:
                 _check_elements(weight.name, weight.shape, site.origin)
         except SpecError as error:
             errors.append(error)
-            if likely := op.likely_output(site.source):
+            is_quantized = getattr(op, "quantize", None) or site.source.quantize
+            if not is_quantized and (likely := op.likely_output(site.source)):
                 tensors[op.name] = likely
             else:
                 unknown.add(op.name)

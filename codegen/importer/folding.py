@@ -74,6 +74,7 @@ def is_foldable(node: ir.Node, opset: int) -> bool:
     return not (
         node.domain
         or node.op_type.startswith(_RANDOM)
+        or node.op_type in ("QuantizeLinear", "DequantizeLinear")  # their scales are wanted
         or opset < _REDEFINED.get(node.op_type, 0)
         or {"broadcast", "axis"} <= node.attributes.keys()
         or any(attribute.type == ir.AttributeType.GRAPH for attribute in node.attributes.values())

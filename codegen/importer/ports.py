@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import SpecError
 from ..spec import models
+from .absorbing import absorbed
 from .merging import merged
 from .model import Model, image_shapes
 from .node import declared
@@ -85,7 +86,7 @@ def _connected(model: Model, options: Options, layout: str) -> Ports:
     ]
     images = [_entered(step, options, step is inputs[0]) for step in inputs]
     translation = Translation(model, images, layout, any_layout=bool(options.layout))
-    results = merged([_left(*output, options) for output in translation.outputs()])
+    results = absorbed(merged([_left(*output, options) for output in translation.outputs()]))
     outputs: dict[Step, str] = {}
     for value, step in zip(model.graph.outputs, results, strict=True):
         if step in outputs or not step.sources:  # each output needs an op of its own

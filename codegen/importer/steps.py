@@ -37,6 +37,7 @@ class Step:
     like: "Step | None" = None  # the step whose size it takes
     name: str = ""  # the model's name for it, if that is worth keeping
     is_batch_norm: bool = False
+    weight_scale: Array | None = None  # of which a layer's weights may be whole multiples
     # Its reader may replace it, as when it does one of two axes. Its fields are left for last.
     is_open: bool = False
     # The rows and columns that the model's padding lacks, where it is cut from a small image.

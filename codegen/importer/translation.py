@@ -17,6 +17,7 @@ from . import (
     patterns,
     pools,
     products,
+    quantizing,
     reductions,
     resizing,
     slicing,
@@ -43,8 +44,10 @@ TRANSLATORS: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
     "Concat": moves.concat,
     "ConstantOfShape": spreading.constant_of_shape,
     "Conv": convolutions.conv,
+    "ConvInteger": quantizing.conv_integer,
     "ConvTranspose": convolutions.conv_transpose,
     "DepthToSpace": moves.depth_to_space,
+    "DequantizeLinear": quantizing.dequantize_linear,
     "Div": arithmetic.divide,
     "Dropout": moves.dropout,
     "Elu": activations.elu,
@@ -76,6 +79,8 @@ TRANSLATORS: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
     "PRelu": activations.prelu,
     "Pad": moves.pad,
     "Pow": activations.power,
+    "QLinearConv": quantizing.qlinear_conv,
+    "QuantizeLinear": quantizing.quantize_linear,
     "Reciprocal": activation({"power": -1}),
     "ReduceL1": reductions.reduce("sum", before="abs"),
     "ReduceL2": reductions.reduce("sum", before={"power": 2}, after="sqrt"),
@@ -195,7 +200,9 @@ def _given(model: Model, images: Sequence[View]) -> dict[ir.Value, Tensor]:
 
 def _outputs(node: Node) -> list[Tensor]:
     is_folded = folding.reads_no_pixels(node) and not folding.fills_an_image(node)
+    is_folded = is_folded and node.kind not in quantizing.ALSO_OF_CONSTANTS
     outputs = folding.fold(node) if is_folded else _steps(node)
+    quantizing.note_weight_scale(node, outputs[0])
     if node.unread:
         raise UnsupportedError(f"its attribute {min(node.unread)} is not supported")
     return outputs

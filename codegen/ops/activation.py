@@ -14,9 +14,11 @@ from ..plan import formula as v
 from ..plan.chain import Chain
 from ..plan.formula import ARGUMENT, VALUE, Formula, Term
 from ..plan.pointwise import Pointwise
+from ..plan.steps import STEPWISE_ACTIVATIONS
 from ..runtime.weights import Weight
 from ..spec import fields as f
-from ..spec.models import FLOATS, Op
+from ..spec.models import FLOATS
+from .quantized import Quantizable, stored_as
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,7 @@ class WeightedSum(Node):
         return self.activation.extend_chain(chain) if self.activation else chain
 
 
-class Activated(Op):
+class Activated(Quantizable):
     activation: ActivationField | None = None
     slope: f.WeightSource = True
 
@@ -231,6 +233,13 @@ class ActivationOp(Activated):
         activation = self.activation_of(site.source, site)
         assert activation
         return site.node(Activate, replace(site.source, name=self.name), activation=activation)
+
+    def resolve_quantized(self, site: Site) -> Node:
+        activation = self.activation_of(stored_as(site.source, None), site)
+        is_stepwise = self.activation.kind in STEPWISE_ACTIVATIONS
+        return (is_stepwise and self.stepwise(site, activation=activation)) or self.through_floats(
+            site
+        )
 
     def likely_output(self, source: Tensor) -> Tensor:
         return as_floats(source, self.name)

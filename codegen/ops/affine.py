@@ -11,11 +11,12 @@ from ..plan.formula import ARGUMENT, VALUE
 from ..plan.pointwise import Pointwise
 from ..runtime.weights import Weight
 from ..spec import fields as f
-from ..spec.models import FLOATS, Op
+from ..spec.models import FLOATS
 from .activation import as_floats
+from .quantized import Quantizable
 
 
-class AffineOp(Op):
+class AffineOp(Quantizable):
     """x * weight + bias, each a scalar or one value for each channel."""
 
     kinds = ("affine",)

@@ -15,7 +15,8 @@ from ..plan.integers import Exact, lower_integers
 from ..plan.lowering import Lowering
 from ..plan.pointwise import Pointwise
 from ..plan.stage import Stage
-from ..spec.models import FLOATS, NUMBERS, Op
+from ..spec.models import FLOATS, NUMBERS
+from .quantized import Quantizable
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ OPERATORS = {
 }
 
 
-class CombineOp(Op):
+class CombineOp(Quantizable):
     """Combines the tensors named in `from`, element by element and from left to right."""
 
     kinds = tuple(OPERATORS)
@@ -57,6 +58,12 @@ class CombineOp(Op):
         sized = [source for source in site.sources if not source.is_one_pixel] or [site.source]
         output = replace(sized[0], name=self.name, channels=deepest.channels)
         return site.node(Combine, output, requirements=site.require_alike(sized))
+
+    def resolve_quantized(self, site: Site) -> Node:
+        has_scales = all(source.quantize for source in site.sources)
+        if self.op == "divide" or (self.op == "multiply" and not has_scales):
+            return self.through_floats(site)
+        return self.stepwise(site, operator=OPERATORS[self.op].formula) or self.through_floats(site)
 
 
 @dataclass(frozen=True, kw_only=True)

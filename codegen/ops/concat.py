@@ -9,10 +9,10 @@ from ..graph.resolving import Site
 from ..plan.lowering import Lowering
 from ..plan.move.concat import lower_concat
 from ..plan.stage import Stage
-from ..spec.models import Op
+from .quantized import Moving
 
 
-class ConcatOp(Op):
+class ConcatOp(Moving):
     """Joins the tensors named in `from` along their channels."""
 
     kinds = ("concat",)

@@ -21,8 +21,9 @@ from ..spec import fields as f
 from ..spec import limits
 from ..spec.models import FLOATS
 from ..spec.origin import Origin
-from .activation import Activated, Activation, WeightedSum
+from .activation import Activation, WeightedSum
 from .fixed_point import FIXED_POINT, FixedPointOp, FixedWeights
+from .quantized_sums import WeightedSumOp
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,16 @@ class Conv(WeightedSum):
     border: f.TransposedBorder
     algorithm: f.Algorithm
     fixed: FixedWeights | None = None  # on an integer image
+    weight_scale: Weight | None = None  # on a quantised one
+
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        return (*super().weights, *filter(None, [self.weight_scale]))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it sums integers."""
+        return bool(self.fixed or self.weight_scale)
 
     @property
     def products(self) -> tuple[int, Tensor]:
@@ -101,17 +112,15 @@ def kernel_conflicts(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "kernel", "is required unless `weight` lists the weights; add `kernel: 3`"
 
 
-class ConvolutionOp(Activated, FixedPointOp):
+class ConvolutionOp(WeightedSumOp, FixedPointOp):
     transposed: ClassVar[bool]
 
-    filters: f.Count
     kernel: f.KernelSize | None = None
     stride: f.Steps = (1, 1)
     dilation: f.Steps = (1, 1)
     groups: f.Count = 1
     padding: f.Padding = ((0, 0), (0, 0))
     border: f.TransposedBorder = "constant"
-    bias: f.WeightSource = False
     weight_layout: f.WeightLayout | None = None
     algorithm: f.Algorithm = "auto"
 
@@ -121,8 +130,11 @@ class ConvolutionOp(Activated, FixedPointOp):
 
     def resolve(self, site: Site) -> Node:
         site.require_dtype((*FLOATS, *FIXED_POINT))
+        self.check_dtypes(site.source.dtype, site.origin)
+        return self.as_convolution(site, site.source.dtype)
+
+    def as_convolution(self, site: Site, weight_dtype: str) -> Conv:
         source, origin = site.source, site.origin
-        self.check_dtypes(source.dtype, origin)
         if source.channels % self.groups or self.filters % self.groups:
             raise origin.error(
                 "groups",
@@ -136,7 +148,7 @@ class ConvolutionOp(Activated, FixedPointOp):
         weight = Weight(
             f"{self.name}.weight",
             (*channels, *kernel),
-            source.dtype,
+            weight_dtype,
             axes=axes,
             layout=self.weight_layout,
             groups=self.groups,

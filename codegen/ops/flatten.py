@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from ..graph.nodes import Node
 from ..graph.resolving import Site
 from ..plan.move.copy import Copy
-from ..spec.models import Op
+from .quantized import Moving
 
 
-class FlattenOp(Op):
+class FlattenOp(Moving):
     """Drops the height and width of a tensor of one pixel, and so gives [N, channels]."""
 
     kinds = ("flatten",)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from ..expression import evaluate
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare
@@ -10,21 +11,38 @@ from ..plan.lowering import Lowering
 from ..plan.stage import Stage
 from ..plan.sums.linear import lower_linear
 from ..runtime.weights import Weight
-from ..spec import fields as f
 from ..spec.models import FLOATS
-from .activation import Activated, WeightedSum, as_floats
+from .activation import WeightedSum, as_floats
+from .convolution import Conv, Window
+from .quantized_sums import WeightedSumOp
 
 
-class LinearOp(Activated):
+class LinearOp(WeightedSumOp):
     """Flattens each image in C, H, W order, and multiplies it by [filters, features] weights."""
 
     kinds = ("linear",)
-    filters: f.Count
-    weight: f.WeightSource = True
-    bias: f.WeightSource = False
 
     def resolve(self, site: Site) -> Node:
         site.require_dtype(FLOATS)
+        return self._layer(site, site.source.dtype)
+
+    def as_convolution(self, site: Site, weight_dtype: str) -> Conv:
+        """Its one window is the whole source."""
+        layer = self._layer(site, weight_dtype)
+        return site.node(
+            LinearConv,
+            layer.output,
+            transposed=False,
+            windows=tuple(Window(evaluate(size, {})) for size in site.source.extents),
+            groups=1,
+            border="constant",
+            algorithm="direct",
+            weight=layer.weight,
+            bias=layer.bias,
+            activation=layer.activation,
+        )
+
+    def _layer(self, site: Site, weight_dtype: str) -> "Linear":
         source, origin = site.source, site.origin
         sizes = [size for size in source.extents if isinstance(size, int)]
         if len(sizes) < len(source.extents):
@@ -36,7 +54,7 @@ class LinearOp(Activated):
         if self.weight is False:
             raise origin.error("weight", "can't be false; list the weights, or leave the field out")
         shape = self.filters, source.channels * math.prod(sizes)
-        weight = Weight(f"{self.name}.weight", shape, source.dtype, axes="OI")
+        weight = Weight(f"{self.name}.weight", shape, weight_dtype, axes="OI")
         bias = Weight(f"{self.name}.bias", (self.filters,), source.dtype, axes="O")
         output = self.likely_output(source)
         return site.node(
@@ -63,3 +81,8 @@ class Linear(WeightedSum):
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         return lower_linear(self, self.weight, self.chain, lowering)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearConv(Conv):
+    flattens = True

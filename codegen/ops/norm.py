@@ -20,12 +20,13 @@ from ..plan.sums.channels import lower_over_channels
 from ..plan.sums.space import lower_norm_terms
 from ..runtime.weights import Weight
 from ..spec import fields as f
-from ..spec.models import FLOATS, Op
+from ..spec.models import FLOATS
 from .activation import as_floats
 from .affine import Scaled
+from .quantized import Quantizable
 
 
-class NormOp(Op):
+class NormOp(Quantizable):
     """(x - mean) / sqrt(variance + epsilon) * weight + bias, in each group or in each pixel."""
 
     kinds = ("norm",)

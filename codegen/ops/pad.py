@@ -10,10 +10,11 @@ from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..plan.move.copy import Copy, Picking
 from ..spec import fields as f
-from ..spec.models import Op
+from ..spec.models import Op, Quantize
+from .quantized import Moving
 
 
-class PadOp(Op):
+class PadOp(Moving):
     """Adds `padding`, or pads at the bottom and right up to a multiple."""
 
     kinds = ("pad",)
@@ -27,6 +28,15 @@ class PadOp(Op):
         if (self.padding is None) == (self.to_multiple is None):
             raise ValueError("pad needs either `padding` or `to_multiple`")
         return self
+
+    def on_integers(self, quantize: Quantize) -> Op:
+        if self.border != "constant":
+            return self
+        limits = np.iinfo(quantize.dtype)
+        with np.errstate(over="ignore"):
+            steps = np.nan_to_num(np.float32(self.border_value) / np.float32(quantize.scale))
+        stored = np.clip(np.rint(steps) + quantize.zero_point, limits.min, limits.max)
+        return self.model_copy(update={"border_value": float(stored)})
 
     def resolve(self, site: Site) -> Node:
         source = site.source

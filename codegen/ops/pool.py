@@ -11,11 +11,12 @@ from ..graph.resolving import Site
 from ..plan.resample.pool import Pool
 from ..spec import fields as f
 from ..spec import limits
-from ..spec.models import FLOATS, Op
+from ..spec.models import FLOATS
 from .convolution import Window
+from .quantized import Moving, Quantizable
 
 
-class PoolOp(Op):
+class PoolOp(Quantizable):
     dtypes: ClassVar[tuple[str, ...]]
 
     kernel: f.KernelSize
@@ -62,7 +63,7 @@ class PoolOp(Op):
         return replace(source, name=self.name).of_unknown_size()
 
 
-class MaxPoolOp(PoolOp):
+class MaxPoolOp(PoolOp, Moving):
     """The largest value of each window. NaN wins, and padding never does."""
 
     kinds = ("max_pool",)

@@ -13,7 +13,8 @@ from ..plan.sums.channels import lower_over_channels
 from ..plan.sums.core import Kind
 from ..plan.sums.space import lower_reduce
 from ..spec import fields as f
-from ..spec.models import FLOATS, Op
+from ..spec.models import FLOATS
+from .quantized import Quantizable
 
 Over = Literal["space", "channels", "both"]
 _WORD = f.choice(*get_args(Over))
@@ -24,7 +25,7 @@ def _parse(value: Any) -> str:
     return "both" if len(words) > 1 else str(words.pop())
 
 
-class ReduceOp(Op):
+class ReduceOp(Quantizable):
     """The mean, sum, max or min over space, channels or both. Reduced axes keep size 1."""
 
     kinds = ("reduce",)

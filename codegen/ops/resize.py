@@ -10,8 +10,9 @@ from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..plan.resample.resize import Coordinates, Interpolation, Mode, Resize, Rounding
 from ..spec import fields as f
-from ..spec.models import FLOATS, Op
+from ..spec.models import FLOATS
 from .activation import as_floats
+from .quantized import Quantizable
 
 _SCALE_BITS = 16
 
@@ -31,7 +32,7 @@ _MODE = f.choice(*get_args(Mode), synonyms={"bilinear": "linear", "bicubic": "cu
 _ONLY_WITH = {"rounding": "nearest", "cubic_coefficient": "cubic", "exclude_outside": "cubic"}
 
 
-class ResizeOp(Op):
+class ResizeOp(Quantizable):
     """Resamples each channel, as ONNX's Resize does."""
 
     kinds = ("resize",)

@@ -8,12 +8,12 @@ from ..graph.requirements import Requirement
 from ..graph.resolving import Site
 from ..plan.move.shuffle import Shuffle
 from ..spec import fields as f
-from ..spec.models import Op
+from .quantized import Moving
 
 _Mode = Annotated[Literal["crd", "dcr"], f.Words(pytorch="crd", tensorflow="dcr")]
 
 
-class ShuffleOp(Op):
+class ShuffleOp(Moving):
     """Moves channels into blocks of pixels; pixel_unshuffle moves them back."""
 
     kinds = ("pixel_shuffle", "pixel_unshuffle")
@@ -60,7 +60,7 @@ class ShuffleOp(Op):
         )
 
 
-class UpsampleOp(Op):
+class UpsampleOp(Moving):
     """Repeats each pixel (nearest neighbour)."""
 
     kinds = ("upsample",)

@@ -12,7 +12,7 @@ from ..graph.resolving import Site
 from ..plan.move.copy import SIZE, Copy, Picking
 from ..spec import fields as f
 from ..spec import limits
-from ..spec.models import Op
+from .quantized import Moving
 
 # Exporters write the largest integer for "to the end".
 _BOUND = f.integer(-(2**63), 2**63 - 1)
@@ -71,7 +71,7 @@ _Channels = Annotated[Any, f.Kind(_parse_channels, f.any_of(_SCHEMA, _PICKS))]
 _ALL = slice(None, None, 1)
 
 
-class SliceOp(Op):
+class SliceOp(Moving):
     """Takes [start, stop, step] of each axis that is named, as Python does; or crops to a size.
 
     `channels: {pick: [2, 0, 0]}` takes any channels in any order.

@@ -9,11 +9,12 @@ from ..plan.chain import Chain
 from ..plan.lowering import Lowering
 from ..plan.stage import Stage
 from ..plan.sums.channels import lower_over_channels
-from ..spec.models import FLOATS, Op
+from ..spec.models import FLOATS
 from .activation import as_floats
+from .quantized import Quantizable
 
 
-class SoftmaxOp(Op):
+class SoftmaxOp(Quantizable):
     """e^x, divided by its sum over the channels of the pixel."""
 
     kinds = ("softmax",)

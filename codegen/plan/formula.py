@@ -82,6 +82,7 @@ quick_min, quick_max = _function("min", 0.5), _function("max", 0.5)
 minimum, maximum = _function("minimum", 1), _function("maximum", 1)
 clip = _function("clip", 0.5)  # (x, low, high)
 saturate = _function("saturate", 2)  # the same, rounded as a cast to integers rounds
+rounded = _function("rounded", 0)  # so that no compiler fuses a product with an addition
 tanh = _function("tanh", 7)
 sigmoid, silu = _function("sigmoid", 6), _function("silu", 7)
 gelu, gelu_tanh = _function("gelu", 13), _function("gelu_tanh", 12)

@@ -56,7 +56,7 @@ def choose_layouts(graph: Graph) -> Layouts:
 
     for port in (*graph.inputs, *(port for port in graph.outputs if port.name not in read)):
         found(port.tensor, port.layout.endswith("CHW"))
-    for node in graph.nodes:
+    for node in (part for whole in graph.nodes for part in whole.parts):
         swaps = {s: joined(s, _Family([], planar=False)) for s in node.interleaved}
         for source in node.same_layout:
             output = found(node.output) if node.output.channels > 1 else _Family([])

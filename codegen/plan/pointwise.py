@@ -54,7 +54,11 @@ class Pointwise(Node):
         """Whether it can join the chain on a vector of `real` that holds `value`."""
         in_order = self.sources[0] == value or len(self.sources) == 2
         is_full = value.channels == self.output.channels and value not in self.interleaved
-        return in_order and is_full and value.dtype == real.dtype and self.real == real
+        return in_order and is_full and self.takes(value, real) and self.real == real
+
+    def takes(self, value: Tensor, real: Real) -> bool:
+        """Whether a vector that is yet to be stored holds exactly what `value` will."""
+        return value.dtype == real.dtype
 
 
 def is_spread_pixel(operand: Tensor, output: Tensor) -> bool:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..c_text import Constants
+from ..c_text import Constants, c_float
 from ..runtime.fixed_point import MOST_BITS
-from ..runtime.weights import Weight, sums_of
+from ..runtime.weights import Weight, sum_terms, sums_of
+from ..spec.models import Quantize
 from ..targets import Target
 from .arithmetic import (
     WHOLE_FLOAT32,
@@ -19,17 +20,30 @@ from .arithmetic import (
     integer_headers,
     sum_span,
 )
+from .steps import step_of
 
 if TYPE_CHECKING:
     from ..ops.convolution import Conv
 
 
+MOST_QUANTIZED_TERMS = 2**15  # their sum stays under 2^30, which leaves as much for a bias
+
+
+@dataclass(frozen=True)
+class Scales:
+    """Of a quantised layer."""
+
+    source: Quantize
+    output_step: float
+
+
 @dataclass(frozen=True)
 class Rescaling:
-    """A result is ((sum + start) >> qbits) + lift.
+    """In fixed point a result is ((sum + start) >> qbits) + lift, where the lift is a bias's whole
+    steps. Quantised, it is (sum + start) * factor + rest, in float32 and in steps of the output.
 
-    The lift is a bias's whole steps. The start holds the rest of it, the rounding, and what the
-    samples' offset took from the sum. So no bias is rounded, and none overflows a sum.
+    The start holds the other part of the bias, and what the samples' offset took from the sum.
+    So no bias is rounded, and none overflows a sum.
     """
 
     arithmetic: Arithmetic
@@ -41,17 +55,25 @@ class Rescaling:
     bias_qbits: int
     output_bits: int
     headers: tuple[str, ...]
+    scales: Scales | None = None
+
+    @property
+    def zero(self) -> int:
+        """The pixel that stands for 0."""
+        return self.scales.source.zero_point if self.scales else 0
 
     @property
     def terms(self) -> tuple[str, ...]:
         """What is packed for each filter."""
+        if self.scales:
+            return ("start", "factor", "rest") if self.bias_dtype else ("start", "factor")
         wanted = {"start": True, "shift": self.qbits is None, "lift": self.bias_dtype is not None}
         return tuple(term for term in wanted if wanted[term])
 
     @property
     def weights(self) -> int:
         """How many arrays packing reads for it, from the first on."""
-        return 1 + (self.bias_dtype is not None)
+        return 1 + (self.bias_dtype is not None) + (self.scales is not None)
 
     @property
     def most_lift(self) -> int:
@@ -61,6 +83,9 @@ class Rescaling:
     def is_exact_for(self, weights: Span, sums: Span, unsigned: bool = False) -> bool:
         """Narrowing takes the top bit for a sign, so `unsigned` sums need a shift."""
         arithmetic, unit = self.arithmetic, 1 << (self.qbits or 0)
+        if self.scales:
+            fits = arithmetic.weights.holds(weights) and arithmetic.whole_sums.holds(sums)
+            return fits and arithmetic.sum_bits == 32
         if arithmetic.accumulator == "int64":
             return True
         if self.qbits is None or not arithmetic.weights.holds(weights):
@@ -78,7 +103,7 @@ class Rescaling:
 
     @property
     def constants(self) -> Constants:
-        values = {
+        values: dict[str, int | str] = {
             "QBITS": self.qbits or 0,
             "BIAS_QBITS": self.bias_qbits,
             "MOST_BITS": MOST_BITS,
@@ -86,13 +111,17 @@ class Rescaling:
             "GIVEN_WEIGHTS": self.weight_count,
             "SAMPLE_OFFSET": self.offset,
         }
+        if self.scales:
+            values["ZERO_POINT"] = self.zero
+            values["SOURCE_SCALE"] = c_float(self.scales.source.scale, "float32")
+            values["OUTPUT_SCALE"] = c_float(self.scales.output_step, "float32")
         return {"The fixed point. A sample is a pixel less the offset.": values}
 
 
 def rescaling_for(node: "Conv", arithmetic: Arithmetic, target: Target) -> Rescaling | None:
     """None if its samples can't hold the pixels."""
-    assert node.fixed
-    offset = arithmetic.offset_for(node.sources[0].dtype)
+    fixed, source = node.fixed, node.sources[0]
+    offset = arithmetic.offset_for(source.dtype)
     if offset is None:
         return None
     return Rescaling(
@@ -100,11 +129,12 @@ def rescaling_for(node: "Conv", arithmetic: Arithmetic, target: Target) -> Resca
         offset=offset,
         weight_dtype=node.weight.dtype,
         weight_count=math.prod(node.weight.shape),
-        qbits=None if node.weight.pixels else node.fixed.qbits,
+        qbits=None if node.weight.pixels else fixed.qbits if fixed else 0,
         bias_dtype=node.bias.dtype if node.bias else None,
-        bias_qbits=node.fixed.qbits if node.fixed.error_steps is None else 0,
+        bias_qbits=fixed.qbits if fixed and fixed.error_steps is None else 0,
         output_bits=8 * node.output.element_bytes,
         headers=integer_headers(target),
+        scales=Scales(source.quantize, step_of(node.output)) if source.quantize else None,
     )
 
 
@@ -124,5 +154,5 @@ def _spans(weight: Weight, pixels: Span) -> tuple[Span, Span]:
         rows = np.array(weight.values, np.float64)[sums_of(weight)]
         return Span(rows.min(), rows.max()), sum_span(rows, pixels)
     weights = Span.of("int64" if weight.pixels else weight.dtype)
-    terms = sums_of(weight).shape[-1]
+    terms = sum_terms(weight)
     return weights, sum_span(np.array([[weights.low], [weights.high]], float) * terms, pixels)

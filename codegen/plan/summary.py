@@ -100,6 +100,7 @@ def _op(graph: Graph, node: Node, algorithm: object) -> dict[str, object]:
         "op": node.op,
         "from": [source.name for source in node.sources],
         "dtype": node.output.dtype,
+        **({"quantize": node.output.quantize.model_dump()} if node.output.quantize else {}),
         "output_shape": _shape(graph, node.output, node.output.axes_in(graph.inputs[0].layout)),
     }
     details = node.describe(known(graph.batch))

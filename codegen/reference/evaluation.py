@@ -16,7 +16,7 @@ from ..runtime.signature import input_array
 from ..runtime.weights import Array, accept, complete
 from ..spec import Spec
 from ..spec.models import Op
-from . import convolutions, moves, pointwise, resampling, sums
+from . import convolutions, moves, pointwise, quantized, resampling, sums
 from .tensors import PIECE_ELEMENTS, Tensor, Weights, pieces
 
 # Each takes the op, its weights and its sources, and gives the result before any activation.
@@ -84,8 +84,12 @@ def evaluate(
     ops, layouts = _prepare(spec, graph, arrays), [port.layout for port in graph.outputs]
     sources = _inputs(spec, inputs)
     tensors = dict(zip(spec.inputs, sources, strict=True))
-    for op, weights in ops:
-        tensor = OPS[op.op](op, weights, *(tensors[name] for name in op.sources))
+    for (op, weights), node in zip(ops, graph.nodes, strict=True):
+        given = [tensors[name] for name in op.sources]
+        if any(each.quantize for each in (*node.sources, node.output)):
+            tensors[op.name] = quantized.quantized(OPS[op.op], op, node, weights, *given)
+            continue
+        tensor = OPS[op.op](op, weights, *given)
         watched = tensor.then(partial(watch, op.name)) if watch else tensor
         tensors[op.name] = pointwise.activated(op, weights, watched)
     results, batch = [tensors[name] for name in spec.outputs], len(next(iter(sources.values())))

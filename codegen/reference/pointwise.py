@@ -103,11 +103,13 @@ def affine(op: AffineOp, weights: Weights, source: Tensor) -> Tensor:
 
 
 def cast(op: CastOp, weights: Weights, source: Tensor) -> Tensor:
+    dtype = str(op.dtype)
+
     def convert(x: Array) -> Array:
         y = x.astype(np.float64) * op.scale
-        return y.astype(op.dtype) if np.dtype(op.dtype).kind == "f" else saturate(y, op.dtype)
+        return y.astype(dtype) if np.dtype(dtype).kind == "f" else saturate(y, dtype)
 
-    return replace(pixelwise(convert, source), dtype=op.dtype)
+    return replace(pixelwise(convert, source), dtype=dtype)
 
 
 def saturate(x: Array, dtype: str) -> Array:

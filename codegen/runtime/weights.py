@@ -17,6 +17,9 @@ Array = NDArray[Any]
 USUAL_LAYOUTS = {"OIHW": ("OIHW", "HWIO"), "IOHW": ("IOHW", "HWOI")}
 
 
+LARGEST_SCALE = 1e6
+
+
 class WeightError(ValueError):
     """Weights do not suit a kernel. Each line of the message is one mistake."""
 
@@ -39,6 +42,7 @@ class Weight:
     groups: int = 1
     default: float | None = None  # stands in when the user gives none
     pixels: str | None = None  # for fractions that filter an integer image, its dtype
+    is_scale: bool = False  # of quantised weights
     factored: bool = False  # `values` are a filter's column and then its row
 
     @property
@@ -72,7 +76,7 @@ def accept(
     problems = []
     for key in given:
         name = str(key)
-        if len(owners) == 1 and name in ("weight", "bias", "slope"):
+        if len(owners) == 1 and name in ("weight", "weight_scale", "bias", "slope"):
             name = f"{min(owners)}.{name}"
         if name in arrays:
             problems.append(f"{name} is given twice")
@@ -124,9 +128,17 @@ def struct_array(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> Arra
 def canonical(weight: Weight, value: object) -> Array:
     """A copy of `value` with the shape, order and dtype that the C expects."""
     array = _converted(weight, _arranged(weight, numbers(weight.name, value)))
+    if weight.is_scale and not 0 < array.min() <= array.max() <= LARGEST_SCALE:
+        raise WeightError(f"{weight.name} must be above 0, and at most {LARGEST_SCALE:g}")
     if weight.pixels:
         array.ravel()[sums_of(weight)] = fixed_point(weight, array, weight.pixels).values
     return array
+
+
+def sum_terms(weight: Weight) -> int:
+    """How many of its values one output channel has."""
+    outputs = weight.shape[1] * weight.groups if weight.axes == "IOHW" else weight.shape[0]
+    return math.prod(weight.shape) // (outputs if "O" in weight.axes else 1)
 
 
 def sums_of(weight: Weight) -> Array:
@@ -240,7 +252,8 @@ def _converted(weight: Weight, array: Array) -> Array:
     if integral and (array != np.rint(array)).any():
         raise WeightError(
             f"{weight.name} holds fractions, but the kernel was made for {weight.dtype} weights; "
-            "give its op `weight_dtype: float64` and no `qbits`, and each weight its true value"
+            "give its op `weight_dtype: float64` and no `qbits`, and each weight its true value; "
+            "or on a quantised source, give the integers and their `weight_scale`"
         )
     limits = np.iinfo(weight.dtype) if integral else np.finfo(weight.dtype)
     for extreme in extremes:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from itertools import permutations
 from typing import Annotated, Any, Literal, get_args
 
+import numpy as np
 from pydantic_core import CoreSchema, core_schema
 
 from . import limits
@@ -260,7 +261,16 @@ _MARGINS = any_of(_AMOUNT.schema, array_of(any_of(_AMOUNT.schema, array_of(_AMOU
 _PADDING = any_of(_PADDING_WORD.schema, _MARGINS)
 _SHAPE = array_of(any_of(_SIZE.schema, _text(_EXTENT_NAME), {"type": "null"}))
 
+
+def _scale(value: Any) -> float:
+    """As a float32, which is what quantisers compute with."""
+    if not 1 / limits.SCALE <= (scale := _finite(value)) <= limits.SCALE:
+        raise ValueError(f"must be from {1 / limits.SCALE:g} to {limits.SCALE:g}, not {scale:g}")
+    return float(np.float32(scale))
+
+
 Number = Annotated[float, NUMBER]
+Scale = Annotated[float, Kind(_scale, _NUMBER)]
 Fill = Annotated[float, Kind(_real, _NUMBER)]  # infinity and NaN too
 Count = Annotated[int, integer(1, limits.CHANNELS)]
 Steps = Annotated[Pair, per_axis(integer(1))]

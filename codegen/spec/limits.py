@@ -4,6 +4,7 @@ SPEC_BYTES = 8 * 2**20  # with aliases expanded
 NESTING = 16
 OPS = 2000
 FIELDS = 100_000  # mappings and their keys, which take far more memory than their bytes
+SCALE = 1e12  # of a quantised tensor, and its inverse: their ratios stay within float32
 KERNEL_SIDE = 255
 FILTER_SIDE = 2047
 POOL_SPAN = 65_535  # with its dilation

@@ -13,7 +13,7 @@ from pydantic_core import ErrorDetails
 
 from ..errors import SpecError
 from . import fields, limits
-from .models import BACKEND, INPUT, Backend, Document, Input, Op, Part, Pva
+from .models import BACKEND, INPUT, Backend, Document, Input, Op, Part, Pva, Quantize
 from .names import identifier
 from .origin import Origin, WrittenMapping, raise_all, suggestion
 from .reading import read_file, read_mapping
@@ -225,7 +225,8 @@ def _message(model: type[Part], details: ErrorDetails) -> str:
             if re.fullmatch(r"\d+|.*\)", key):
                 return f"unknown field; {_BRACKETS}"
             parts: dict[str, type[Part]] = {"input": Input, "inputs": Input, "pva": Pva}
-            known = (parts[parents[0]] if parents else model).field_names()
+            owner = Quantize if parents[-1:] == ["quantize"] else parents and parts[parents[0]]
+            known = (owner or model).field_names()
             word = _FOREIGN_FIELDS[key] if _FOREIGN_FIELDS.get(key) in known else key
             return f"unknown field; {suggestion(word, known)}"
         case "model_type":

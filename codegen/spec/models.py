@@ -38,6 +38,21 @@ class Part(BaseModel):
         return [field.alias or name for name, field in cls.model_fields.items()]
 
 
+class Quantize(Part):
+    """The values are stored as integers q, which stand for scale * (q - zero_point)."""
+
+    dtype: Annotated[Literal["uint8", "int8"], f.Words(u8="uint8", s8="int8")] = "uint8"
+    scale: f.Scale
+    zero_point: Annotated[int, f.integer(-128, 255)] = 0
+
+    @model_validator(mode="after")
+    def _zero_is_a_value(self) -> Self:
+        low = 0 if self.dtype == "uint8" else -128
+        if not low <= self.zero_point <= low + 255:
+            raise ValueError(f"{self.dtype}'s `zero_point` must be from {low} to {low + 255}")
+        return self
+
+
 class Input(Part):
     """An input. Batch, height and width are numbers, or names that each call fills."""
 
@@ -47,6 +62,18 @@ class Input(Part):
     multiple_of: f.Steps = (1, 1)
     at_least: f.Steps = (1, 1)
     range: f.ValueRange = (0.0, 255.0)
+    quantize: Quantize | None = None
+
+    @model_validator(mode="after")
+    def _is_of_the_quantized_type(self) -> Self:
+        if not self.quantize or self.dtype == self.quantize.dtype:
+            return self
+        if "dtype" in self.model_fields_set:
+            raise ValueError(
+                f"with `quantize` it holds {self.quantize.dtype}; to quantise {self.dtype} values, "
+                "move `quantize` to a first op, `cast`"
+            )
+        return self.model_copy(update={"dtype": self.quantize.dtype})
 
     @model_validator(mode="after")
     def _shape_suits_layout(self) -> Self:
@@ -96,6 +123,16 @@ class Op(Part, ABC):
 
     @abstractmethod
     def resolve(self, site: "Site") -> "Node": ...
+
+    def node_at(self, site: "Site") -> "Node":
+        """What `resolve` gives. Ops that take quantised tensors go their own way for those."""
+        for source in site.sources:
+            if source.quantize:
+                remedy = "put {op: cast, dtype: float32} before it"
+                raise site.origin.error(
+                    "", f"{self.op} can't take the quantised {source.name}; {remedy}"
+                )
+        return self.resolve(site)
 
     def likely_output(self, source: "Tensor") -> "Tensor | None":
         """What it would give once a mistake is mended, so that later ops can be checked too."""

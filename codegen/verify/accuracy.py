@@ -6,21 +6,24 @@ Each function takes a spec and a graph of one output.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..graph.nodes import Graph, Node
 from ..ops.activation import Activated
-from ..ops.cast import Cast, CastOp
+from ..ops.cast import Cast
 from ..ops.concat import Concat
 from ..ops.convolution import Conv
 from ..ops.filter import Filter
+from ..ops.quantized import Converted
 from ..ops.reduce import Reduce
 from ..plan.move.copy import Copy
 from ..plan.move.shuffle import Shuffle
 from ..plan.resample.core import Resample
 from ..plan.resample.pool import Pool
 from ..plan.resample.resize import Resize
+from ..plan.steps import Stepwise
 from ..reference import evaluate, window_scales
 from ..reference.pointwise import ACTIVATIONS
 from ..runtime.weights import Array, Weight
@@ -58,7 +61,8 @@ def tolerance(
     rounding = [node for node in graph.nodes if rounds(node)]
     if not rounding:
         # Where 0 and -0 tie for a maximum, either may win.
-        ties = y.dtype.kind == "f" and any(isinstance(node, Pool) for node in graph.nodes)
+        has_ties = any(isinstance(n, Pool) or n.sources[0].quantize for n in graph.nodes)
+        ties = y.dtype.kind == "f" and has_ties
         return math.ulp(0) if ties else 0.0
     if len(graph.nodes) == 1 and isinstance(node := rounding[0], Resample):
         return _of_resampling(node, inputs[list(spec.inputs).index(node.sources[0].name)])
@@ -71,7 +75,7 @@ def tolerance(
 def lone_sum(graph: Graph) -> Conv | Filter | None:
     """The kernel's op, if it is one float convolution or filter."""
     match graph.nodes:
-        case [Conv() | Filter() as node] if np.dtype(node.output.dtype).kind == "f":
+        case [Conv() | Filter() as node] if np.dtype(node.sources[0].dtype).kind == "f":
             return node
     return None
 
@@ -207,6 +211,11 @@ def _underflow(dtype: str) -> float:
 
 def rounds(node: Node) -> bool:
     """Whether its result depends on the precision and order of float arithmetic."""
+    if isinstance(node, Stepwise) or (isinstance(node, Conv) and node.is_exact):
+        return False
+    if isinstance(node, Converted):
+        is_in_doubles = all(tensor.quantize for tensor in (*node.sources, node.output))
+        return not is_in_doubles and any(map(rounds, node.parts))
     if isinstance(node, Cast):
         return node.scale != 1
     if isinstance(node, Pool):
@@ -237,16 +246,21 @@ def _spread_of_ties(
             after_rounding.add(node.name)
             if isinstance(node, Cast) and np.dtype(node.output.dtype).kind in "iu":
                 casts.add(node.name)
+            if node.output.quantize and not all(source.quantize for source in node.sources):
+                casts.add(node.name)
     if not casts or (casts == {graph.outputs[0].name} and y.itemsize < 4):
         return 0.0
 
+    def nudged_op(op: Any, factor: float) -> Any:
+        if op.quantize:
+            return op.model_copy(update={"quantize": nudged_scale(op.quantize, factor)})
+        return nudged_scale(op, factor)
+
+    def nudged_scale(part: Any, factor: float) -> Any:
+        return part.model_copy(update={"scale": part.scale * factor})
+
     def nudged(factor: float) -> Array:
-        ops = tuple(
-            op.model_copy(update={"scale": op.scale * factor})
-            if isinstance(op, CastOp) and op.name in casts
-            else op
-            for op in spec.ops
-        )
+        ops = tuple(nudged_op(op, factor) if op.name in casts else op for op in spec.ops)
         return evaluate(replace(spec, ops=ops), inputs, arrays)[0]
 
     return largest_error(nudged(1 + share), nudged(1 - share))

@@ -31,7 +31,7 @@ def steadied(
     layers = {}
     for node in plan.graph.nodes:
         terms = [w for w in node.weights if not w.name.endswith(".slope")]
-        floats = np.dtype(node.output.dtype).kind == "f"
+        floats = all(np.dtype(t.dtype).kind == "f" for t in (*node.sources, node.output))
         if floats and terms and all(w.name in drawn for w in terms):
             layers[node.name] = terms
     if len(layers) <= _FEW_LAYERS:

@@ -17,8 +17,9 @@ from ..ops.convolution import Conv
 from ..ops.filter import Filter
 from ..ops.linear import Linear
 from ..plan import Plan, make_plan
+from ..plan.steps import step_of
 from ..runtime.signature import Shape
-from ..runtime.weights import Array, Weight, sums_of
+from ..runtime.weights import Array, Weight, sum_terms
 from ..spec import Spec
 from . import costs
 from .comparing import in_runs
@@ -69,10 +70,30 @@ def random_weights(graph: Graph, rng: np.random.Generator) -> dict[str, Array]:
     layers = (node for node in graph.nodes if isinstance(node, Conv | Linear))
     # He's gain, which makes up for the half that a rectifier takes.
     gains = {node.weight.name: 2 for node in layers if node.sources[0].name in rectified}
+    quantized: dict[str, Array] = {}
+    for node in graph.nodes:
+        if isinstance(layer := node.parts[0], Conv) and layer.weight_scale:
+            quantized |= _quantized_weights(layer, step_of(node.output), rng)
     return {
-        w.name: _random_weight(w, qbits.get(w.name, 0), gains.get(w.name, 1), rng)
+        w.name: quantized[w.name]
+        if w.name in quantized
+        else _random_weight(w, qbits.get(w.name, 0), gains.get(w.name, 1), rng)
         for w in graph.weights
     }
+
+
+def _quantized_weights(layer: Conv, step: float, rng: np.random.Generator) -> dict[str, Array]:
+    """Of the whole range, with scales that spread the results over some dozens of steps."""
+    assert layer.weight_scale
+    usual = step / step_of(layer.sources[0]) / math.sqrt(sum_terms(layer.weight)) / 128
+    scales = usual * rng.uniform(0.5, 2, layer.weight_scale.shape)
+    arrays = {
+        layer.weight.name: random_input("int8", layer.weight.shape, rng),
+        layer.weight_scale.name: scales.astype(np.float32),
+    }
+    if layer.bias:
+        arrays[layer.bias.name] = _normal("float32", layer.bias.shape, 20 * step, rng)
+    return arrays
 
 
 def sample_shapes(spec: Spec, plan: Plan) -> list[Shapes]:
@@ -189,7 +210,7 @@ def _random_weight(weight: Weight, qbits: int, gain: float, rng: np.random.Gener
     count = math.prod(weight.shape)
     if np.dtype(weight.dtype).kind != "f":
         limits = np.iinfo(weight.dtype)
-        terms = sums_of(weight).shape[-1]
+        terms = sum_terms(weight)
         most = min(
             max((_BIAS_STEPS if weight.axes == "O" else 2) * 2**qbits // terms, 2), limits.max
         )

@@ -42,7 +42,8 @@ def test_the_keywords_are_the_ops_fields_with_its_defaults(kind):
     parameters = dict(inspect.signature(getattr(convgen, kind)).parameters)
     for name in ("x", "layout", "out", "threads"):
         del parameters[name]
-    assert set(parameters) == set(OPS[kind].field_names()) - set(Op.field_names())
+    for_specs = {*Op.field_names(), "quantize", "weight_scale"}  # an array does not know its scale
+    assert set(parameters) == set(OPS[kind].field_names()) - for_specs
     required = {name: 1 for name, field in OPS[kind].model_fields.items() if field.is_required()}
     defaults = {name: p.default for name, p in parameters.items() if p.default is not p.empty}
     plain, spelt = (OPS[kind](**given | required | {"op": kind}) for given in ({}, defaults))

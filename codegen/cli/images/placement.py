@@ -46,7 +46,7 @@ def placement(
     An op of several sources lies where the first does that comes from `input` and is not broadcast.
     """
     placements = {input.name: Placement()}
-    for node in graph.nodes:
+    for node in (part for whole in graph.nodes for part in whole.parts):
         if sources := [source for source in node.sources if source.name in placements]:
             source = min(sources, key=lambda source: source.is_one_pixel)
             own = _own(replace(node, sources=(source,)), arrays, axis)
@@ -73,7 +73,8 @@ def _own(node: Node, arrays: Mapping[str, Array], axis: int) -> Placement:
             sign, grid = 1 if how.rounding == "floor" else -1, math.gcd(pitch, divisor)
             start -= sign * (sign * first % grid + (divisor - grid) / 2) / divisor
         return Placement(start, pitch / divisor, how.mode != "nearest")
-    if not isinstance(node, Conv | Filter):  # the others cover the same ground as their source
+    # The others cover the same ground as their source.
+    if not isinstance(node, Conv | Filter) or node.flattens:
         step = before / after
         return Placement((step - 1) / 2, step)
 

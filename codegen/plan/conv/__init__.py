@@ -41,7 +41,7 @@ _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
 
 
 def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
-    rescalings = tile_rescalings(node, lowering.target) if node.fixed else [None]
+    rescalings = tile_rescalings(node, lowering.target) if node.is_exact else [None]
     ways = [_apart_or_joined(node, correlations(node, each), lowering) for each in rescalings]
     if node.fixed and node.algorithm in ("auto", "direct"):
         pieces = correlations(node, rescalings[0])

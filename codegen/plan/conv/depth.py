@@ -25,7 +25,7 @@ def most_error_gain(lowering: Lowering, dtype: str) -> float:
     """That every convolution's tiles may have."""
     variances: dict[str, float] = {}  # of each tensor's error, in units of one layer's
     layers: dict[str, tuple[int, int]] = {}  # the width and groups of the one that it comes from
-    for node in lowering.graph.nodes:
+    for node in lowering.placement.nodes:
         sources = [variances.get(source.name, 0) for source in node.sources]
         # A skip connection dilutes the errors of its branch.
         is_sum = node.op in ("add", "subtract")

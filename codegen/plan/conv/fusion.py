@@ -7,9 +7,9 @@ from ...graph.nodes import Node
 from ...runtime.weights import Weight
 from ..chain import Chain
 from ..digits import split_run
-from ..formula import ARGUMENT, VALUE
 from ..move.shuffle import Shuffle
 from ..pointwise import Pointwise
+from ..steps import finished
 from .correlation import Correlation
 from .filter_order import filter_digits
 
@@ -29,8 +29,12 @@ class Fusion:
 def fuse(node: "Conv", pieces: list[Correlation], followers: list[Node], planar: bool) -> Fusion:
     real = pieces[0].real
     nodes: list[Node] = [node]
-    front = Chain().with_parameter("add", VALUE + ARGUMENT, None if node.fixed else node.bias)
-    front = node.activation.extend_chain(front) if node.activation else front
+    if node.weight_scale:
+        front = finished(Chain(), node.activation, node.output, real, is_finite=True)
+    elif node.fixed:
+        front = node.activation.extend_chain(Chain()) if node.activation else Chain()
+    else:
+        front = node.chain
     back, shuffle = Chain(), None
     whole_rows = all(_writes_whole_rows(node, piece, planar) for piece in pieces)
     for follower in followers:
@@ -50,8 +54,8 @@ def fuse(node: "Conv", pieces: list[Correlation], followers: list[Node], planar:
         else:
             break
         nodes.append(follower)
-    own = (node.weight, node.bias) if node.fixed and node.bias else (node.weight,)
-    return Fusion(tuple(nodes), front, shuffle, back, own)
+    own = (node.weight, node.bias, node.weight_scale) if node.is_exact else (node.weight,)
+    return Fusion(tuple(nodes), front, shuffle, back, tuple(filter(None, own)))
 
 
 def _writes_whole_rows(node: "Conv", piece: Correlation, planar: bool) -> bool:

@@ -34,13 +34,14 @@ class Layer:
     def patch_source(self) -> PatchSource:
         conv = self.conv
         samples = Samples(conv.arithmetic.sample, conv.rescaling.offset) if conv.rescaling else None
+        zero = conv.rescaling.zero if conv.rescaling else 0
         return PatchSource(
             self.source,
             conv.channels,
             conv.real,
             self.lanes,
             conv.border,
-            0,
+            zero,
             samples,
             self.prologue,
         )

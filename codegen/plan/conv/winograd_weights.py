@@ -96,7 +96,7 @@ def spare_bytes(lowering: Lowering, node: Node) -> int:
 def _shares(lowering: Lowering) -> dict[int, int]:
     """Far past L3, fetching them is no faster than making them. Small layers are served first."""
     left = lowering.target.cpu.l3_bytes * 3 // 2
-    sizes = Counter(_largest_transformed_bytes(node) for node in lowering.graph.nodes)
+    sizes = Counter(_largest_transformed_bytes(node) for node in lowering.placement.nodes)
     shares = {}
     for size, count in sorted(sizes.items()):
         shares[size] = left // count
