@@ -72,7 +72,9 @@ def _timings(options: Options, track: Track) -> Iterator[Timing]:
         for threads in (n for n in options.threads if n <= (each.most_threads or n)):
             settings = Settings(options.target, threads)
             outcome = track.race({name: Entry(name, case, settings) for name in names}, rivals)
-            timing = Timing(each.name, case.name, drawn, threads, **asdict(outcome))
+            ours = Entry(OURS, case, settings)
+            limit = track.limit_seconds(ours) if OURS in outcome.seconds else None
+            timing = Timing(each.name, case.name, drawn, threads, **asdict(outcome), limit=limit)
             print(progress_line(timing), flush=True)
             yield timing
 
@@ -92,7 +94,7 @@ def _figures(options: Options, track: Track) -> Iterator[Figure]:
 
 
 def _measure(options: Options) -> Results:
-    print(f"Seed {options.seed}. Speed-up, threads, case and milliseconds:", flush=True)
+    print(f"Seed {options.seed}. Speed-up, share of the limit, threads, case and milliseconds:", flush=True)
     with Track(options.target, options.rounds) as track:
         timings, figures = list(_timings(options, track)), list(_figures(options, track))
     machine = f"{platform.machine()}, {os.cpu_count()} cores"

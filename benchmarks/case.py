@@ -68,6 +68,10 @@ class Case(ABC):
         """Over the largest output, where results need not be exact."""
         return None
 
+    def limit_seconds(self, settings: Settings) -> float | None:
+        """The least time in which this machine could do convgen's plan, where that is known."""
+        return None
+
     def fault(self, contender: str, output: Array, expected: Array) -> str | None:
         """What is wrong with a contender's output, if anything."""
         return None if np.array_equal(output, expected) else "differs from the reference"

@@ -1,11 +1,15 @@
 """Float32 cases, which the deep-learning libraries can run too."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+
+import convgen
+from convgen.bench.limits import measure_limits
 
 from .case import BUILD, OURS, Array, Case, Goal, Runner, Settings
 
@@ -47,6 +51,15 @@ class FloatCase(Case):
     def peer_runner(self, peer: str, settings: Settings) -> Runner:
         runner: Runner = import_module(f".peers.{peer}", __package__).prepare(self, settings)
         return runner
+
+    def limit_seconds(self, settings: Settings) -> float:
+        """The plan's products at the FMA peak, or the bytes that it must move at a copy's speed."""
+        plan = convgen.explain(self.spec(), settings.target, shape=self.input().shape)
+        products = self.shape[0] * sum(s.get("products_per_image") or 0 for s in plan["stages"])
+        ports = (*plan["inputs"].values(), *plan["outputs"].values())
+        traffic = sum(map(math.prod, ports)) * np.float32().nbytes
+        limits = measure_limits(settings.threads, traffic, settings.target)
+        return float(max(2 * products / limits.flops_per_second, limits.copy_seconds))
 
     def error(self, output: Array, expected: Array) -> float:
         return float(np.abs(output - expected).max() / np.abs(expected).max())

@@ -72,6 +72,9 @@ class Track(ExitStack):
             running = [n for n in running if n not in rivals or outcome.seconds[n] <= limit]
         return outcome
 
+    def limit_seconds(self, entry: Entry) -> float | None:
+        return self._worker(entry.contender).run(_limit_seconds, entry)
+
     def _worker(self, contender: str) -> Worker:
         if contender not in self._workers or not self._workers[contender].alive:
             self._workers[contender] = self.enter_context(Worker(self._environment))
@@ -123,6 +126,10 @@ def _enter(lane: str, entry: Entry, answer: Path) -> float | None:
     runner.call()  # some peers plan their memory on the second call
     _runners[lane] = runner
     return error
+
+
+def _limit_seconds(entry: Entry) -> float | None:
+    return entry.case.limit_seconds(entry.settings)
 
 
 def _time_round(lane: str) -> float:

@@ -32,20 +32,26 @@ def markdown(results: Results, cases: bool = True) -> str:
         for figure in results.figures
     ]
     timings = [
-        [timing.class_name, _case(timing), timing.threads, _times(timing), _speedups(timing)]
-        for timing in results.timings
+        [each.class_name, _case(each), each.threads, _times(each), _speedups(each), _share(each)]
+        for each in results.timings
     ]
+    heads = ["Class", "Case", "Threads", "ms (error)", "Speed-up", "Of its limit"]
     parts = [
         f"{results.machine}; target `{results.target}`; seed {results.seed}.",
         _table(["Class", "Against", "Threads", "Cases", "Mean", "Worst", "Goal", "Met"], standings),
         _table(["Figure", "Measured", "Goal", "Met", "Detail"], figures),
-        _table(["Class", "Case", "Threads", "ms (error)", "Speed-up"], timings if cases else []),
+        _table(heads, timings if cases else []),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def progress_line(timing: Timing) -> str:
-    return f"{_speedups(timing):>7} t{timing.threads} {_case(timing):<58} {_times(timing)}"
+    start = f"{_speedups(timing):>7} {_share(timing):>4} t{timing.threads}"
+    return f"{start} {_case(timing):<58} {_times(timing)}"
+
+
+def _share(timing: Timing) -> str:
+    return f"{timing.share_of_limit:.0%}" if timing.share_of_limit else ""
 
 
 def _verdict(met: bool) -> str:

@@ -19,6 +19,11 @@ class Timing:
     seconds: dict[str, float]  # by contender
     faults: dict[str, str]
     errors: dict[str, float]  # over the largest output
+    limit: float | None  # the least seconds that convgen's plan could take
+
+    @property
+    def share_of_limit(self) -> float | None:
+        return self.limit and self.limit / self.seconds[OURS]
 
     def best_peer(self, goal: Goal) -> str | None:
         timed = (peer for peer in goal.peers if peer in self.seconds)

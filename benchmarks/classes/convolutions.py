@@ -82,7 +82,7 @@ def _draw_bound(rng: Random) -> Model:
 
 DENSE = BenchmarkClass(
     "dense",
-    against_libraries(2.5, 1.5),
+    against_libraries(2.1, 1.5),
     (
         single(64, 180, 320, Conv(64, 3)),
         single(64, 360, 640, Conv(32, 3)),
@@ -92,7 +92,7 @@ DENSE = BenchmarkClass(
 )
 SMALL_DENSE = BenchmarkClass(
     "small-dense",
-    against_libraries(1.5, 1),
+    against_libraries(1.7, 1.4),
     (
         single(64, 56, 56, Conv(64, 3)),
         single(128, 28, 28, Conv(128, 3)),
@@ -116,7 +116,7 @@ NARROW = BenchmarkClass(
 )
 BOUND = BenchmarkClass(
     "bound",
-    against_libraries(1.05, 0.9),
+    against_libraries(1.4, 1),
     (
         single(3, 224, 224, Conv(64, 3)),
         single(3, 224, 224, Conv(64, 7, stride=2)),

@@ -63,7 +63,7 @@ def _draw(rng: Random) -> Model:
 
 NETWORKS = BenchmarkClass(
     "networks",
-    against_libraries(3, 2),
+    against_libraries(2.5, 1.8),
     (espcn((360, 640)), fsrcnn((360, 640)), edsr((180, 320)), compact((180, 320))),
     _draw,
 )

@@ -15,9 +15,9 @@ class Limits:
     copy_seconds: float
 
 
-def measure_limits(threads: int, traffic_bytes: int) -> Limits:
+def measure_limits(threads: int, traffic_bytes: int, target_name: str = host.NATIVE) -> Limits:
     """The copy reads and writes `traffic_bytes` in all, to meet the same caches as a kernel."""
-    target = host.find_target(host.NATIVE)
+    target = host.find_target(target_name)
     compiler = threaded(find_compiler()).with_flags(
         "-ffp-contract=fast",
         f"-DVECTOR_BYTES={target.vector_bytes}",

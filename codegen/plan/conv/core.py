@@ -43,6 +43,11 @@ class ConvCore(Core):
         return None
 
     @property
+    def step_products(self) -> float:
+        """The multiply-adds that the algorithm needs, without those of partly empty tiles."""
+        return self.conv.terms * self.conv.filters
+
+    @property
     def headers(self) -> tuple[str, ...]:
         return (*Store.headers, *FLOAT_HEADERS, *self.conv.headers, "conv/prefetch.h")
 
@@ -99,6 +104,7 @@ class ConvCore(Core):
     def describe(self) -> dict[str, object]:
         staging = self.store.staging
         vector_ops = (*self.store.vector_ops, *(staging.finish.vector_ops if staging else ()))
+        down, across = (axis.steps for axis in self.conv.axes)
         return {
             "algorithm": self.algorithm,
             "core": self.method,
@@ -110,6 +116,7 @@ class ConvCore(Core):
             "store": "staged" if staging else "from registers",
             "steps": [op.name for op in vector_ops],
             "scratch_bytes": self.scratch_bytes,
+            "products_per_image": down and across and round(down * across * self.step_products),
             "estimates": [
                 {"method": method, "cycles_per_pixel": round(cycles, 1)}
                 for method, cycles in self.rivals

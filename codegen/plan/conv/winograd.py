@@ -71,6 +71,11 @@ class Winograd(ConvCore):
         return self.down.inputs * self.across.inputs
 
     @property
+    def step_products(self) -> float:
+        outputs = self.down.outputs * self.across.outputs
+        return self.positions * self.conv.group_channels * self.conv.filters / outputs
+
+    @property
     def cell_columns(self) -> int:
         return self.across.outputs * self.conv.columns.dilation
 
