@@ -94,7 +94,10 @@ def _figures(options: Options, track: Track) -> Iterator[Figure]:
 
 
 def _measure(options: Options) -> Results:
-    print(f"Seed {options.seed}. Speed-up, share of the limit, threads, case and milliseconds:", flush=True)
+    print(
+        f"Seed {options.seed}. Speed-up, share of the limit, threads, case and milliseconds:",
+        flush=True,
+    )
     with Track(options.target, options.rounds) as track:
         timings, figures = list(_timings(options, track)), list(_figures(options, track))
     machine = f"{platform.machine()}, {os.cpu_count()} cores"

@@ -49,7 +49,10 @@ def random_convolution(rng, algorithm):
     kernel, stride, dilation = pair(1, 2, 3, 3, 3, 5), pair(1, 1, 1, 2, 3), pair(1, 1, 1, 2, 3)
     if algorithm == "winograd":
         kernel = [rng.choice([2, 3, 3, 5, 7]), rng.choice([1, 3, 3, 4, 5])]
-        stride = pair(1, 2) if is_transposed else [1, 1]
+        stride = pair(1, 2) if is_transposed else pair(1, 1, 1, 2, 2, 3)
+        dilation = [
+            d if is_transposed or s == 1 else 1 for d, s in zip(dilation, stride, strict=True)
+        ]
         kernel = [min(taps + step - 1, 7) for taps, step in zip(kernel, stride, strict=True)]
     elif rng.random() < 0.15:
         kernel, stride = [1, 1], rng.choice([[1, 1], [1, 1], [2, 2]])

@@ -85,6 +85,7 @@ def _stages(
         output=lowering.access(output),
         staged=True,
     )
+    convolutions = sum(isinstance(each, type(node)) for each in lowering.graph.nodes)
     layers = []
     for piece in pieces:
         conv = _shuffled(piece, fusion.shuffle) if fusion.shuffle else piece
@@ -102,6 +103,7 @@ def _stages(
                 digits=digits,
                 source=lowering.access(source),
                 destination=Destination(axes, digits, front.vector_ops, finish, conv.rescaling),
+                in_network=convolutions > 1,
                 images=max(batch, 1) if isinstance(batch, int) else 1,
                 joins_rows=outer and conv.is_pointwise and all(a.pixel_step for a in operands),
                 most_error_gain=most_error_gain(lowering, real.dtype),
@@ -154,8 +156,11 @@ def _shuffled(conv: Correlation, shuffle: Shuffle) -> Correlation:
 
 @lru_cache(maxsize=256)  # networks repeat their layers
 def _winograd(layer: Layer, algorithm: str) -> ConvCore | None:
-    enough_channels = layer.conv.group_channels >= LEAST_AUTO_CHANNELS
-    allowed = {"auto": enough_channels, "winograd": True, "direct": False, "im2col": False}
+    conv = layer.conv
+    may_choose = conv.group_channels >= LEAST_AUTO_CHANNELS or (
+        layer.in_network and conv.groups == 1
+    )
+    allowed = {"auto": may_choose, "winograd": True, "direct": False, "im2col": False}
     if why_not(layer) or not allowed[algorithm]:
         return None
     core = winograd(layer)

@@ -21,6 +21,7 @@ class Layer:
     source: Access
     destination: Destination
     images: int
+    in_network: bool  # a layer by itself is more often a filter, of which users expect plain sums
     joins_rows: bool  # a pointwise layer between the caller's tensors runs as one long row
     most_error_gain: float  # of Winograd's tiles, for the network to keep its bound
     spare_bytes: int  # of packed memory, for Winograd's transformed weights

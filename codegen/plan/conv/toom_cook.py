@@ -4,10 +4,15 @@ With the finite points p and one at infinity, outputs = A^T [(G taps) * (B^T inp
 A^T[i][p] = p^i, G[p][k] = p^k / product of (p - q), and B^T[p] holds the coefficients of the
 product of (x - q), both products over the other points q. Points come in pairs p and -p, whose
 rows share their even and odd halves.
+
+With a stride s, every s-th tap meets every s-th input. Each such phase is transformed by itself,
+and the phases' outputs are added.
 """
 
 import math
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache, cached_property
 
@@ -17,13 +22,12 @@ from numpy.typing import NDArray
 from ..formula import Formula, fma
 
 # Along an axis. Past these, float32 loses too many bits.
-LARGEST_TILE = 8  # inputs
+LARGEST_TILE = 8  # inputs of a phase
 MOST_OUTPUTS = 6
 
 # The positive points, by how many finite points there are; an odd count adds 0. Among short binary
 # fractions, which keep A and B exact, these magnify rounding errors about the least.
 _PAIRS = {
-    0: "",
     1: "",
     2: "1",
     3: "1",
@@ -64,16 +68,22 @@ class Transform:
     weight_sums: tuple[Sum, ...]  # from in[i] to out[i]
     input_sums: tuple[Sum, ...]
     output_sums: tuple[Sum, ...]
+    weight_of: tuple[int, ...]  # for each transformed input, the transformed weight that it meets
+    stride: int = 1
 
     @property
     def inputs(self) -> int:
-        return self.outputs + self.taps - 1
+        return len(self.weight_of)
+
+    @property
+    def weights(self) -> int:
+        return self.weight_of[-1] + 1
 
     @cached_property
     def error_gains(self) -> tuple[float, ...]:
         """How much each output magnifies rounding errors, on random data."""
         inward, outward = (_matrix(s, self.inputs) for s in (self.input_sums, self.output_sums))
-        weights = _matrix(self.weight_sums, self.taps)
+        weights = _matrix(self.weight_sums, self.taps)[list(self.weight_of)]
         products = np.square(weights).sum(axis=1) * np.square(inward).sum(axis=1)
         return tuple(np.sqrt(np.square(outward) @ products / self.taps).tolist())
 
@@ -95,7 +105,56 @@ def operations(sums: tuple[Sum, ...]) -> int:
 
 
 @cache
-def transform(outputs: int, taps: int) -> Transform:
+def transform(outputs: int, taps: int, stride: int = 1) -> Transform:
+    """Of several outputs only if there are at least as many taps as the stride."""
+    whole = _of_phase(outputs, len(range(0, taps, stride)))
+    whole = replace(
+        whole,
+        taps=taps,
+        stride=stride,
+        weight_sums=_renamed(whole.weight_sums, (0, stride)),
+        input_sums=_renamed(whole.input_sums, (0, stride)),
+    )
+    for first in range(1, min(stride, taps)):
+        phase, tag = _of_phase(outputs, len(range(first, taps, stride))), f"_{first}"
+        weights = _renamed(phase.weight_sums, (first, stride), whole.weights, tag)
+        inputs = _renamed(phase.input_sums, (first, stride), whole.inputs, tag)
+        whole = replace(
+            whole,
+            weight_sums=whole.weight_sums + weights,
+            input_sums=whole.input_sums + inputs,
+            output_sums=_added(
+                whole.output_sums, _renamed(phase.output_sums, (whole.inputs, 1), 0, tag)
+            ),
+            weight_of=whole.weight_of + tuple(whole.weights + w for w in phase.weight_of),
+        )
+    return whole
+
+
+def _renamed(
+    sums: tuple[Sum, ...], inputs: tuple[int, int], first_out: int = 0, tag: str = ""
+) -> tuple[Sum, ...]:
+    """`inputs` gives the first input and the step to the next."""
+
+    def name(old: str) -> str:
+        if not (port := re.fullmatch(r"(in|out)\[(\d+)]", old)):
+            return old + tag
+        first, step = inputs if port[1] == "in" else (first_out, 1)
+        return f"{port[1]}[{first + int(port[2]) * step}]"
+
+    return tuple(Sum(name(s.name), tuple((f, name(term)) for f, term in s.terms)) for s in sums)
+
+
+def _added(first: tuple[Sum, ...], second: tuple[Sum, ...]) -> tuple[Sum, ...]:
+    results = zip(*([s for s in sums if s.is_result] for sums in (first, second)), strict=True)
+    shared = (s for s in first + second if not s.is_result)
+    return (*shared, *(_sum(a.name, [*a.terms, *b.terms]) for a, b in results))
+
+
+def _of_phase(outputs: int, taps: int) -> Transform:
+    if taps == 1:
+        copies = tuple(_sum(f"out[{i}]", [(1, f"in[{i}]")]) for i in range(outputs))
+        return Transform(outputs, taps, copies[:1], copies, copies, weight_of=(0,) * outputs)
     finite = outputs + taps - 2
     pairs = tuple(map(Fraction, _PAIRS[finite].split()))
     points = [sign * point for point in pairs for sign in (1, -1)] + [Fraction(0)] * (finite % 2)
@@ -105,10 +164,11 @@ def transform(outputs: int, taps: int) -> Transform:
         _weight_sums(points, pairs, taps),
         _input_sums(points, pairs),
         _output_sums(points, pairs, outputs),
+        weight_of=tuple(range(finite + 1)),
     )
 
 
-def _sum(name: str, terms: list[tuple[Fraction, str]]) -> Sum:
+def _sum(name: str, terms: Sequence[tuple[Fraction | float, str]]) -> Sum:
     ordered = sorted((term for term in terms if term[0]), key=lambda term: term[0] != 1)
     return Sum(name, tuple((float(factor), variable) for factor, variable in ordered))
 

@@ -13,7 +13,7 @@ from ...targets import CACHE_LINE
 from ..arithmetic import MARKED_FMA
 from ..chain import VectorOp
 from ..formula import ARGUMENT, VALUE
-from ..gather import Patch, Strands, dense, plan_patch
+from ..gather import Patch, dense, plan_patch
 from ..memory import odd_lines
 from ..stage import Grain
 from ..store import plan_store
@@ -23,7 +23,7 @@ from .lookahead import plan_lookahead, touched_lines
 from .microkernel import Loop, Microkernel, microkernel
 from .packing import plan_packing
 from .toom_cook import LARGEST_TILE, Transform, error_gain
-from .winograd_choice import Choice, choose, direct_tile
+from .winograd_choice import LARGEST_STRIDED_TILE, Choice, choose, direct_tile, transforms_of
 from .winograd_guard import Guard, plan_guard
 from .winograd_weights import LONGEST_SUM, Transformed
 
@@ -81,8 +81,15 @@ class Winograd(ConvCore):
 
     @property
     def next_tile(self) -> int:
-        """Columns from a tile to the next, in most cases."""
-        return self.across.outputs if self.conv.columns.dilation == 1 else 1
+        """Columns of the input from a tile to the next, in most cases."""
+        return self.across.outputs * self.across.stride if self.conv.columns.dilation == 1 else 1
+
+    @property
+    def weight_of(self) -> list[int] | None:
+        """For each position, that of its transformed weights, if some positions share them."""
+        down, across = self.down, self.across
+        shared = [j * down.weights + i for j in across.weight_of for i in down.weight_of]
+        return shared if self.transformed.positions < self.positions else None
 
     @property
     def block_tiles(self) -> int:
@@ -116,7 +123,8 @@ class Winograd(ConvCore):
 
     @property
     def fetched_bytes(self) -> int:
-        return self.positions * self.packing.panels * self.position_weights * self.conv.real.bytes
+        weights = self.transformed.positions * self.packing.panels * self.position_weights
+        return weights * self.conv.real.bytes
 
     @property
     def sharing_positions(self) -> int:
@@ -130,9 +138,14 @@ class Winograd(ConvCore):
             "A tile. Those that share a stretch of a dilated row are a cell.": {
                 "INPUTS_DOWN": self.down.inputs,
                 "INPUTS_ACROSS": self.across.inputs,
+                "NEW_INPUTS_ACROSS": min(
+                    self.across.outputs * self.across.stride, self.across.inputs
+                ),
                 "OUTPUTS_DOWN": self.down.outputs,
                 "OUTPUTS_ACROSS": self.across.outputs,
                 "POSITIONS": self.positions,
+                "WEIGHTS_DOWN": self.down.weights,
+                "WEIGHTS_ACROSS": self.across.weights,
                 "CELL_COLUMNS": self.cell_columns,
                 "INPUT_COLUMN_STEP": self.conv.columns.dilation * self.patch.column_step,
                 "NEXT_TILE_STEP": self.next_tile * self.patch.column_step,
@@ -227,10 +240,15 @@ def why_not(layer: Layer) -> str | None:
     axes = layer.conv.axes
     if layer.conv.rescaling:
         return "floats"
-    if any(axis.stride > 1 for axis in axes):
-        return "a stride of 1"
-    if layer.conv.taps < 2 or any(axis.taps >= LARGEST_TILE for axis in axes):
-        return f"more than one tap, and at most {LARGEST_TILE - 1} along each axis"
+    if not layer.conv.taps or all(axis.taps <= axis.stride for axis in axes):
+        return "more taps than the stride along some axis"
+    if not all(map(transforms_of, axes)):
+        return (
+            f"at most {LARGEST_TILE - 1} taps along an axis, "
+            f"or taps and a stride that add up to at most {LARGEST_STRIDED_TILE}"
+        )
+    if any(axis.stride > 1 and axis.dilation > 1 for axis in axes):
+        return "no dilation along an axis with a stride"
     if any(axis.dilation > _MOST_DILATION for axis in axes):
         return f"a dilation of at most {_MOST_DILATION}"
     return None
@@ -246,7 +264,11 @@ def _direct(layer: Layer, choice: Choice, channel: Loop, column_step: int) -> Mi
     ]
     conv = layer.conv
     arithmetic = MARKED_FMA[conv.real.dtype] if conv.has_short_phases else conv.arithmetic
-    return microkernel(arithmetic, tile, (symbol("KEPT_ROW_STEP"), symbol("POSITION_STEP")), loops)
+    steps = (
+        symbol("KEPT_ROW_STEP") * conv.rows.stride,
+        symbol("POSITION_STEP") * conv.columns.stride,
+    )
+    return microkernel(arithmetic, tile, steps, loops)
 
 
 def winograd(layer: Layer) -> Winograd:
@@ -259,7 +281,7 @@ def winograd(layer: Layer) -> Winograd:
         chunk_cells = max((_TRANSPOSED_COLUMNS - (columns.extent - 1)) // cell_columns, 1)
     chunk = (down.outputs, chunk_cells * cell_columns)
 
-    tile_rows = Strands(1, 0, rows.dilation, 1, rows.taps, tuple((0, t) for t in range(rows.taps)))
+    tile_rows = replace(dense(replace(rows, dilation=1)), step=rows.dilation)
     strands = tile_rows, dense(columns)
     patch = plan_patch(layer.patch_source, strands, chunk, conv.channels, planar=False)
     if layer.source.planar and conv.channels > lanes:  # so that the transposes' stores are aligned

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from ...expression import ceil_div
+from .correlation import Axis
 from .layer import Layer
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
 from .toom_cook import LARGEST_TILE, MOST_OUTPUTS, Transform, error_gain, operations, transform
 from .winograd_weights import Transformed, ways_to_transform
 
+LARGEST_STRIDED_TILE = 13  # inputs along an axis; a few larger tiles would fill L2
 _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass empty
 _TILE_CYCLES = 60  # calls, and the search for outliers
 _L2_STORE_CYCLES, _L3_STORE_CYCLES = 3, 4.5  # for each vector of weights that is transformed
@@ -29,7 +31,7 @@ class Choice:
 
 
 def choose(layer: Layer) -> Choice:
-    downs, acrosses = (_transforms(axis.taps) for axis in layer.conv.axes)
+    downs, acrosses = (transforms_of(axis) for axis in layer.conv.axes)
     tiles = [
         tile
         for tile in filter_tiles(layer, may_fold=layer.conv.groups == 1)
@@ -53,16 +55,22 @@ def direct_tile(layer: Layer, choice: Choice) -> Tile:
     )
 
 
-def _transforms(taps: int) -> list[Transform]:
-    counts = range(min(LARGEST_TILE + 1 - taps, MOST_OUTPUTS), 1, -1) if taps > 1 else [1]
-    return [transform(outputs, taps) for outputs in counts]
+def transforms_of(axis: Axis) -> list[Transform]:
+    taps, stride = axis.taps, axis.stride
+    most = min(
+        MOST_OUTPUTS,
+        LARGEST_TILE + 1 - ceil_div(taps, stride),
+        (LARGEST_STRIDED_TILE - taps) // stride + 1,
+    )
+    counts = range(most, 1, -1) if taps > stride else [1] * (taps <= LARGEST_TILE)
+    return [transform(outputs, taps, stride) for outputs in counts]
 
 
 def _choices(
     layer: Layer, down: Transform, across: Transform, tiles: list[Tile]
 ) -> Iterator[Choice]:
     conv, target = layer.conv, layer.target
-    positions = down.inputs * across.inputs
+    positions, weights = down.inputs * across.inputs, down.weights * across.weights
     cover = down.outputs * conv.rows.dilation, across.outputs * conv.columns.dilation
     tiles_per_pixel = layer.padded_share(*cover) / (down.outputs * across.outputs)
     all_tiles = max(round(layer.pixels * tiles_per_pixel), 1)
@@ -80,8 +88,8 @@ def _choices(
 
     for tile in tiles:
         panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
-        weights_bytes = positions * panels * conv.group_channels * tile.filters * conv.real.bytes
-        for way in ways_to_transform(layer, tile, positions):
+        weights_bytes = weights * panels * conv.group_channels * tile.filters * conv.real.bytes
+        for way in ways_to_transform(layer, tile, weights):
             wanted = _block_tiles(layer, tile_bytes, weights_bytes, way)
             passes = max(round(wanted / tile.columns), 1)
             needed = min(passes, ceil_div(all_tiles, tile.columns)) * tile.columns

@@ -95,13 +95,14 @@ class Guard:
 def _overlaps(axis: Axis, transform: Transform) -> list[Overlap]:
     first_tap = 1 if axis.short_phases else 0
     taps = transform.taps - first_tap
-    served = (
-        taps - 1 if taps > 2 else taps
-    )  # so that an overlap is two inputs long, where it can be
+    stride = transform.stride
+    served = max(taps - 2, 0) // stride + 1  # so that an overlap is two inputs long
+    if taps == 2 and stride == 1:  # where it can be
+        served = 2
     overlaps = []
     for first in range(0, transform.outputs, served):
         last = min(first + served, transform.outputs) - 1
-        inputs = range(last + first_tap, first + transform.taps)
+        inputs = range(last * stride + first_tap, first * stride + transform.taps)
         overlaps.append(Overlap(inputs[:2], max(transform.error_gains[first : last + 1])))
     return overlaps
 

@@ -109,8 +109,10 @@ def _largest_transformed_bytes(node: Node) -> int:
         return 0
     conv = cast("Conv", node)
     weight = conv.weight
-    positions = math.prod(LARGEST_TILE if taps > 1 else 1 for taps in weight.shape[2:])
-    is_strided = not conv.transposed and any(window.stride > 1 for window in conv.windows)
-    if positions == 1 or is_strided:
+    positions = math.prod(
+        LARGEST_TILE if window.kernel > (1 if conv.transposed else window.stride) else 1
+        for window in conv.windows
+    )
+    if positions == 1:
         return 0
     return math.prod(weight.shape[:2]) * positions * size_of(weight.dtype)
