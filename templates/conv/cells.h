@@ -27,14 +27,14 @@ CG_INLINE int64_t cg_cell_rows(const cg_box *box, const cg_cells *cells)
 }
 
 /* Those of the box's part. */
-CG_INLINE cg_range cg_cells_of(const cg_box *box, const cg_cells *cells)
+CG_NOINLINE cg_range cg_cells_of(const cg_box *box, const cg_cells *cells)
 {
     const int64_t across = cg_ceil_div(cg_length(box->columns), cells->columns);
     return cg_share(cg_length(box->images) * cg_cell_rows(box, cells) * across, box->part, box->parts);
 }
 
 /* Takes from `rest` the cells that lie in the same row as its first. */
-CG_INLINE cg_block cg_take_strip(cg_range *rest, const cg_box *box, const cg_cells *cells)
+CG_NOINLINE cg_block cg_take_strip(cg_range *rest, const cg_box *box, const cg_cells *cells)
 {
     const int64_t across = cg_ceil_div(cg_length(box->columns), cells->columns), down = cg_cell_rows(box, cells);
     const int64_t column = rest->begin % across, count = cg_min(across - column, cg_length(*rest));

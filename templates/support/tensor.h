@@ -19,16 +19,21 @@ typedef struct {
 
 typedef enum { CG_CONSTANT, CG_REPLICATE, CG_REFLECT, CG_SYMMETRIC, CG_WRAP, CG_PYRAMID } cg_border;
 
-CG_INLINE char *cg_row(const cg_tensor *tensor, int64_t image, int64_t y)
+CG_NOINLINE char *cg_banded_row(const cg_tensor *tensor, int64_t y)
 {
-    if (tensor->band_rows == 0)
-        return tensor->base + (image & tensor->image_mask) * tensor->image_pitch + y * tensor->row_pitch;
     const int64_t band = (y + tensor->lag) / tensor->band_rows;
     const int64_t row = (y + tensor->lag) % tensor->band_rows;
     const int64_t passing = tensor->band_rows - tensor->carried;
     if (row < passing)
         return tensor->base + row * tensor->row_pitch;
     return tensor->ring + (band * tensor->carried + row - passing) % tensor->ring_rows * tensor->row_pitch;
+}
+
+CG_INLINE char *cg_row(const cg_tensor *tensor, int64_t image, int64_t y)
+{
+    if (tensor->band_rows)
+        return cg_banded_row(tensor, y);
+    return tensor->base + (image & tensor->image_mask) * tensor->image_pitch + y * tensor->row_pitch;
 }
 
 CG_INLINE void *cg_plane_row(const cg_tensor *tensor, int64_t image, int64_t y, int64_t plane)

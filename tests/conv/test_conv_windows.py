@@ -73,9 +73,10 @@ def test_a_group_of_large_values_hides_no_spike_in_another(name):
 
 def test_without_its_check_of_outliers_winograd_fails():
     def trust_every_tile(sources):
-        check = "if (cg_0_op0_suits_envelope(guard, survey))"
-        assert check in sources["k.c"]
-        sources["k.c"] = sources["k.c"].replace(check, "if (1)")
+        check = "f32_suits_envelope(plan, guard, survey))"
+        header = "convgen-conv-guard.h"
+        assert check in sources[header]
+        sources[header] = sources[header].replace(check, "1)")
 
     image, weight = pressure_and_spikes()
     with pytest.raises(Failure, match="expected"):

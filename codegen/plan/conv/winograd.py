@@ -64,7 +64,8 @@ class Winograd(ConvCore):
 
     @property
     def headers(self) -> tuple[str, ...]:
-        return (*super().headers, "conv/cells.h", "conv/routes.h")
+        own = ("cells.h", "routes.h", "guard_weights.h.j2", "guard.h.j2")
+        return (*super().headers, *(f"conv/{header}" for header in own))
 
     @property
     def positions(self) -> int:
@@ -119,7 +120,7 @@ class Winograd(ConvCore):
     @property
     def own_packed(self) -> dict[str, int]:
         kept = {"transformed": self.transformed.bytes} if self.transformed.is_packed else {}
-        return {**kept, "guard": self.guard.elements * self.conv.real.bytes}
+        return {**kept, "guard": self.guard.bytes}
 
     @property
     def fetched_bytes(self) -> int:
@@ -177,7 +178,6 @@ class Winograd(ConvCore):
                 "UNIT_PANELS": self.unit_panels,
             },
             **self.transformed.constants,
-            **self.guard.constants,
             **self.patch.constants,
         }
 

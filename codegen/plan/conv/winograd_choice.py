@@ -12,7 +12,8 @@ from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
 from .toom_cook import LARGEST_TILE, MOST_OUTPUTS, Transform, error_gain, operations, transform
 from .winograd_weights import Transformed, ways_to_transform
 
-LARGEST_STRIDED_TILE = 13  # inputs along an axis; a few larger tiles would fill L2
+# Inputs along an axis. A few larger tiles would fill L2, and conv/guard.h has room for no more.
+LARGEST_STRIDED_TILE = 13
 _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass empty
 _TILE_CYCLES = 60  # calls, and the search for outliers
 _L2_STORE_CYCLES, _L3_STORE_CYCLES = 3, 4.5  # for each vector of weights that is transformed

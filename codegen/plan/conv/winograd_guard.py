@@ -1,4 +1,4 @@
-"""Which of Winograd's tiles can be trusted: the numbers behind templates/conv/winograd_guard.c.j2.
+"""Which of Winograd's tiles can be trusted: the numbers behind templates/conv/guard.h.j2.
 
 Winograd errs in proportion to a filter's *load* on the tile: the sum over channels of the filter's
 largest weight times the tile's largest input. An output may err by a thousandth of the same sum
@@ -17,8 +17,8 @@ from itertools import product
 
 import numpy as np
 
-from ...c_text import Constants
 from ...expression import ceil_div, round_up
+from ...targets import CACHE_LINE
 from .correlation import Axis, Correlation
 from .toom_cook import Transform, error_gain
 
@@ -30,7 +30,6 @@ _WINDOW_BOUNDS = {"float32": 1e-3, "float64": 1e-12}
 _ROUNDINGS_PER_GAIN = 24
 _LARGEST_RATIO = 64
 _WORST_TAPS = 1.5  # the variance of their errors, over that of equal taps of the same norm
-_MOST_PARTIAL_SUMS = 4
 
 
 @dataclass(frozen=True)
@@ -42,54 +41,17 @@ class Overlap:
 
 
 @dataclass(frozen=True)
-class Probe:
-    pixels: tuple[Pixel, ...]
-    slack: float  # how much less its outputs err than the tile's worst
-
-
-@dataclass(frozen=True)
 class Guard:
-    """A survey has rows of channels: the tile's peaks, the least probe's, then each probe's."""
+    """The fields of `cg_guard_plan`, which explains them, that don't come from the packing."""
 
-    largest_safe_product = 1e22  # of an input and a weight; past it, the transforms might overflow
-    largest_share_of_a_tap = 0.55
-    # Channels this near a filter's heaviest may give like terms, whose errors add up.
-    likeness = 0.9
-    free_like_terms = 5
-
-    probes: tuple[Probe, ...]
-    other_pixels: tuple[Pixel, ...]
-    ratio: float  # the most that a tile's load may be, over a probe's
-    negligible_load: float  # as a share of the bias: its error is lost when the two are added
-    group_vectors: int  # of filters
-    partial_sums: int  # of a load, made at once, to hide latency
+    quads: tuple[tuple[Pixel, ...], ...]
+    slacks: tuple[float, ...]
+    ratio: float
+    negligible_load: float
+    tap_share: float
+    group_vectors: int
     envelope_channels: int
-    tap_share: float  # a channel's squared weights, times this, err as its peak squared would
-    smallest_normal: float
-    elements: int  # of the packed weights
-
-    @property
-    def has_envelope(self) -> bool:
-        return self.envelope_channels > 0
-
-    @property
-    def constants(self) -> Constants:
-        return {
-            "The guard, which sums a tile directly if the transforms could err too much.": {
-                "PROBES": len(self.probes),
-                "GROUP_VECTORS": self.group_vectors,
-                "PARTIAL_SUMS": self.partial_sums,
-                "ENVELOPE_CHANNELS": self.envelope_channels,
-                "RATIO_OF_ONE_TERM": self.ratio * self.free_like_terms,
-                "FREE_LIKE_TERMS": self.free_like_terms,
-                "LIKENESS": self.likeness,
-                "NEGLIGIBLE_LOAD": self.negligible_load,
-                "TAP_SHARE": self.tap_share,
-                "LARGEST_SHARE_OF_A_TAP": self.largest_share_of_a_tap,
-                "LARGEST_SAFE_PRODUCT": self.largest_safe_product,
-                "SMALLEST_NORMAL": self.smallest_normal,
-            }
-        }
+    bytes: int  # of the packed memory
 
 
 def _overlaps(axis: Axis, transform: Transform) -> list[Overlap]:
@@ -110,32 +72,23 @@ def _overlaps(axis: Axis, transform: Transform) -> list[Overlap]:
 def plan_guard(conv: Correlation, transforms: tuple[Transform, Transform], lanes: int) -> Guard:
     overlaps = list(product(*map(_overlaps, conv.axes, transforms)))
     worst = error_gain(*transforms)
-    probes = tuple(
-        Probe(
-            tuple(product(down.inputs, across.inputs)),
-            math.floor(worst / (down.error_gain * across.error_gain) * 1000) / 1000,
-        )
-        for down, across in overlaps
-    )
+    probes = [tuple(product(down.inputs, across.inputs)) for down, across in overlaps]
+    slacks = (worst / (down.error_gain * across.error_gain) for down, across in overlaps)
     pixels = set(product(range(transforms[0].inputs), range(transforms[1].inputs)))
-    others = tuple(sorted(pixels.difference(*(probe.pixels for probe in probes))))
-    limits = np.finfo(conv.real.dtype)
-    roundings, rounding = worst * _ROUNDINGS_PER_GAIN, float(limits.epsneg)
+    others = tuple(sorted(pixels.difference(*probes)))
+    quads = (*probes, *(others[first : first + 4] for first in range(0, len(others), 4)))
+    roundings, rounding = worst * _ROUNDINGS_PER_GAIN, float(np.finfo(conv.real.dtype).epsneg)
     vectors = ceil_div(conv.group_filters, lanes)
     slots = conv.groups * vectors * lanes
     envelope_channels = round_up(conv.channels, lanes) if conv.groups == 1 else 0
+    elements = slots * (conv.group_channels + 3) + 2 * envelope_channels  # three for each filter
     return Guard(
-        probes=probes,
-        other_pixels=others,
+        quads=tuple((quad * 4)[:4] for quad in quads),  # a pixel may be named again
+        slacks=tuple(math.floor(slack * 1000) / 1000 for slack in slacks),
         ratio=min(_WINDOW_BOUNDS[conv.real.dtype] / (roundings * rounding), _LARGEST_RATIO),
         negligible_load=1 / (4 * roundings),
-        group_vectors=vectors,
-        partial_sums=max(
-            n for n in range(1, _MOST_PARTIAL_SUMS + 1) if conv.group_channels % n == 0
-        ),
-        envelope_channels=envelope_channels,
         tap_share=_WORST_TAPS / conv.taps,
-        smallest_normal=float(limits.smallest_normal),
-        # For each filter its peaks and three numbers; the envelope; three numbers for the layer.
-        elements=slots * (conv.group_channels + 3) + 2 * envelope_channels + 3,
+        group_vectors=vectors,
+        envelope_channels=envelope_channels,
+        bytes=CACHE_LINE + elements * conv.real.bytes,
     )
