@@ -21,10 +21,11 @@ CASES = {
     "few filters of many channels": ("over pixels", "NHWC", 37, conv(1, algorithm="direct")),
     "pointwise in place": ("over filters", "NHWC", 48, conv(80, 1)),
     "pointwise planar": ("over pixels", "NCHW", 48, conv(50, 1)),
-    "long sum": ("over filters", "NHWC", 300, conv(32, stride=2)),
+    "long sum": ("over filters", "NHWC", 300, conv(32, stride=2, algorithm="direct")),
     "wide dilation": ("over filters", "NHWC", 16, conv(32, dilation=40, algorithm="direct")),
     "winograd planar": ("winograd", "NCHW", 40, conv(72, activation="relu")),
     "winograd dilated": ("winograd", "NHWC", 32, conv(32, dilation=[2, 3])),
+    "winograd strided": ("winograd", "NCHW", 40, conv(48, [3, 5], stride=2, border="reflect")),
     "sub-pixel": ("winograd", "NHWC", 24, transposed(1, 9, stride=3, padding=4)),
 }
 

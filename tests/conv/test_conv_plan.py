@@ -79,8 +79,8 @@ def test_explain_gives_the_reasons():
 @pytest.mark.parametrize(
     ("op", "message"),
     [
-        (conv(8, stride=2, algorithm="winograd"), "winograd needs a stride of 1"),
-        (conv(8, 1, algorithm="winograd"), "more than one tap"),
+        (conv(8, stride=2, dilation=2, algorithm="winograd"), "winograd needs no dilation"),
+        (conv(8, 1, algorithm="winograd"), "more taps than the stride"),
         (transposed(8, 3, stride=1000), "at most 256"),
     ],
 )
