@@ -19,8 +19,8 @@ class CpuModel:
     l2_bytes: int
     # What one process can count on: the L3 of a Zen 2 core complex, and half that of later Zens.
     l3_bytes: int = 16 * KIB * KIB
-    # The rates at which a CPU streams weights while it multiplies. All models have Zen 5's, for
-    # want of others. On one CPU of a virtual Zen 5 EPYC at 3.6 GHz, a bare loop of 64-byte loads
+    # The rates at which a CPU streams weights while it multiplies. These are Zen 5's, for want of
+    # others. On one CPU of a virtual Zen 5 EPYC at 3.6 GHz, a bare loop of 64-byte loads
     # reads 59 bytes a cycle from 512 KiB, 29 from 8 MiB and 7 from 512 MiB.
     l2_bytes_per_cycle: int = 48
     l3_bytes_per_cycle: int = 22
@@ -28,7 +28,9 @@ class CpuModel:
 
 
 # Each is named for the CPU whose published L1 and L2 sizes it has.
-ZEN_2 = CpuModel(l1_bytes=32 * KIB, l2_bytes=512 * KIB)  # Zen 3 has the same
+ZEN_2 = CpuModel(  # Zen 3 has the same. Its L2 rate is fitted to 1x1 layers on a Zen 3.
+    l1_bytes=32 * KIB, l2_bytes=512 * KIB, l2_bytes_per_cycle=28
+)
 SKYLAKE_SERVER = CpuModel(l1_bytes=32 * KIB, l2_bytes=1024 * KIB)  # Zen 4 has the same
 CORTEX_A76 = CpuModel(l1_bytes=64 * KIB, l2_bytes=512 * KIB)  # with its largest L2
 

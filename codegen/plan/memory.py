@@ -7,6 +7,8 @@ from itertools import accumulate
 from ..expression import ceil_div, round_up
 from ..targets import CACHE_LINE
 
+ADDRESS_BYTES = 8
+
 
 @dataclass(frozen=True)
 class Arena:

@@ -12,6 +12,7 @@ from ..expression import Integer, ceil_div, round_up
 from .chain import VectorOp, chain_cycles
 from .digits import Digit, index_of, split_run
 from .finish import Finish
+from .memory import ADDRESS_BYTES
 from .rescaling import Rescaling
 from .stage import Stepping
 from .transposers import Transposer, transposer, transposer_cycles
@@ -199,6 +200,11 @@ class Store:
             steps = (1, None) if self.planar else (staging.filters, 1)
             return {"output": Access(staging.finish.real.dtype, *steps)}
         return self.tensors
+
+    @property
+    def place_bytes(self) -> int:
+        """Of a place in the C: a pointer and a plane's pitch for each tensor."""
+        return 2 * ADDRESS_BYTES * len(self.places)
 
     def broadcasts(self, operand: int) -> bool:
         """Whether all lanes of a vector take the same element of it."""

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ...c_text import Constants
-from ...expression import ceil_div, symbol
+from ...expression import ceil_div, round_up, symbol
 from ...targets import CACHE_LINE
 from ..gather import Patch, Prologue, by_phase, by_tap, dense, plan_patch, smallest
-from ..memory import Arena
+from ..memory import ADDRESS_BYTES, Arena
 from ..stage import Grain
 from ..store import plan_store
 from ..views import Access
@@ -24,6 +24,8 @@ from .tiles import Tile, direct_cycles, fetch_cycles, filter_tiles, overlapped, 
 
 _BLOCK_CYCLES = 150
 _MOST_BLOCK_PIXELS = 2048
+_MOST_LISTED = 8  # pixels of a tile: each takes a scalar register
+_LISTED_TILES_TRIED = 3
 _GATHER_PRODUCTS = 8  # that take as long as gathering a value, which another core may hold
 _FETCH_PIXELS = 8  # whose products take as long as fetching the weights from L3
 
@@ -91,7 +93,13 @@ class Direct(ConvCore):
     @property
     def own_scratch(self) -> dict[str, int]:
         col_buffer = math.prod(self.block) * self.conv.terms * self.conv.real.bytes
-        return {"patch": self.patch.bytes, "col_buffer": col_buffer if self.im2col else 0}
+        listed = (math.prod(self.block) + self.tile.pixels) * self.tile.listed
+        return {
+            "patch": self.patch.bytes,
+            "col_buffer": col_buffer if self.im2col else 0,
+            "inputs": listed * ADDRESS_BYTES,
+            "places": listed * self.store.place_bytes,
+        }
 
     @property
     def own_constants(self) -> Constants:
@@ -129,21 +137,47 @@ class Direct(ConvCore):
 
     def tiling(self) -> dict[str, object]:
         tile = self.tile
+        pixels = f"any {tile.pixels}" if tile.listed else f"{tile.rows} x {tile.columns}"
         return {
-            "tile": f"{tile.rows} x {tile.columns} pixels x {tile.filters} filters",
+            "tile": f"{pixels} pixels x {tile.filters} filters",
             "channels_in_a_vector": tile.fold,
             "block": f"{self.block[0]} x {self.block[1]} pixels",
         }
 
 
 def over_filters(layer: Layer, im2col: bool = False) -> Direct:
-    return _plan(layer, min(filter_tiles(layer), key=partial(direct_cycles, layer)), im2col)
+    plain = list(filter_tiles(layer))
+    cores = [_plan(layer, min(plain, key=partial(_cycles_in_rows, layer)), im2col)]
+    if not im2col and not layer.joins_rows and layer.conv.channels > 1:
+        listed = [replace(tile, listed=True) for tile in plain if 1 < tile.pixels <= _MOST_LISTED]
+        listed.sort(key=partial(direct_cycles, layer))
+        cores += [_plan(layer, tile, im2col) for tile in listed[:_LISTED_TILES_TRIED]]
+    return min(cores, key=lambda core: core.cycles)
+
+
+def _cycles_in_rows(layer: Layer, tile: Tile) -> float:
+    return direct_cycles(layer, tile) * layer.padded_share(tile.rows, tile.columns)
+
+
+def _listed_share(layer: Layer, tile: Tile, block: tuple[int, int]) -> float:
+    """Pixels that a block's whole tiles compute, for each that is wanted."""
+    (height, width), (rows, columns) = layer.steps, block
+    if not (height and width):
+        return 1 + (tile.pixels - 1) / 2 / min(rows * columns, layer.pixels)
+    counts = [h * w for h in _shares(height, rows) for w in _shares(width, columns)]
+    return sum(round_up(count, tile.pixels) for count in counts) / sum(counts)
+
+
+def _shares(size: int, most: int) -> list[int]:
+    """The first few of an axis's blocks."""
+    count = ceil_div(size, most)
+    return [size * (n + 1) // count - size * n // count for n in range(min(count, 4))]
 
 
 def over_pixels(layer: Layer) -> Direct | None:
     if layer.conv.arithmetic.taps > 1:
         return None
-    return _plan(layer, min(pixel_tiles(layer), key=partial(direct_cycles, layer)), im2col=False)
+    return _plan(layer, min(pixel_tiles(layer), key=partial(_cycles_in_rows, layer)), im2col=False)
 
 
 def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
@@ -193,8 +227,10 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
     gather = 0 if in_place else patch.cycles(height, width)
     weights_bytes = Arena(packing.regions).bytes
     fetch = fetch_cycles(weights_bytes, weights_bytes, layer.target) / (height * width)
+    share = layer.padded_share(tile.rows, tile.columns)
+    share = _listed_share(layer, tile, block) if tile.listed else share
     cycles = (
-        overlapped(direct_cycles(layer, tile), fetch)
+        overlapped(direct_cycles(layer, tile) * share, fetch)
         + (gather + _BLOCK_CYCLES * units / block_units) / (height * width)
         + (store.vector_cycles - 1) * packing.slots / layer.lanes
         + store.staging_cycles(conv.filters, width)
@@ -227,10 +263,10 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
 
 
 def _block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int, int]:
-    """Its patch takes a part of L2; more if the weights must come from beyond it each time."""
+    """Its patch takes a part of L2; more if many weights must pass for each block."""
     conv, target = layer.conv, layer.target
     weights_bytes = conv.words * conv.filters * conv.real.bytes
-    budget = target.cpu.l2_bytes // (3 if weights_bytes > target.cpu.l2_bytes // 2 else 8)
+    budget = target.cpu.l2_bytes // (3 if weights_bytes > target.cpu.l2_bytes // 8 else 8)
     if channels < conv.channels:
         budget = target.cpu.l1_bytes * 3 // 4
     read = channels * min(conv.rows.stride * conv.columns.stride, max(conv.taps, 1)) + col_terms
@@ -242,14 +278,16 @@ def _block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int
     least_rows = 4 * max(conv.rows.extent - conv.rows.stride, 0) // conv.rows.stride
     height, width = layer.size
     least_rows = max(min(least_rows, math.isqrt(pixels // 2), height or pixels), 1)
-    across = max(pixels // least_rows // tile.columns, 1)
+    columns = 1 if tile.listed else tile.columns
+    across = max(pixels // least_rows // columns, 1)
     if width:
-        tiles = ceil_div(width, tile.columns)
+        tiles = ceil_div(width, columns)
         across = ceil_div(tiles, ceil_div(tiles, across + across // 4))
-    down = max(round(pixels / (across * tile.columns * tile.rows)), 1)
+    down = max(round(pixels / (across * columns * tile.rows)), 1)
     if height:
-        down = min(down, ceil_div(height, tile.rows))
-    return down * tile.rows, across * tile.columns
+        tiles = ceil_div(height, tile.rows)
+        down = ceil_div(tiles, ceil_div(tiles, down + down // 4))
+    return down * tile.rows, across * columns
 
 
 def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microkernel:

@@ -6,13 +6,13 @@ from ...c_text import Constants
 from ...expression import ceil_div
 from ...targets import CACHE_LINE
 from ..arithmetic import size_of
+from ..memory import ADDRESS_BYTES
 from ..store import Store
 from ..views import Access
 from .layer import Layer
 
 _MOST_EACH_TERM = 4
 _SLACK = 16  # entries past the capacity: the list is written a vector at a time, then ended
-_ADDRESS_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Lookahead:
 
     @property
     def bytes(self) -> int:
-        return (self.capacity + _SLACK) * _ADDRESS_BYTES
+        return (self.capacity + _SLACK) * ADDRESS_BYTES
 
     @property
     def constants(self) -> Constants:

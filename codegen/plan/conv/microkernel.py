@@ -80,6 +80,8 @@ class Microkernel:
 
     @property
     def _inputs(self) -> list[Integer]:
+        if self.tile.listed:
+            return [0, *(symbol(f"apart{pixel}") for pixel in range(1, self.tile.pixels))]
         return [self._offset(*place) for place in self.places]
 
     def _offset(self, row: int, column: int) -> Integer:
@@ -88,7 +90,9 @@ class Microkernel:
     @property
     def folds(self) -> list[tuple[int, int, int]]:
         """In turn: a vector of sums, and the two whose neighbouring lanes are added to make it."""
-        counts = (ceil_div(len(self.vectors), fold) for fold in (1, 2) if fold < self.tile.fold)
+        counts = (
+            ceil_div(len(self.vectors), fold) for fold in (1, 2, 4, 8) if fold < self.tile.fold
+        )
         return [(v // 2, v, min(v + 1, count - 1)) for count in counts for v in range(0, count, 2)]
 
     @property

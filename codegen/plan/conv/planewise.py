@@ -18,7 +18,6 @@ from .tiles import Tile
 _MOST_TAPS = 49  # they are unrolled for every row of the tile
 _MOST_STRIDE = 2
 _MOST_EXTENT = 128
-_PLACE_BYTES = 16  # for each tensor that the store touches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +38,7 @@ class Planewise(ConvCore):
 
     @property
     def own_scratch(self) -> dict[str, int]:
-        return {"places": self.block_rows * _PLACE_BYTES * len(self.store.tensors)}
+        return {"places": self.block_rows * self.store.place_bytes}
 
     @property
     def own_constants(self) -> Constants:

@@ -11,6 +11,7 @@ from .layer import Layer
 
 FMA_LATENCY = 4.5  # 4 on paper, but a tile with just enough sums to cover that still stalls
 _TILE_CALL_CYCLES = 25
+_LISTING_CYCLES = 4  # for each pixel
 _MOST_HELD = 5
 _CACHE_WAY_BYTES = 4096  # addresses this far apart compete for one set of L1
 _CACHE_WAYS = 8
@@ -33,6 +34,8 @@ class Tile:
     fold: int = 1
     # With lanes over pixels, a term may be this many rows of taps, which share loads.
     stacked: int = 1
+    # With lanes over filters, its pixels may come from a list, and so from several rows.
+    listed: bool = False
 
     @property
     def pixels(self) -> int:
@@ -46,6 +49,14 @@ class Tile:
     def scalars(self) -> int:
         return self.filters if self.pixel_lanes else self.pixels
 
+    @property
+    def fold_additions(self) -> float:
+        """For each vector of results."""
+        halvings = range(1, self.fold.bit_length())
+        return sum(ceil_div(self.vectors, 2**n) for n in halvings) / ceil_div(
+            self.vectors, self.fold
+        )
+
     def in_order(self, channels: _T, rows: _T, columns: _T) -> list[_T]:
         """The order of a sum's loops: the innermost walks along the patch's memory."""
         if self.stacked > 1:
@@ -57,13 +68,13 @@ class Tile:
         results = self.scalars * ceil_div(self.vectors, self.fold)
         shared = (self.rows + self.stacked - 1) / (self.rows * self.stacked)
         each = term_cycles(self.scalars, self.vectors, vector_loads * shared)
-        return terms / self.fold * each + results * (1 + 1.2 * (self.fold - 1))
+        return terms / self.fold * each + results * (1 + 1.2 * self.fold_additions)
 
 
 def term_cycles(scalars: int, vectors: int, vector_loads: float = 1) -> float:
     """Two FMAs and two loads a cycle. Loads near their limit delay the FMAs."""
     products, loads = scalars * vectors / 2, (scalars + vectors * vector_loads) / 2
-    return max(products, loads, FMA_LATENCY) + 0.1 * min(products, loads) ** 2 / products + 0.1
+    return max(products, loads, FMA_LATENCY) + 0.25 * min(products, loads) ** 4 / products**3 + 0.1
 
 
 def _register_counts(layer: Layer) -> Iterator[tuple[int, int]]:
@@ -76,7 +87,8 @@ def _register_counts(layer: Layer) -> Iterator[tuple[int, int]]:
 
 def filter_tiles(layer: Layer, may_fold: bool = True) -> Iterator[Tile]:
     conv, lanes = layer.conv, layer.lanes
-    folds = (2, 4) if may_fold and conv.arithmetic.word == "float32" else ()
+    may_fold &= conv.arithmetic.word == "float32"
+    folds = [fold for fold in (2, 4, 8, 16) if may_fold and fold in (2, 4, lanes)]
     for vectors, pixels in _register_counts(layer):
         if vectors <= ceil_div(conv.group_filters, lanes):
             yield Tile(1, pixels, vectors * lanes, lanes)
@@ -110,8 +122,8 @@ def crowds_l1(lines: int, step_bytes: int) -> bool:
 
 
 def direct_cycles(layer: Layer, tile: Tile) -> float:
-    """For each pixel, all filters."""
-    conv = layer.conv
+    """For each pixel of whole tiles, all filters."""
+    conv, cpu = layer.conv, layer.target.cpu
     panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
     if tile.pixel_lanes:
         # All columns of taps but the first straddle cache lines, at two accesses a load.
@@ -123,8 +135,11 @@ def direct_cycles(layer: Layer, tile: Tile) -> float:
         cycles *= 1.5 if crowds_l1(tile.pixels, step_bytes) else 1
         # Passes that each write some of every pixel touch the output's lines out of order.
         cycles += 2 * tile.pixels if panels > 1 else 0
+        panel_bytes = conv.words * tile.filters * conv.real.bytes
+        if panel_bytes > cpu.l1_bytes * 0.6:
+            cycles = overlapped(cycles, panel_bytes / cpu.l2_bytes_per_cycle)
     each = (cycles + _TILE_CALL_CYCLES) / tile.pixels
-    return panels * each * layer.padded_share(tile.rows, tile.columns)
+    return panels * (each + tile.listed) + _LISTING_CYCLES * tile.listed
 
 
 def fetch_cycles(size: float, resident: float, target: Target) -> float:

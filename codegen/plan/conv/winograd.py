@@ -65,7 +65,7 @@ class Winograd(ConvCore):
     @property
     def headers(self) -> tuple[str, ...]:
         own = ("cells.h", "routes.h", "guard_weights.h.j2", "guard.h.j2")
-        return (*super().headers, *(f"conv/{header}" for header in own))
+        return (*super().headers, "sums/folds.h.j2", *(f"conv/{header}" for header in own))
 
     @property
     def positions(self) -> int:

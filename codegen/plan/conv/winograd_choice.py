@@ -15,7 +15,7 @@ from .winograd_weights import Transformed, ways_to_transform
 # Inputs along an axis. A few larger tiles would fill L2, and conv/guard.h has room for no more.
 LARGEST_STRIDED_TILE = 13
 _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass empty
-_TILE_CYCLES = 60  # calls, and the search for outliers
+_TILE_CYCLES = 150  # calls, and the guard's verdict
 _L2_STORE_CYCLES, _L3_STORE_CYCLES = 3, 4.5  # for each vector of weights that is transformed
 _BOX_TILES = 128  # that one thread has of one band
 _MOST_BLOCK_TILES = 96
@@ -82,8 +82,8 @@ def _choices(
     inward += across.inputs * operations(down.input_sums)
     outward = across.inputs * operations(down.output_sums)
     outward += down.outputs * operations(across.output_sums)
-    # Three operations a cycle, and the loads and stores of two passes.
-    transforms = _TILE_CYCLES + input_vectors * (inward / 3 + 3 * positions)
+    # Three operations a cycle, the loads and stores of two passes, and the survey.
+    transforms = _TILE_CYCLES + input_vectors * (inward / 3 + 4.7 * positions)
     transforms += output_vectors * (outward / 3 + 1.8 * positions)
     tile_bytes = positions * max(input_vectors, output_vectors) * target.vector_bytes
 
