@@ -11,7 +11,7 @@ from random import Random, randrange
 
 from .case import BUILD, OURS, BenchmarkClass, Case, Kind, Settings
 from .classes import CLASSES
-from .figures import memory, overheads, scaling, teams, variants
+from .figures import choices, memory, overheads, scaling, teams, variants
 from .race import Entry, Track, warm_caches
 from .report import markdown, progress_line
 from .results import Figure, Results, Timing
@@ -21,7 +21,7 @@ Options = argparse.Namespace
 
 def _options() -> Options:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Races convgen's peers.")
-    parts = [*CLASSES, "variants", "overheads", "threads", "scaling", "memory"]
+    parts = [*CLASSES, "variants", "choices", "overheads", "threads", "scaling", "memory"]
     add = parser.add_argument
     add("--class", dest="parts", nargs="+", choices=parts, default=parts, help="default: all")
     add("--case", nargs="+", default=[""], metavar="TEXT", help="cases whose name holds a TEXT")
@@ -56,7 +56,7 @@ def _cases(options: Options) -> Iterator[tuple[BenchmarkClass[Case], Case]]:
 def _comparisons(options: Options) -> list[variants.Comparison]:
     if "variants" not in options.parts:
         return []
-    found = variants.comparisons(options.target, Random(options.seed), options.draws)
+    found = variants.comparisons(options.target)
     return [each for each in found if each.heats and _wanted(options, each.name)]
 
 
@@ -83,6 +83,8 @@ def _figures(options: Options, track: Track) -> Iterator[Figure]:
     for comparison in _comparisons(options):
         yield variants.measure(comparison, track)
     track.close()  # the workers hold on to their memory
+    if drawn := _chosen(options, "choices", choices.layers(options.seed, options.draws)):
+        yield from choices.measure(drawn, options.target)
     if "overheads" in options.parts:
         yield from overheads.measure(options.target)
     if "threads" in options.parts:

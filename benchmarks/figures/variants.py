@@ -1,19 +1,14 @@
-"""convgen against itself: what a named extent, a layout or `auto` costs, and what threads gain."""
+"""convgen against itself: what a named extent or a layout costs, and what threads gain."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from random import Random
-
-import convgen
 
 from ..case import OURS, Settings
-from ..classes.convolutions import BOUND, DENSE, NARROW, SMALL_DENSE, single
+from ..classes.convolutions import single
 from ..classes.networks import compact
 from ..model import Conv, Model
 from ..race import Entry, Track
 from ..results import Figure
 
-_ALGORITHMS = ("direct", "im2col", "winograd")
 _COMPUTE_BOUND = (
     single(64, 180, 320, Conv(64, 3)),
     single(128, 28, 28, Conv(128, 3)),
@@ -40,11 +35,10 @@ class Comparison:
     at_least: bool = False
 
 
-def comparisons(target: str, rng: Random, draws: int) -> list[Comparison]:
+def comparisons(target: str) -> list[Comparison]:
     def entries(*models: Model, threads: int = 1) -> list[Entry]:
         return [Entry(OURS, model, Settings(target, threads)) for model in models]
 
-    drawn = [each.draw(rng) for each in (DENSE, SMALL_DENSE, NARROW, BOUND) for _ in range(draws)]
     return [
         Comparison(
             "Time with named extents over numbers",
@@ -62,22 +56,7 @@ def comparisons(target: str, rng: Random, draws: int) -> list[Comparison]:
             1.15,
             [entries(replace(model, layout="NCHW"), model) for model in _COMPUTE_BOUND],
         ),
-        Comparison(
-            "Time of `auto` over the best forced algorithm",
-            1.2,
-            [entries(model, *_forced(model, target)) for model in drawn],
-        ),
     ]
-
-
-def _forced(model: Model, target: str) -> Iterator[Model]:
-    for algorithm in _ALGORITHMS:
-        forced = replace(model, algorithm=algorithm)
-        try:
-            convgen.explain(forced.spec(), target)
-        except convgen.SpecError:  # the algorithm does not apply
-            continue
-        yield forced
 
 
 def measure(comparison: Comparison, track: Track) -> Figure:

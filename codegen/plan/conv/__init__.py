@@ -24,6 +24,7 @@ from .layer import Layer
 from .outputwise import over_outputs
 from .planewise import over_planes
 from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
+from .winograd_choice import ranked
 from .winograd_weights import spare_bytes
 
 if TYPE_CHECKING:
@@ -163,7 +164,7 @@ def _winograd(layer: Layer, algorithm: str) -> ConvCore | None:
     allowed = {"auto": may_choose, "winograd": True, "direct": False, "im2col": False}
     if why_not(layer) or not allowed[algorithm]:
         return None
-    core = winograd(layer)
+    core = winograd(layer, ranked(layer)[0])
     suits = core.scratch_bytes <= layer.target.cpu.l3_bytes and core.is_accurate_for(layer)
     return core if suits or algorithm == "winograd" else None
 
@@ -173,5 +174,5 @@ def _choose(layer: Layer, algorithm: str) -> ConvCore:
     cores = [_winograd(layer, algorithm)]
     if not (cores[0] and (algorithm == "winograd" or layer.conv.has_short_phases)):
         cores += [plan(layer) for plan in _OTHER_CORES[algorithm]]
-    ranked = sorted(filter(None, cores), key=lambda core: core.cycles)
-    return replace(ranked[0], rivals=tuple((core.method, core.cycles) for core in ranked))
+    in_order = sorted(filter(None, cores), key=lambda core: core.cycles)
+    return replace(in_order[0], rivals=tuple((core.method, core.cycles) for core in in_order))

@@ -129,6 +129,12 @@ def direct_cycles(layer: Layer, tile: Tile) -> float:
         # All columns of taps but the first straddle cache lines, at two accesses a load.
         straddling = layer.target.vector_bytes / CACHE_LINE * (1 - 1 / max(conv.columns.taps, 1))
         cycles = tile.sum_cycles(conv.words, 1 + straddling) * conv.arithmetic.cost
+        if panels > conv.groups:  # each panel goes through the whole patch, which is in L2
+            rows = (tile.rows - 1) * conv.rows.stride + conv.rows.taps
+            row_bytes = max(tile.columns * conv.real.bytes, CACHE_LINE) * conv.columns.stride
+            cycles = overlapped(
+                cycles, conv.group_channels * rows * row_bytes / cpu.l2_bytes_per_cycle
+            )
     else:
         step_bytes = conv.channels * conv.columns.stride * conv.arithmetic.sample_bytes
         cycles = tile.sum_cycles(conv.words) * conv.arithmetic.cost

@@ -23,7 +23,7 @@ from .lookahead import plan_lookahead, touched_lines
 from .microkernel import Loop, Microkernel, microkernel
 from .packing import plan_packing
 from .toom_cook import LARGEST_TILE, Transform, error_gain
-from .winograd_choice import LARGEST_STRIDED_TILE, Choice, choose, direct_tile, transforms_of
+from .winograd_choice import LARGEST_STRIDED_TILE, Choice, direct_tile, transforms_of
 from .winograd_guard import Guard, plan_guard
 from .winograd_weights import LONGEST_SUM, Transformed
 
@@ -271,8 +271,8 @@ def _direct(layer: Layer, choice: Choice, channel: Loop, column_step: int) -> Mi
     return microkernel(arithmetic, tile, steps, loops)
 
 
-def winograd(layer: Layer) -> Winograd:
-    conv, lanes, choice = layer.conv, layer.lanes, choose(layer)
+def winograd(layer: Layer, choice: Choice) -> Winograd:
+    conv, lanes = layer.conv, layer.lanes
     (rows, columns), down, across, tile = conv.axes, choice.down, choice.across, choice.tile
     cell_columns = across.outputs * columns.dilation
     block_cells = ceil_div(choice.block_tiles, columns.dilation)

@@ -31,7 +31,8 @@ class Choice:
     cycles: float  # for each pixel
 
 
-def choose(layer: Layer) -> Choice:
+def ranked(layer: Layer) -> list[Choice]:
+    """The best first."""
     downs, acrosses = (transforms_of(axis) for axis in layer.conv.axes)
     tiles = [
         tile
@@ -42,7 +43,7 @@ def choose(layer: Layer) -> Choice:
     limit = max(layer.most_error_gain, min(gains.values()))
     shapes = (shape for shape, gain in gains.items() if gain <= limit)
     choices = (choice for down, across in shapes for choice in _choices(layer, down, across, tiles))
-    return min(choices, key=lambda choice: choice.cycles)
+    return sorted(choices, key=lambda choice: choice.cycles)
 
 
 def direct_tile(layer: Layer, choice: Choice) -> Tile:
