@@ -21,7 +21,7 @@ from ..toolchain import cache as store
 from ..toolchain.compiler import find_compiler, threaded
 
 _NOT_DECLARATIONS = re.compile(r"^#ifdef __cplusplus$.*?^#endif$|^#.*?$", re.MULTILINE | re.DOTALL)
-_PORT = r"\* {}_?(\w*): +(\w+), (\w+) \[(.*)\]"
+_PORT = r"\* (?i:{})_?(\w*): +(\w+), (\w+) \[(.*)\]"
 _ALIGNMENT = 64 * CACHE_LINE
 
 

@@ -54,7 +54,7 @@
 #define TILE_COLUMNS 6
 #define TILE_TURNS 27
 #define TURN_WEIGHTS 64
-#define BLOCK_ROWS 9
+#define BLOCK_ROWS 11
 #define BLOCK_COLUMNS 114
 #define BLOCK_UNITS 1
 #define UNITS 1
@@ -75,7 +75,7 @@
 #define COLUMN_STRAND_ADVANCE 1
 #define COLUMN_STRAND_OVERHANG 3
 #define PATCH_CHANNELS 3
-#define PATCH_STRAND_ROWS 11
+#define PATCH_STRAND_ROWS 13
 #define PATCH_ROW_STEP 368
 #define PATCH_STRAND_STEP 352
 #define PATCH_COLUMN_STEP 3
@@ -105,7 +105,7 @@
 #define STAGED_COLUMN_STEP 64
 #define STAGED_FILTER_STEP 1
 /* What is prefetched for the next block. */
-#define AHEAD_LINES 9888
+#define AHEAD_LINES 12064
 #define AHEAD_EACH_TERM 2
 #define SOURCE_PIXEL_BYTES 4
 #define SOURCE_USED_BYTES 4
@@ -116,9 +116,9 @@
 /* Where each region of the packed and the scratch memory starts, in elements. */
 #define PACKED_WEIGHTS 64
 #define SCRATCH_PATCH 0
-#define SCRATCH_COL_BUFFER 4048
-#define SCRATCH_STAGED 31760
-#define SCRATCH_AHEAD 107536LL
+#define SCRATCH_COL_BUFFER 4784
+#define SCRATCH_STAGED 38656LL
+#define SCRATCH_AHEAD 130816LL
 
 CG_INLINE void cg_0_conv1_fill(float *to, int64_t columns, int64_t channels)
 {
@@ -376,7 +376,8 @@ static void cg_0_conv1_block(const cg_job *job, const cg_padding *padding, cg_bl
     const cg_range panels = {block->units.begin * UNIT_PANELS, cg_min(block->units.end * UNIT_PANELS, PANELS)};
     block->filters.begin = block->units.begin * UNIT_FILTERS;
     block->filters.end = cg_min(block->units.end * UNIT_FILTERS, FILTERS);
-    cg_ahead_spread(ahead, cg_length(panels) * cg_ceil_div(rows, TILE_ROWS) * cg_ceil_div(columns, TILE_COLUMNS) * TILE_TURNS, AHEAD_EACH_TERM);
+    const int64_t tiles = cg_ceil_div(rows, TILE_ROWS) * cg_ceil_div(columns, TILE_COLUMNS);
+    cg_ahead_spread(ahead, cg_length(panels) * tiles * TILE_TURNS, AHEAD_EACH_TERM);
 
     cg_0_conv1_gather(patch, source, block->image, top, left, rows, columns, INT64_MAX);
 
@@ -521,7 +522,7 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* conv1 */
     {.run = cg_0_conv1_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_conv1,
-     .packed_offset = 0, .step_cycles = 121.1, .rows = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 0, .step_cycles = 120.5, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 1, .columns = 6, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
               .repeated = 0.0139, .extra_rows = 0.5, .extra_columns = 1.5},
@@ -536,7 +537,7 @@ static const cg_segment_plan cg_segments[] = {
 static const cg_plan cg_the_plan =
     {.buffers = cg_buffers, .views = NULL, .sources = cg_sources, .stages = cg_stages, .segments = cg_segments,
      .input_count = 1, .port_count = 2, .buffer_count = 2, .view_count = 0, .source_count = 1, .stage_count = 1,
-     .segment_count = 1, .scratch_bytes = 509376, .whole_bytes = 16777216, .any_height = 0,
+     .segment_count = 1, .scratch_bytes = 619904, .whole_bytes = 16777216, .any_height = 0,
      .cycles_per_thread = 20000, .cycles_per_box = 2000};
 
 static const char *const cg_size_texts[] = {

@@ -407,7 +407,8 @@ static void cg_0_lines_block(const cg_job *job, const cg_padding *padding, cg_bl
     const cg_range panels = {block->units.begin * UNIT_PANELS, cg_min(block->units.end * UNIT_PANELS, PANELS)};
     block->filters.begin = block->units.begin * UNIT_FILTERS;
     block->filters.end = cg_min(block->units.end * UNIT_FILTERS, FILTERS);
-    cg_ahead_spread(ahead, cg_length(panels) * cg_ceil_div(rows, TILE_ROWS) * cg_ceil_div(columns, TILE_COLUMNS) * TILE_TURNS, AHEAD_EACH_TERM);
+    const int64_t tiles = cg_ceil_div(rows, TILE_ROWS) * cg_ceil_div(columns, TILE_COLUMNS);
+    cg_ahead_spread(ahead, cg_length(panels) * tiles * TILE_TURNS, AHEAD_EACH_TERM);
 
     cg_0_lines_gather(patch, source, block->image, top, left, rows, columns, INT64_MAX);
 
@@ -416,7 +417,7 @@ static void cg_0_lines_block(const cg_job *job, const cg_padding *padding, cg_bl
         const int64_t channel = panel / GROUP_PANELS * GROUP_CHANNELS - channels.begin;
         const float *const weights = packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS, *const parameters = packed + panel * PANEL_FILTERS;
         for (int64_t row = 0; row < rows; row += TILE_ROWS) {
-            const float *const input = patch + row * WINDOW_ROW_STEP + channel * PATCH_CHANNEL_STEP;
+            const float *const input = channel * PATCH_CHANNEL_STEP + (patch + row * WINDOW_ROW_STEP);
             cg_0_lines_place places[TILE_ROWS];
             for (int64_t i = 0; i < TILE_ROWS; i++)
                 places[i] = cg_0_lines_place_at(job, staged, block, cg_min(row + i, rows - 1), filter);
@@ -553,7 +554,7 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* lines */
     {.run = cg_0_lines_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_lines,
-     .packed_offset = 0, .step_cycles = 39.97, .rows = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 0, .step_cycles = 41.36, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 6, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
               .repeated = 0.0816, .extra_rows = 0.5, .extra_columns = 1.5},

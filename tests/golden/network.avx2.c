@@ -79,6 +79,7 @@
 #define PATCH_ROW_STEP 6160
 #define PATCH_STRAND_STEP 6136
 #define PATCH_COLUMN_STEP 3
+#define PATCH_CHANNEL_STEP 1
 /* From the window of one output to that of the next. */
 #define WINDOW_ROW_STEP 6160
 #define WINDOW_COLUMN_STEP 3
@@ -353,7 +354,8 @@ static void cg_0_expand_block(const cg_job *job, const cg_padding *padding, cg_b
     const cg_range panels = {block->units.begin * UNIT_PANELS, cg_min(block->units.end * UNIT_PANELS, PANELS)};
     block->filters.begin = block->units.begin * UNIT_FILTERS;
     block->filters.end = cg_min(block->units.end * UNIT_FILTERS, FILTERS);
-    cg_ahead_spread(ahead, cg_length(panels) * cg_ceil_div(rows, TILE_ROWS) * cg_ceil_div(columns, TILE_COLUMNS) * TILE_TURNS, AHEAD_EACH_TERM);
+    const int64_t tiles = cg_ceil_div(rows, TILE_ROWS) * cg_ceil_div(columns, TILE_COLUMNS);
+    cg_ahead_spread(ahead, cg_length(panels) * tiles * TILE_TURNS, AHEAD_EACH_TERM);
 
     const int in_place = columns % TILE_COLUMNS == 0;
     if (!in_place)
@@ -364,7 +366,7 @@ static void cg_0_expand_block(const cg_job *job, const cg_padding *padding, cg_b
         const int64_t channel = panel / GROUP_PANELS * GROUP_CHANNELS - channels.begin;
         const float *const weights = packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS, *const parameters = packed + panel * PANEL_FILTERS;
         for (int64_t row = 0; row < rows; row += TILE_ROWS) {
-            const float *const input = channel + (in_place
+            const float *const input = channel * PATCH_CHANNEL_STEP + (in_place
                 ? (const float *)cg_plane_row(source, block->image, top + row * STRIDE_DOWN, 0) + left * PATCH_COLUMN_STEP
                 : patch + row * WINDOW_ROW_STEP);
             cg_0_expand_place places[TILE_ROWS];
@@ -433,6 +435,7 @@ static void cg_0_expand_run(const cg_job *job)
 #undef PATCH_ROW_STEP
 #undef PATCH_STRAND_STEP
 #undef PATCH_COLUMN_STEP
+#undef PATCH_CHANNEL_STEP
 #undef WINDOW_ROW_STEP
 #undef WINDOW_COLUMN_STEP
 #undef GIVEN_CHANNEL_STEP
@@ -895,7 +898,7 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* expand */
     {.run = cg_0_expand_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_expand,
-     .packed_offset = 0, .step_cycles = 5.32, .rows = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 0, .step_cycles = 5.55, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 1, .columns = 14, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8, .repeated = 1,
               .extra_rows = 0.5, .extra_columns = 1.5},
@@ -918,7 +921,7 @@ static const cg_stage_plan cg_stages[] = {
 
 static const cg_segment_plan cg_segments[] = {
     {.first_stage = 0, .stage_count = 3, .unit_rows = 1, .most_units = 128, .band_pixels = 2731,
-     .thread_pixels = 156257, .kept_rows = 0},
+     .thread_pixels = 154717, .kept_rows = 0},
 };
 
 static const cg_plan cg_the_plan =

@@ -21,12 +21,15 @@
 #include "convgen-blocks.h"
 #include "convgen-arithmetic-floats.h"
 #include "convgen-conv-prefetch.h"
+#include "convgen-sums-folds.h"
 #include "convgen-conv-cells.h"
 #include "convgen-conv-routes.h"
+#include "convgen-conv-guard_weights.h"
+#include "convgen-conv-guard.h"
 
 /* ---- op0 ---- */
 
-/* winograd F(2x2, 3x3): 8 channels to 8, products of 4 tiles x 8 filters, blocks of 4 tiles. */
+/* winograd F(2x4, 3x3): 8 channels to 8, products of 2 tiles x 8 filters, blocks of 2 tiles. */
 
 /* The convolution. */
 #define CHANNELS 8
@@ -36,61 +39,53 @@
 #define TAPS 9
 #define BORDER CG_CONSTANT
 #define TAPS_DOWN 3
+#define STRIDE_DOWN 1
 #define DILATION_DOWN 1
 #define WINDOW_DOWN 3
 #define TAPS_ACROSS 3
+#define STRIDE_ACROSS 1
 #define DILATION_ACROSS 1
 #define WINDOW_ACROSS 3
 /* Elements in a vector. */
 #define LANES 4
 /* A tile. Those that share a stretch of a dilated row are a cell. */
 #define INPUTS_DOWN 4
-#define INPUTS_ACROSS 4
+#define INPUTS_ACROSS 6
+#define NEW_INPUTS_ACROSS 4
 #define OUTPUTS_DOWN 2
-#define OUTPUTS_ACROSS 2
-#define POSITIONS 16
-#define CELL_COLUMNS 2
+#define OUTPUTS_ACROSS 4
+#define POSITIONS 24
+#define WEIGHTS_DOWN 4
+#define WEIGHTS_ACROSS 6
+#define CELL_COLUMNS 4
 #define INPUT_COLUMN_STEP 8
-#define NEXT_TILE_STEP 16
+#define NEXT_TILE_STEP 32
 /* A block's tiles lie in slots, indexed [tile][position][channel]. */
-#define BLOCK_CELLS 4
-#define BLOCK_TILES 4
-#define CELL_MULTIPLE 4
-#define CHUNK_COLUMNS 2
-#define SLOTS 7
-#define TILE_STEP 144
+#define BLOCK_CELLS 2
+#define BLOCK_TILES 2
+#define CELL_MULTIPLE 2
+#define CHUNK_COLUMNS 4
+#define SLOTS 3
+#define TILE_STEP 208
 #define POSITION_STEP 8
 #define PRODUCTS_OFFSET 0
-#define KEPT_ROW_STEP 32
+#define KEPT_ROW_STEP 48
 /* Register tiles for the products and for direct sums; the units that threads share. */
-#define PRODUCT_TILES 4
-#define FEWER_PRODUCT_TILES 2
-#define PRODUCT_TURNS 8
+#define PRODUCT_TILES 2
+#define FEWER_PRODUCT_TILES 1
+#define PRODUCT_TURNS 4
 #define LONGEST_SUM 88
-#define TURN_WEIGHTS 8
-#define TURN_BYTES 32
+#define TURN_WEIGHTS 16
+#define TURN_BYTES 64
 #define POSITION_WEIGHTS 64
 #define SHARING_POSITIONS 1
-#define DIRECT_ROWS 2
+#define DIRECT_ROWS 1
 #define DIRECT_COLUMNS 2
 #define DIRECT_VECTORS 2
 #define UNIT_PANELS 1
 /* Weights are transformed for all calls: [position][panel][channel][filter]. */
 #define PIECE_WEIGHTS 64
 #define TRANSFORMED_STEP 80
-/* The guard, which sums a tile directly if the transforms could err too much. */
-#define PROBES 1
-#define GROUP_VECTORS 2
-#define PARTIAL_SUMS 4
-#define ENVELOPE_CHANNELS 8
-#define RATIO_OF_ONE_TERM 320
-#define FREE_LIKE_TERMS 5
-#define LIKENESS 0.9
-#define NEGLIGIBLE_LOAD 0.00625
-#define TAP_SHARE 0.16666666666666666
-#define LARGEST_SHARE_OF_A_TAP 0.55
-#define LARGEST_SAFE_PRODUCT 1e+22
-#define SMALLEST_NORMAL 1.1754943508222875e-38
 /* The source. Steps count elements. */
 #define SOURCE_PIXEL_STEP 8
 #define FILL 0x0p+0f
@@ -108,7 +103,7 @@
 #define PATCH_CHANNELS 8
 #define PATCH_STRAND_ROWS 4
 #define PATCH_ROW_STEP 48
-#define PATCH_STRAND_STEP 32
+#define PATCH_STRAND_STEP 48
 #define PATCH_COLUMN_STEP 8
 /* Steps in the weights as they are given. */
 #define GIVEN_CHANNEL_STEP 9
@@ -119,7 +114,7 @@
 #define GROUP_PANELS 1
 #define PANEL_FILTERS 8
 #define PANEL_WEIGHTS 576
-#define FOLD 1
+#define FOLD 2
 /* The store. Step q writes from output q * SCALE + FIRST on. */
 #define PARAMETER_STEP 8
 #define ROW_SPACING 1
@@ -128,10 +123,10 @@
 /* Where each region of the packed and the scratch memory starts, in elements. */
 #define PACKED_WEIGHTS 16
 #define PACKED_TRANSFORMED 592
-#define PACKED_GUARD 1872
+#define PACKED_GUARD 2512
 #define SCRATCH_TILES 0
-#define SCRATCH_PATCH 1008
-#define SCRATCH_STAGED 1200
+#define SCRATCH_PATCH 624
+#define SCRATCH_STAGED 816
 
 CG_INLINE void cg_0_op0_fill(float *to, int64_t columns, int64_t channels)
 {
@@ -232,152 +227,37 @@ static void cg_0_op0_pack_direct(const void *const *arrays, void *memory)
     }
 }
 
-/* A vector of a group's filters, each scaled to a largest weight of 1. */
-typedef struct {
-    float scale[LANES], ratio[LANES], bias[LANES];
-    float peaks[GROUP_CHANNELS][LANES]; /* the largest weight in each channel */
-} cg_0_op0_filters;
-
-typedef struct {
-    cg_0_op0_filters filters[GROUPS][GROUP_VECTORS];
-    float upper[ENVELOPE_CHANNELS], lower[ENVELOPE_CHANNELS]; /* the envelope */
-    float input_limit; /* 0 sends every tile to the direct sum */
-    float finite, counts; /* 1 if all weights are finite; if all are multiples of 1/256 */
-} cg_0_op0_guard;
-
-CG_INLINE const cg_0_op0_guard *cg_0_op0_guard_in(const void *packed) { return (const cg_0_op0_guard *)((const float *)packed + PACKED_GUARD); }
-
-/* How far from a whole number. Adding `whole` rounds, and all that is as large is whole. */
-CG_INLINE f32v cg_0_op0_fraction(f32v x)
-{
-    const f32v whole = f32_splat(0x1p23), magnitude = f32_min(whole, f32_abs(x));
-    return f32_abs(magnitude + whole - whole - magnitude);
-}
-
-/* The magnitudes of one weight of the filters from `slot` on. */
-CG_INLINE f32v cg_0_op0_weight(const float *packed, int64_t slot, int64_t tap, int64_t c)
-{
-    const float *const from = packed + PACKED_WEIGHTS + slot / PANEL_FILTERS * PANEL_WEIGHTS + tap * POSITION_WEIGHTS + cg_0_op0_term_offset(c);
-    return f32_abs(f32_load(from + slot % PANEL_FILTERS));
-}
-
-/* Of the whole layer, lane by lane: the largest weight, sum of a filter's weights, and distance from a multiple of 1/256. */
-typedef struct {
-    f32v weight, sum, fraction;
-} cg_0_op0_extremes;
-
-/* Fills `to` for the filters from `slot` on. */
-static void cg_0_op0_weigh(cg_0_op0_filters *to, cg_0_op0_extremes *most, const float *packed, int64_t slot)
-{
-    f32v largest = f32_zero(), total = largest, heaviest = largest, like_terms = largest;
-    for (int64_t c = 0; c < GROUP_CHANNELS; c++) {
-        f32v sum = f32_zero();
-        CG_ROLLED for (int64_t tap = 0; tap < TAPS; tap++) {
-            const f32v weight = cg_0_op0_weight(packed, slot, tap, c);
-            largest = f32_larger(largest, weight);
-            most->fraction = f32_larger(most->fraction, cg_0_op0_fraction(weight * 256));
-            sum += weight;
-        }
-        heaviest = f32_larger(heaviest, sum);
-        total += sum;
-    }
-    most->weight = f32_larger(most->weight, largest);
-    most->sum = f32_larger(most->sum, total);
-
-    const f32v scale = 1 / f32_max(largest, f32_splat(SMALLEST_NORMAL));
-    for (int64_t c = 0; c < GROUP_CHANNELS; c++) {
-        f32v peak = f32_zero(), sum = peak;
-        CG_ROLLED for (int64_t tap = 0; tap < TAPS; tap++) {
-            const f32v weight = cg_0_op0_weight(packed, slot, tap, c);
-            peak = f32_larger(peak, weight);
-            sum += weight;
-        }
-        f32_store(to->peaks[c], peak * scale);
-        like_terms += (f32v)((f32_bits)f32_splat(1) & (f32_bits)(sum > heaviest * (float)LIKENESS));
-    }
-    like_terms = f32_clip(like_terms, f32_splat(FREE_LIKE_TERMS), f32_splat(LONGEST_SUM));
-    f32_store(to->scale, scale);
-    f32_store(to->ratio, (float)RATIO_OF_ONE_TERM / like_terms);
-    f32_store(to->bias, f32_abs(f32_load_first(packed + slot, PARAMETER_STEP - slot)) * scale);
-}
-
-CG_INLINE float cg_0_op0_sum_of_lanes(f32v v)
-{
-    CG_UNROLL for (unsigned distance = LANES / 2; distance > 0; distance /= 2)
-        v += f32_pick(v, v, f32_lane_numbers() ^ distance);
-    return v[0];
-}
-
-/* Newton's method from above, since libm is not linked. */
-CG_INLINE float cg_0_op0_root(float x)
-{
-    float root = x + 1;
-    for (float next; (next = (root + x / root) / 2) < root;)
-        root = next;
-    return root;
-}
-
-/* Any positive `upper` is right. The filters' mean squared share of each channel makes it tight. */
-static void cg_0_op0_fit_envelope(cg_0_op0_guard *guard, const float *packed)
-{
-    for (int64_t c = 0; c < GROUP_CHANNELS; c++) {
-        f32v squares = f32_zero();
-        for (int64_t v = 0; v < GROUP_VECTORS; v++)
-            squares += f32_load(guard->filters[0][v].peaks[c]) * f32_load(guard->filters[0][v].peaks[c]);
-        guard->upper[c] = cg_0_op0_sum_of_lanes(squares) + (float)1e-12;
-        guard->lower[c] = (float)1e12;
-    }
-    for (int64_t v = 0; v < GROUP_VECTORS; v++) {
-        const cg_0_op0_filters *const filters = &guard->filters[0][v];
-        f32v norms = f32_zero(), factors = norms, dead = norms;
-        for (int64_t c = 0; c < GROUP_CHANNELS; c++) {
-            f32v squares = f32_zero();
-            CG_ROLLED for (int64_t tap = 0; tap < TAPS; tap++) {
-                const f32v weight = cg_0_op0_weight(packed, v * LANES, tap, c) * f32_load(filters->scale);
-                squares += weight * weight;
-            }
-            const f32v peak = f32_load(filters->peaks[c]);
-            norms += f32_min(peak * peak, squares * (float)TAP_SHARE) / guard->upper[c];
-        }
-        for (int lane = 0; lane < LANES; lane++) {
-            if (norms[lane] > 0)
-                factors[lane] = filters->ratio[lane] / cg_0_op0_root(norms[lane]);
-            else
-                dead[lane] = (float)1e12;
-        }
-        for (int64_t c = 0; c < GROUP_CHANNELS; c++) {
-            const f32v allowed = f32_load(filters->peaks[c]) * factors + dead;
-            for (int lane = 0; lane < LANES; lane++)
-                guard->lower[c] = allowed[lane] < guard->lower[c] ? allowed[lane] : guard->lower[c];
-        }
-    }
-}
-
-static void cg_0_op0_pack_guard(float *packed)
-{
-    cg_0_op0_guard *const guard = (cg_0_op0_guard *)(packed + PACKED_GUARD);
-    cg_0_op0_extremes most = {f32_zero(), f32_zero(), f32_zero()};
-    for (int64_t group = 0; group < GROUPS; group++) {
-        for (int64_t v = 0; v < GROUP_VECTORS; v++)
-            cg_0_op0_weigh(&guard->filters[group][v], &most, packed, group * (GROUP_PANELS * PANEL_FILTERS) + v * LANES);
-    }
-    cg_0_op0_fit_envelope(guard, packed);
-    const float largest = f32_largest_lane(most.weight), largest_sum = f32_largest_lane(most.sum);
-    guard->finite = __builtin_isfinite(largest_sum) ? 1 : 0;
-    guard->counts = f32_largest_lane(most.fraction) == 0 ? 1 : 0;
-    /* If one tap makes up most of a filter, no other errors average its own out, and they could pass the error bound. */
-    if (guard->finite != 0 && largest <= LARGEST_SHARE_OF_A_TAP * largest_sum)
-        guard->input_limit = (float)LARGEST_SAFE_PRODUCT / (largest > 1 ? largest : 1);
-}
+static const uint8_t cg_0_op0_quads[][4][2] = {
+    {{1, 1}, {1, 2}, {2, 1}, {2, 2}},
+    {{1, 3}, {1, 4}, {2, 3}, {2, 4}},
+    {{0, 0}, {0, 1}, {0, 2}, {0, 3}},
+    {{0, 4}, {0, 5}, {1, 0}, {1, 5}},
+    {{2, 0}, {2, 5}, {3, 0}, {3, 1}},
+    {{3, 2}, {3, 3}, {3, 4}, {3, 5}},
+};
+static const float cg_0_op0_slacks[] = {1.0f, 1.118f};
+static const cg_guard_plan cg_0_op0_guard = {
+    .groups = GROUPS, .group_channels = GROUP_CHANNELS, .group_vectors = 2,
+    .biases = PARAMETER_STEP, .weights_start = PACKED_WEIGHTS, .guard_start = PACKED_GUARD,
+    .taps = TAPS, .group_panels = GROUP_PANELS, .panel_filters = PANEL_FILTERS, .fold = FOLD,
+    .envelope_channels = 8, .ratio = 64, .longest_sum = LONGEST_SUM,
+    .negligible_load = 0.0028210507240014953, .tap_share = 0.16666666666666666,
+    .probes = 2, .quads = 6, .pixels = cg_0_op0_quads, .slacks = cg_0_op0_slacks,
+    .column_step = INPUT_COLUMN_STEP, .survey_step = POSITION_STEP,
+};
 
 CG_INLINE void cg_0_op0_weights_across(f32v *out, const f32v *in)
 {
-    const f32v even0 = f32_fma(f32_splat(0x1p-1f), in[2], in[0] * f32_splat(0x1p-1f));
-    const f32v odd0 = in[1] * f32_splat(0x1p-1f);
+    const f32v even0 = f32_fma(f32_splat(-0x1.135c82p-2f), in[2], in[0] * f32_splat(-0x1.607668p-1f));
+    const f32v odd0 = in[1] * f32_splat(-0x1.b89402p-2f);
     out[0] = even0 + odd0;
     out[1] = even0 - odd0;
-    out[2] = in[0] * f32_splat(-0x1p+0f);
-    out[3] = in[2];
+    const f32v even1 = f32_fma(f32_splat(0x1.135c82p-2f), in[2], in[0] * f32_splat(0x1.e98802p-4f));
+    const f32v odd1 = in[1] * f32_splat(0x1.6f2602p-3f);
+    out[2] = even1 + odd1;
+    out[3] = even1 - odd1;
+    out[4] = in[0] * f32_splat(0x1.234568p+0f);
+    out[5] = in[2];
 }
 
 CG_INLINE void cg_0_op0_weights_down(f32v *out, const f32v *in)
@@ -394,7 +274,7 @@ CG_INLINE void cg_0_op0_weights_down(f32v *out, const f32v *in)
 CG_NOINLINE void cg_0_op0_transform_weights(float *to, const float *taps)
 {
     for (int64_t k = 0; k < PIECE_WEIGHTS; k += LANES) {
-        f32v half[TAPS_DOWN][INPUTS_ACROSS];
+        f32v half[TAPS_DOWN][WEIGHTS_ACROSS];
         CG_UNROLL for (int ky = 0; ky < TAPS_DOWN; ky++) {
             f32v in[TAPS_ACROSS];
             CG_UNROLL for (int kx = 0; kx < TAPS_ACROSS; kx++) {
@@ -404,13 +284,13 @@ CG_NOINLINE void cg_0_op0_transform_weights(float *to, const float *taps)
             }
             cg_0_op0_weights_across(half[ky], in);
         }
-        CG_ROLLED for (int j = 0; j < INPUTS_ACROSS; j++) {
-            f32v in[TAPS_DOWN], out[INPUTS_DOWN];
+        CG_ROLLED for (int j = 0; j < WEIGHTS_ACROSS; j++) {
+            f32v in[TAPS_DOWN], out[WEIGHTS_DOWN];
             CG_UNROLL for (int ky = 0; ky < TAPS_DOWN; ky++)
                 in[ky] = half[ky][j];
             cg_0_op0_weights_down(out, in);
-            CG_UNROLL for (int i = 0; i < INPUTS_DOWN; i++)
-                f32_store(to + (int64_t)(j * INPUTS_DOWN + i) * TRANSFORMED_STEP + k, out[i]);
+            CG_UNROLL for (int i = 0; i < WEIGHTS_DOWN; i++)
+                f32_store(to + (int64_t)(j * WEIGHTS_DOWN + i) * TRANSFORMED_STEP + k, out[i]);
         }
     }
 }
@@ -425,168 +305,22 @@ static void cg_0_op0_pack(const void *const *arrays, void *memory)
 {
     float *const packed = (float *)memory;
     cg_0_op0_pack_direct(arrays, packed);
-    cg_0_op0_pack_guard(packed);
+    f32_pack_guard(&cg_0_op0_guard, packed);
     cg_0_op0_transform_panels(packed + PACKED_TRANSFORMED, packed, cg_first(PANELS));
-}
-
-/* The largest magnitude of four vectors. Their bits are added to `signs`. */
-CG_INLINE f32v cg_0_op0_peak(f32v *signs, int64_t lanes, const float *a, const float *b, const float *c, const float *d)
-{
-    const float *const pixels[] = {a, b, c, d};
-    f32v v[4];
-    CG_UNROLL for (int i = 0; i < 4; i++)
-        v[i] = f32_in_register(f32_load_first(pixels[i], lanes));
-    *signs = f32_in_register((f32v)((f32_bits)*signs | (f32_bits)v[0] | (f32_bits)v[1] | (f32_bits)v[2] | (f32_bits)v[3]));
-    return f32_larger(f32_larger(f32_abs(v[0]), f32_abs(v[1])), f32_larger(f32_abs(v[2]), f32_abs(v[3])));
-}
-
-/* Fills the survey, and returns the tile's largest magnitude. */
-CG_INLINE float cg_0_op0_survey(float *survey, const float *const *rows, int64_t offset, const int64_t *columns)
-{
-    f32v largest = f32_zero();
-    for (int64_t c = 0; c < CHANNELS; c += LANES) {
-        int64_t at = offset + c;
-        CG_ONE_POINTER(at);
-        f32v signs = f32_zero(), peak = signs, probe, least;
-        probe = cg_0_op0_peak(&signs, LANES, rows[1] + at + columns[1], rows[1] + at + columns[2], rows[2] + at + columns[1], rows[2] + at + columns[2]);
-        peak = f32_larger(peak, probe);
-        probe *= (float)1.0;
-        least = probe;
-        f32_store(survey + (2 + 0) * POSITION_STEP + c, probe);
-        peak = f32_larger(peak, cg_0_op0_peak(&signs, LANES, rows[0] + at + columns[0], rows[0] + at + columns[1], rows[0] + at + columns[2], rows[0] + at + columns[3]));
-        peak = f32_larger(peak, cg_0_op0_peak(&signs, LANES, rows[1] + at + columns[0], rows[1] + at + columns[3], rows[2] + at + columns[0], rows[2] + at + columns[3]));
-        peak = f32_larger(peak, cg_0_op0_peak(&signs, LANES, rows[3] + at + columns[0], rows[3] + at + columns[1], rows[3] + at + columns[2], rows[3] + at + columns[3]));
-        /* Inputs that are never negative span half the range, and err half as much. */
-        f32_store(survey + c, f32_fma(peak, f32_splat(0.5f), (f32v)((f32_bits)(peak / 2) & -((f32_bits)signs >> 31))));
-        f32_store(survey + POSITION_STEP + c, least);
-        largest = f32_larger(largest, peak);
-    }
-    return f32_largest_lane(largest);
-}
-
-/* Rows and columns that are not `inside` are zero padding. They count as the nearest pixels, which
- * every window that holds them holds too. */
-CG_NOINLINE float cg_0_op0_survey_edge(float *survey, const float *const *tile_rows, int64_t offset, const cg_range inside[2])
-{
-    const float *rows[INPUTS_DOWN];
-    int64_t columns[INPUTS_ACROSS];
-    CG_ROLLED for (int i = 0; i < INPUTS_DOWN; i++)
-        rows[i] = tile_rows[cg_nearest(i, inside[0])];
-    CG_ROLLED for (int j = 0; j < INPUTS_ACROSS; j++)
-        columns[j] = cg_nearest(j, inside[1]) * INPUT_COLUMN_STEP;
-    return cg_0_op0_survey(survey, rows, offset, columns);
-}
-
-CG_NOINLINE int cg_0_op0_is_whole(const float *const *rows, int64_t offset)
-{
-    for (int i = 0; i < INPUTS_DOWN; i++) {
-        f32v fraction = f32_zero();
-        CG_ROLLED for (int j = 0; j < INPUTS_ACROSS; j++) {
-            for (int64_t c = 0; c < CHANNELS; c += LANES)
-                fraction = f32_larger(fraction, cg_0_op0_fraction(f32_load_first(rows[i] + offset + j * INPUT_COLUMN_STEP + c, LANES)));
-        }
-        if (f32_largest_lane(fraction) != 0)
-            return 0;
-    }
-    return 1;
-}
-
-/* Whether each filter's load on the tile is within what its load on a probe allows.
- * The bias allows more, except that a window of zeros must give it exactly. */
-CG_INLINE int cg_0_op0_allows(const cg_0_op0_filters *filters, f32v tile, f32v probe)
-{
-    const f32v bias = f32_load(filters->bias), counted = (f32v)((f32_bits)bias & (f32_bits)(probe > 0));
-    const f32v allowed = f32_load(filters->ratio) * (probe + counted) + bias * (float)NEGLIGIBLE_LOAD;
-    return f32_largest_lane(f32_abs(f32_max(f32_zero(), tile - allowed))) == 0;
-}
-
-/* The filters' least load on any probe. */
-CG_NOINLINE f32v cg_0_op0_least_load(const cg_0_op0_filters *filters, const float *probes)
-{
-    f32v loads[PROBES];
-    CG_UNROLL for (int p = 0; p < PROBES; p++)
-        loads[p] = f32_zero();
-    CG_ROLLED for (int64_t c = 0; c < GROUP_CHANNELS; c++) {
-        const f32v peaks = f32_in_register(f32_load(filters->peaks[c]));
-        CG_UNROLL for (int p = 0; p < PROBES; p++)
-            loads[p] = f32_fma(peaks, f32_splat(probes[p * POSITION_STEP + c]), loads[p]);
-    }
-    CG_UNROLL for (int p = 1; p < PROBES; p++)
-        loads[0] = f32_min(loads[0], loads[p]);
-    return loads[0];
-}
-
-/* The least of the probes, channel by channel, mostly settles it at a fraction of the cost. */
-CG_INLINE int cg_0_op0_suits(const cg_0_op0_filters *filters, const float *survey)
-{
-    f32v tile[PARTIAL_SUMS], least[PARTIAL_SUMS];
-    CG_UNROLL for (int i = 0; i < PARTIAL_SUMS; i++)
-        tile[i] = least[i] = f32_zero();
-    CG_ROLLED for (int64_t c = 0; c < GROUP_CHANNELS; c += PARTIAL_SUMS) {
-        CG_UNROLL for (int i = 0; i < PARTIAL_SUMS; i++) {
-            const f32v peaks = f32_in_register(f32_load(filters->peaks[c + i]));
-            tile[i] = f32_fma(peaks, f32_splat(survey[c + i]), tile[i]);
-            least[i] = f32_fma(peaks, f32_splat(survey[POSITION_STEP + c + i]), least[i]);
-        }
-    }
-    CG_UNROLL for (int i = 1; i < PARTIAL_SUMS; i++)
-        tile[0] += tile[i], least[0] += least[i];
-    return cg_0_op0_allows(filters, tile[0], least[0]) || cg_0_op0_allows(filters, tile[0], cg_0_op0_least_load(filters, survey + 2 * POSITION_STEP));
-}
-
-/* Whether the tile suits all filters at once. Squares that overflow or vanish say no. */
-CG_INLINE int cg_0_op0_suits_envelope(const cg_0_op0_guard *guard, const float *survey)
-{
-    f32v squares = f32_splat(1e-30f), least = f32_zero();
-    for (int64_t c = 0; c < CHANNELS; c += LANES) {
-        const f32v peaks = f32_load(survey + c);
-        squares = f32_fma(f32_load(guard->upper + c) * peaks, peaks, squares);
-        least = f32_fma(f32_load(guard->lower + c), f32_load(survey + POSITION_STEP + c), least);
-    }
-    const float tile = cg_0_op0_sum_of_lanes(squares);
-    float allowed = cg_0_op0_sum_of_lanes(least);
-    if (tile < allowed * allowed)
-        return 1;
-    for (int64_t p = 0; p < PROBES; p++) {
-        f32v probe = f32_zero();
-        for (int64_t c = 0; c < CHANNELS; c += LANES)
-            probe = f32_fma(f32_load(guard->lower + c), f32_load(survey + (2 + p) * POSITION_STEP + c), probe);
-        allowed = cg_0_op0_sum_of_lanes(probe);
-        if (!(tile < allowed * allowed))
-            return 0;
-    }
-    return 1;
-}
-
-/* For the tile at `offset` in `rows`. */
-CG_NOINLINE cg_way cg_0_op0_pick_way(const cg_0_op0_guard *guard, float *survey, const float *const *rows, int64_t offset, const cg_range inside[2])
-{
-    static const int64_t columns[] = {0, INPUT_COLUMN_STEP, INPUT_COLUMN_STEP * 2, INPUT_COLUMN_STEP * 3};
-    const int padded = cg_length(inside[0]) < INPUTS_DOWN || cg_length(inside[1]) < INPUTS_ACROSS;
-    const float largest = padded ? cg_0_op0_survey_edge(survey, rows, offset, inside) : cg_0_op0_survey(survey, rows, offset, columns);
-    if (largest == 0 && guard->finite != 0)
-        return CG_ALL_ZERO;
-    if (!(largest < guard->input_limit) || (guard->counts != 0 && cg_0_op0_is_whole(rows, offset)))
-        return CG_SUMMED_DIRECTLY;
-    if (cg_0_op0_suits_envelope(guard, survey))
-        return CG_TRANSFORMED;
-    for (int64_t group = 0; group < GROUPS; group++) {
-        for (int64_t v = 0; v < GROUP_VECTORS; v++) {
-            if (!cg_0_op0_suits(&guard->filters[group][v], survey + group * GROUP_CHANNELS))
-                return CG_SUMMED_DIRECTLY;
-        }
-    }
-    return CG_TRANSFORMED;
 }
 
 CG_INLINE void cg_0_op0_in_across(f32v *out, const f32v *in)
 {
-    const f32v high0 = in[2];
-    const f32v low0 = in[1];
-    out[0] = high0 + low0;
-    out[1] = high0 - low0;
-    out[2] = in[2] - in[0];
-    out[3] = in[3] - in[1];
+    const f32v high0 = f32_fma(f32_splat(-0x1.2p+1f), in[2], in[4]);
+    const f32v low0 = f32_fma(f32_splat(-0x1.2p+1f), in[1], in[3]);
+    out[0] = f32_fma(f32_splat(0x1.4p-1f), low0, high0);
+    out[1] = f32_fma(f32_splat(-0x1.4p-1f), low0, high0);
+    const f32v high1 = f32_fma(f32_splat(-0x1.9p-2f), in[2], in[4]);
+    const f32v low1 = f32_fma(f32_splat(-0x1.9p-2f), in[1], in[3]);
+    out[2] = f32_fma(f32_splat(0x1.8p+0f), low1, high1);
+    out[3] = f32_fma(f32_splat(-0x1.8p+0f), low1, high1);
+    out[4] = f32_fma(f32_splat(-0x1.52p+1f), in[2], f32_fma(f32_splat(0x1.c2p-1f), in[0], in[4]));
+    out[5] = f32_fma(f32_splat(-0x1.52p+1f), in[3], f32_fma(f32_splat(0x1.c2p-1f), in[1], in[5]));
 }
 
 CG_INLINE void cg_0_op0_in_down(f32v *out, const f32v *in)
@@ -611,7 +345,7 @@ CG_NOINLINE void cg_0_op0_transform_input(float *to, const float *const *rows, i
                 in[j] = f32_in_register(f32_load_first(rows[i] + offset + j * INPUT_COLUMN_STEP + c, lanes));
             cg_0_op0_in_across(half[i], in);
             /* The next tile's survey has no arithmetic to hide its loads behind. */
-            CG_UNROLL for (int j = TAPS_ACROSS - 1; j < INPUTS_ACROSS; j++)
+            CG_UNROLL for (int j = INPUTS_ACROSS - NEW_INPUTS_ACROSS; j < INPUTS_ACROSS; j++)
                 cg_prefetch((uintptr_t)(rows[i] + offset + c) + (uintptr_t)(j * INPUT_COLUMN_STEP + NEXT_TILE_STEP) * sizeof(float));
         }
         CG_ROLLED for (int j = 0; j < INPUTS_ACROSS; j++) {
@@ -637,8 +371,12 @@ CG_INLINE void cg_0_op0_out_across(f32v *out, const f32v *in)
 {
     const f32v even0 = in[0] + in[1];
     const f32v odd0 = in[0] - in[1];
-    out[0] = even0 + in[2];
-    out[1] = odd0 + in[3];
+    const f32v even1 = in[2] + in[3];
+    const f32v odd1 = in[2] - in[3];
+    out[0] = even0 + even1 + in[4];
+    out[1] = f32_fma(f32_splat(0x1.8p+0f), odd1, odd0 * f32_splat(0x1.4p-1f));
+    out[2] = f32_fma(f32_splat(0x1.2p+1f), even1, even0 * f32_splat(0x1.9p-2f));
+    out[3] = f32_fma(f32_splat(0x1.bp+1f), odd1, f32_fma(f32_splat(0x1.f4p-3f), odd0, in[5]));
 }
 
 /* Turns one tile's products into outputs, and stores those within `rows` and `pixels`, from column x. */
@@ -672,9 +410,9 @@ CG_NOINLINE void cg_0_op0_transform_output(const float *from, const float *param
 /* Copies the tile at `offset` in `rows` into its slot, row by row. */
 CG_NOINLINE void cg_0_op0_keep_input(float *to, const float *const *rows, int64_t offset)
 {
-    for (int i = 0; i < INPUTS_DOWN; i++, to += KEPT_ROW_STEP) {
-        for (int64_t c = 0; c < CHANNELS; c += LANES) {
-            CG_UNROLL for (int j = 0; j < INPUTS_ACROSS; j++)
+    CG_ROLLED for (int i = 0; i < INPUTS_DOWN; i++, to += KEPT_ROW_STEP) {
+        CG_ROLLED for (int64_t c = 0; c < CHANNELS; c += LANES) {
+            CG_ROLLED for (int j = 0; j < INPUTS_ACROSS; j++)
                 f32_store(to + j * POSITION_STEP + c, f32_load_first(rows[i] + offset + j * INPUT_COLUMN_STEP + c, LANES));
         }
     }
@@ -682,41 +420,39 @@ CG_NOINLINE void cg_0_op0_keep_input(float *to, const float *const *rows, int64_
 
 CG_NOINLINE void cg_0_op0_direct_sums(f32v *sums, const float *input, const float *weights)
 {
-    f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero();
-    f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero();
-    f32v acc_s2_v0 = f32_zero(); f32v acc_s2_v1 = f32_zero();
-    f32v acc_s3_v0 = f32_zero(); f32v acc_s3_v1 = f32_zero();
-    const int64_t ky_turns = 3, ky_step = 32;
+    f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero(); f32v acc_s0_v2 = f32_zero(); f32v acc_s0_v3 = f32_zero();
+    f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero(); f32v acc_s1_v2 = f32_zero(); f32v acc_s1_v3 = f32_zero();
+    const int64_t ky_turns = 3, ky_step = 48;
     CG_ROLLED for (int64_t ky = 0; ky < ky_turns; ky++) {
         const float *const at_ky = input + ky * ky_step;
-        const int64_t kx_c_turns = 24, kx_c_step = 1;
+        const int64_t kx_c_turns = 12, kx_c_step = 2;
         CG_ROLLED for (int64_t kx_c = 0; kx_c < kx_c_turns; kx_c++) {
             const float *const at_kx_c = at_ky + kx_c * kx_c_step;
+            const f32v s0 = f32_repeat2(at_kx_c);
+            const f32v s1 = f32_repeat2(at_kx_c + POSITION_STEP);
             const f32v v0 = f32_in_register(f32_load(weights));
-            const f32v v1 = f32_in_register(f32_load(weights + LANES));
-            const f32v s0 = f32_splat(at_kx_c[0]);
             acc_s0_v0 = cg_mac_f32(acc_s0_v0, s0, v0);
-            acc_s0_v1 = cg_mac_f32(acc_s0_v1, s0, v1);
-            const f32v s1 = f32_splat(at_kx_c[POSITION_STEP]);
             acc_s1_v0 = cg_mac_f32(acc_s1_v0, s1, v0);
+            const f32v v1 = f32_in_register(f32_load(weights + LANES));
+            acc_s0_v1 = cg_mac_f32(acc_s0_v1, s0, v1);
             acc_s1_v1 = cg_mac_f32(acc_s1_v1, s1, v1);
-            const f32v s2 = f32_splat(at_kx_c[KEPT_ROW_STEP]);
-            acc_s2_v0 = cg_mac_f32(acc_s2_v0, s2, v0);
-            acc_s2_v1 = cg_mac_f32(acc_s2_v1, s2, v1);
-            const f32v s3 = f32_splat(at_kx_c[KEPT_ROW_STEP + POSITION_STEP]);
-            acc_s3_v0 = cg_mac_f32(acc_s3_v0, s3, v0);
-            acc_s3_v1 = cg_mac_f32(acc_s3_v1, s3, v1);
+            const f32v v2 = f32_in_register(f32_load(weights + LANES * 2));
+            acc_s0_v2 = cg_mac_f32(acc_s0_v2, s0, v2);
+            acc_s1_v2 = cg_mac_f32(acc_s1_v2, s1, v2);
+            const f32v v3 = f32_in_register(f32_load(weights + LANES * 3));
+            acc_s0_v3 = cg_mac_f32(acc_s0_v3, s0, v3);
+            acc_s1_v3 = cg_mac_f32(acc_s1_v3, s1, v3);
             weights += TURN_WEIGHTS;
         }
     }
+    acc_s0_v0 = f32_add_pairs(acc_s0_v0, acc_s0_v1);
+    acc_s0_v1 = f32_add_pairs(acc_s0_v2, acc_s0_v3);
+    acc_s1_v0 = f32_add_pairs(acc_s1_v0, acc_s1_v1);
+    acc_s1_v1 = f32_add_pairs(acc_s1_v2, acc_s1_v3);
     sums[0] = acc_s0_v0;
     sums[1] = acc_s0_v1;
     sums[DIRECT_VECTORS] = acc_s1_v0;
     sums[DIRECT_VECTORS + 1] = acc_s1_v1;
-    sums[DIRECT_VECTORS * 2] = acc_s2_v0;
-    sums[DIRECT_VECTORS * 2 + 1] = acc_s2_v1;
-    sums[DIRECT_VECTORS * 3] = acc_s3_v0;
-    sums[DIRECT_VECTORS * 3 + 1] = acc_s3_v1;
 }
 
 /* Sums a kept tile, or one of zeros if `input` is NULL, and stores the outputs within `rows` and `pixels`, from column x. */
@@ -724,21 +460,21 @@ CG_NOINLINE void cg_0_op0_sum_directly(const float *input, const float *packed, 
     int64_t x, cg_range rows, int64_t pixels)
 {
     f32v sums[DIRECT_ROWS * DIRECT_COLUMNS * DIRECT_VECTORS];
+    const int64_t width = cg_min(cg_ceil_div(pixels, DILATION_ACROSS), OUTPUTS_ACROSS);
     if (!input)
         memset(sums, 0, sizeof sums);
     for (int64_t panel = panels.begin; panel < panels.end; panel++) {
         const int64_t filter = panel * PANEL_FILTERS, filters = cg_min(FILTERS - filter, PANEL_FILTERS);
-        for (int64_t top = 0; top < rows.end; top += DIRECT_ROWS) {
-            for (int64_t left = 0; left < OUTPUTS_ACROSS && left * DILATION_ACROSS < pixels; left += DIRECT_COLUMNS) {
+        CG_ROLLED for (int64_t top = 0; top < rows.end; top += DIRECT_ROWS) {
+            CG_ROLLED for (int64_t left = 0; left < width; left += DIRECT_COLUMNS) {
+                const int64_t columns = cg_min(width - left, DIRECT_COLUMNS);
                 if (input)
-                    cg_0_op0_direct_sums(sums, input + (top * INPUTS_ACROSS + left) * POSITION_STEP + panel / GROUP_PANELS * GROUP_CHANNELS, packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS);
+                    cg_0_op0_direct_sums(sums, input + top * (STRIDE_DOWN * KEPT_ROW_STEP) + left * (STRIDE_ACROSS * POSITION_STEP) + panel / GROUP_PANELS * GROUP_CHANNELS, packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS);
                 CG_ROLLED for (int64_t i = cg_max(rows.begin - top, 0); i < cg_min(rows.end - top, DIRECT_ROWS); i++) {
                     const cg_0_op0_place place = cg_0_op0_advanced(places[top + i], x + left * DILATION_ACROSS, filter - panels.begin * PANEL_FILTERS);
                     CG_ROLLED for (int64_t k = 0; k < filters; k += LANES) {
-                        CG_UNROLL for (int j = 0; j < DIRECT_COLUMNS; j++) {
-                            if ((left + j) * DILATION_ACROSS < pixels)
-                                cg_0_op0_store(place, packed + panel * PANEL_FILTERS, j * DILATION_ACROSS, k, sums[(i * DIRECT_COLUMNS + j) * DIRECT_VECTORS + k / LANES], LANES);
-                        }
+                        CG_ROLLED for (int64_t j = 0; j < columns; j++)
+                            cg_0_op0_store(place, packed + panel * PANEL_FILTERS, j * DILATION_ACROSS, k, sums[(i * DIRECT_COLUMNS + j) * DIRECT_VECTORS + k / LANES], filters - k);
                     }
                 }
             }
@@ -746,68 +482,66 @@ CG_NOINLINE void cg_0_op0_sum_directly(const float *input, const float *packed, 
     }
 }
 
-CG_INLINE void cg_0_op0_pass4(float *to, const float *input, const float *weights,
-    uintptr_t next_weights, uintptr_t weights_step)
-{
-    f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero();
-    f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero();
-    f32v acc_s2_v0 = f32_zero(); f32v acc_s2_v1 = f32_zero();
-    f32v acc_s3_v0 = f32_zero(); f32v acc_s3_v1 = f32_zero();
-    const int64_t c_turns = 8, c_step = 1;
-    CG_ROLLED for (int64_t c = 0; c < c_turns; c++) {
-        const float *const at_c = input + c * c_step;
-        const f32v v0 = f32_in_register(f32_load(weights));
-        const f32v v1 = f32_in_register(f32_load(weights + LANES));
-        const f32v s0 = f32_splat(at_c[0]);
-        acc_s0_v0 = cg_mac_f32(acc_s0_v0, s0, v0);
-        acc_s0_v1 = cg_mac_f32(acc_s0_v1, s0, v1);
-        const f32v s1 = f32_splat(at_c[TILE_STEP]);
-        acc_s1_v0 = cg_mac_f32(acc_s1_v0, s1, v0);
-        acc_s1_v1 = cg_mac_f32(acc_s1_v1, s1, v1);
-        const f32v s2 = f32_splat(at_c[TILE_STEP * 2]);
-        acc_s2_v0 = cg_mac_f32(acc_s2_v0, s2, v0);
-        acc_s2_v1 = cg_mac_f32(acc_s2_v1, s2, v1);
-        const f32v s3 = f32_splat(at_c[TILE_STEP * 3]);
-        acc_s3_v0 = cg_mac_f32(acc_s3_v0, s3, v0);
-        acc_s3_v1 = cg_mac_f32(acc_s3_v1, s3, v1);
-        weights += TURN_WEIGHTS;
-        cg_prefetch(next_weights);
-        next_weights += weights_step;
-    }
-    f32_store(to, acc_s0_v0);
-    f32_store(to + LANES, acc_s0_v1);
-    f32_store(to + TILE_STEP, acc_s1_v0);
-    f32_store(to + TILE_STEP + LANES, acc_s1_v1);
-    f32_store(to + TILE_STEP * 2, acc_s2_v0);
-    f32_store(to + TILE_STEP * 2 + LANES, acc_s2_v1);
-    f32_store(to + TILE_STEP * 3, acc_s3_v0);
-    f32_store(to + TILE_STEP * 3 + LANES, acc_s3_v1);
-}
-
 CG_INLINE void cg_0_op0_pass2(float *to, const float *input, const float *weights,
     uintptr_t next_weights, uintptr_t weights_step)
 {
-    f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero();
-    f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero();
-    const int64_t c_turns = 8, c_step = 1;
+    f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero(); f32v acc_s0_v2 = f32_zero(); f32v acc_s0_v3 = f32_zero();
+    f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero(); f32v acc_s1_v2 = f32_zero(); f32v acc_s1_v3 = f32_zero();
+    const int64_t c_turns = 4, c_step = 2;
     CG_ROLLED for (int64_t c = 0; c < c_turns; c++) {
         const float *const at_c = input + c * c_step;
+        const f32v s0 = f32_repeat2(at_c);
+        const f32v s1 = f32_repeat2(at_c + TILE_STEP);
         const f32v v0 = f32_in_register(f32_load(weights));
-        const f32v v1 = f32_in_register(f32_load(weights + LANES));
-        const f32v s0 = f32_splat(at_c[0]);
         acc_s0_v0 = cg_mac_f32(acc_s0_v0, s0, v0);
-        acc_s0_v1 = cg_mac_f32(acc_s0_v1, s0, v1);
-        const f32v s1 = f32_splat(at_c[TILE_STEP]);
         acc_s1_v0 = cg_mac_f32(acc_s1_v0, s1, v0);
+        const f32v v1 = f32_in_register(f32_load(weights + LANES));
+        acc_s0_v1 = cg_mac_f32(acc_s0_v1, s0, v1);
         acc_s1_v1 = cg_mac_f32(acc_s1_v1, s1, v1);
+        const f32v v2 = f32_in_register(f32_load(weights + LANES * 2));
+        acc_s0_v2 = cg_mac_f32(acc_s0_v2, s0, v2);
+        acc_s1_v2 = cg_mac_f32(acc_s1_v2, s1, v2);
+        const f32v v3 = f32_in_register(f32_load(weights + LANES * 3));
+        acc_s0_v3 = cg_mac_f32(acc_s0_v3, s0, v3);
+        acc_s1_v3 = cg_mac_f32(acc_s1_v3, s1, v3);
         weights += TURN_WEIGHTS;
         cg_prefetch(next_weights);
         next_weights += weights_step;
     }
+    acc_s0_v0 = f32_add_pairs(acc_s0_v0, acc_s0_v1);
+    acc_s0_v1 = f32_add_pairs(acc_s0_v2, acc_s0_v3);
+    acc_s1_v0 = f32_add_pairs(acc_s1_v0, acc_s1_v1);
+    acc_s1_v1 = f32_add_pairs(acc_s1_v2, acc_s1_v3);
     f32_store(to, acc_s0_v0);
     f32_store(to + LANES, acc_s0_v1);
     f32_store(to + TILE_STEP, acc_s1_v0);
     f32_store(to + TILE_STEP + LANES, acc_s1_v1);
+}
+
+CG_INLINE void cg_0_op0_pass1(float *to, const float *input, const float *weights,
+    uintptr_t next_weights, uintptr_t weights_step)
+{
+    f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero(); f32v acc_s0_v2 = f32_zero(); f32v acc_s0_v3 = f32_zero();
+    const int64_t c_turns = 4, c_step = 2;
+    CG_ROLLED for (int64_t c = 0; c < c_turns; c++) {
+        const float *const at_c = input + c * c_step;
+        const f32v s0 = f32_repeat2(at_c);
+        const f32v v0 = f32_load(weights);
+        acc_s0_v0 = cg_mac_f32(acc_s0_v0, s0, v0);
+        const f32v v1 = f32_load(weights + LANES);
+        acc_s0_v1 = cg_mac_f32(acc_s0_v1, s0, v1);
+        const f32v v2 = f32_load(weights + LANES * 2);
+        acc_s0_v2 = cg_mac_f32(acc_s0_v2, s0, v2);
+        const f32v v3 = f32_load(weights + LANES * 3);
+        acc_s0_v3 = cg_mac_f32(acc_s0_v3, s0, v3);
+        weights += TURN_WEIGHTS;
+        cg_prefetch(next_weights);
+        next_weights += weights_step;
+    }
+    acc_s0_v0 = f32_add_pairs(acc_s0_v0, acc_s0_v1);
+    acc_s0_v1 = f32_add_pairs(acc_s0_v2, acc_s0_v3);
+    f32_store(to, acc_s0_v0);
+    f32_store(to + LANES, acc_s0_v1);
 }
 
 /* All tiles at one position, times one piece of weights. Each turn prefetches some later weights. */
@@ -816,11 +550,16 @@ CG_INLINE void cg_0_op0_passes(float *to, const float *input, const float *weigh
 {
     for (; tiles > 0; tiles -= PRODUCT_TILES, to += PRODUCT_TILES * TILE_STEP, input += PRODUCT_TILES * TILE_STEP) {
         if (tiles <= FEWER_PRODUCT_TILES)
-            cg_0_op0_pass2(to, input, weights, next_weights, weights_step);
+            cg_0_op0_pass1(to, input, weights, next_weights, weights_step);
         else
-            cg_0_op0_pass4(to, input, weights, next_weights, weights_step);
+            cg_0_op0_pass2(to, input, weights, next_weights, weights_step);
         next_weights += weights_step * PRODUCT_TURNS;
     }
+}
+
+CG_INLINE int64_t cg_0_op0_weights_at(int64_t position)
+{
+    return position * TRANSFORMED_STEP;
 }
 
 /* The products land one position lower than their inputs. */
@@ -831,8 +570,8 @@ CG_NOINLINE void cg_0_op0_multiply(const cg_job *job, float *tile_memory, int64_
     const float *const transformed = (const float *)job->packed + PACKED_TRANSFORMED;
     for (int64_t position = 0; position < POSITIONS; position++, tile_memory += POSITION_STEP) {
         for (int64_t panel = panels.begin; panel < panels.end; panel++) {
-            const int64_t at = position * TRANSFORMED_STEP + panel * PIECE_WEIGHTS;
-            const int64_t next = panel + 1 < panels.end ? at + PIECE_WEIGHTS : (position + 1) % POSITIONS * TRANSFORMED_STEP + panels.begin * PIECE_WEIGHTS;
+            const int64_t at = cg_0_op0_weights_at(position) + panel * PIECE_WEIGHTS;
+            const int64_t next = panel + 1 < panels.end ? at + PIECE_WEIGHTS : cg_0_op0_weights_at((position + 1) % POSITIONS) + panels.begin * PIECE_WEIGHTS;
             cg_0_op0_passes(tile_memory + (panel - panels.begin) * PANEL_FILTERS, tile_memory + POSITION_STEP + panel / GROUP_PANELS * GROUP_CHANNELS,
                 transformed + at, tiles, (uintptr_t)(transformed + next), weights_step);
         }
@@ -842,7 +581,7 @@ CG_NOINLINE void cg_0_op0_multiply(const cg_job *job, float *tile_memory, int64_
 static const cg_cells cg_0_op0_cells = {.rows = OUTPUTS_DOWN, .row_step = DILATION_DOWN, .columns = CELL_COLUMNS};
 
 /* The last padded row that a strip needs. Later ones may not have been computed yet. */
-CG_INLINE int64_t cg_0_op0_last_row(const cg_block *strip, const cg_padding *padding) { return strip->rows.end - padding->top + (WINDOW_DOWN - 2); }
+CG_INLINE int64_t cg_0_op0_last_row(const cg_block *strip, const cg_padding *padding) { return (strip->rows.end - 1) * STRIDE_DOWN - padding->top + (WINDOW_DOWN - 1); }
 
 CG_INLINE float *cg_0_op0_slot(const cg_job *job, int64_t slot) { return (float *)job->scratch + SCRATCH_TILES + slot * TILE_STEP; }
 
@@ -850,7 +589,7 @@ CG_INLINE float *cg_0_op0_slot(const cg_job *job, int64_t slot) { return (float 
 static void cg_0_op0_read_strip(const cg_job *job, const cg_padding *padding, const cg_block *strip, cg_slots *slots, cg_route *route)
 {
     const cg_tensor *const source = job->sources[0];
-    const int64_t top = strip->rows.begin - padding->top, last_row = cg_0_op0_last_row(strip, padding);
+    const int64_t top = strip->rows.begin * STRIDE_DOWN - padding->top, last_row = cg_0_op0_last_row(strip, padding);
     float *const patch = (float *)job->scratch + SCRATCH_PATCH;
     const float *patch_rows[INPUTS_DOWN];
     for (int i = 0; i < INPUTS_DOWN; i++)
@@ -859,21 +598,23 @@ static void cg_0_op0_read_strip(const cg_job *job, const cg_padding *padding, co
     const int rows_inside = top >= 0 && top + (INPUTS_DOWN - 1) * DILATION_DOWN <= cg_min(last_row, source->height - 1);
     for (int i = 0; i < INPUTS_DOWN && rows_inside; i++)
         source_rows[i] = (const float *)cg_plane_row(source, strip->image, top + i * DILATION_DOWN, 0);
+    f32_quads quads;
+    quads.rows = NULL;
     cg_range inside[2];
     inside[0] = cg_inside(top, DILATION_DOWN, INPUTS_DOWN, cg_min(last_row + 1, source->height));
 
     for (int64_t x = strip->columns.begin; x < strip->columns.end; x += CHUNK_COLUMNS) {
-        const int64_t left = x - padding->left, columns = cg_round_up(cg_min(strip->columns.end - x, CHUNK_COLUMNS), CELL_COLUMNS);
-        const int in_place = rows_inside && left >= 0 && left + columns + (WINDOW_ACROSS - 1) <= source->width;
+        const int64_t left = x * STRIDE_ACROSS - padding->left, columns = cg_round_up(cg_min(strip->columns.end - x, CHUNK_COLUMNS), CELL_COLUMNS);
+        const int in_place = rows_inside && left >= 0 && left + (columns - 1) * STRIDE_ACROSS + WINDOW_ACROSS <= source->width;
         const float *const *rows = in_place ? source_rows : patch_rows;
         if (!in_place)
             cg_0_op0_gather(patch, source, strip->image, top, left, OUTPUTS_DOWN, columns, last_row);
         for (int64_t tile = 0; tile < columns / OUTPUTS_ACROSS; tile++, route++) {
-            const int64_t column = tile / DILATION_ACROSS * CELL_COLUMNS + tile % DILATION_ACROSS;
+            const int64_t column = tile / DILATION_ACROSS * (CELL_COLUMNS * STRIDE_ACROSS) + tile % DILATION_ACROSS;
             inside[1] = cg_inside(left + column, DILATION_ACROSS, INPUTS_ACROSS, source->width);
             const int64_t offset = ((in_place ? left : 0) + column) * PATCH_COLUMN_STEP;
             /* The survey borrows the next free slot. */
-            *route = cg_take_slot(slots, cg_0_op0_pick_way(cg_0_op0_guard_in(job->packed), cg_0_op0_slot(job, slots->front), rows, offset, inside));
+            *route = cg_take_slot(slots, f32_pick_way(&cg_0_op0_guard, (const float *)job->packed, cg_0_op0_slot(job, slots->front), &quads, rows, offset, inside));
             if (route->way == CG_TRANSFORMED)
                 cg_0_op0_transform_input(cg_0_op0_slot(job, route->slot) + POSITION_STEP, rows, offset);
             else if (route->way == CG_SUMMED_DIRECTLY)
@@ -950,17 +691,22 @@ static void cg_0_op0_run(const cg_job *job)
 #undef TAPS
 #undef BORDER
 #undef TAPS_DOWN
+#undef STRIDE_DOWN
 #undef DILATION_DOWN
 #undef WINDOW_DOWN
 #undef TAPS_ACROSS
+#undef STRIDE_ACROSS
 #undef DILATION_ACROSS
 #undef WINDOW_ACROSS
 #undef LANES
 #undef INPUTS_DOWN
 #undef INPUTS_ACROSS
+#undef NEW_INPUTS_ACROSS
 #undef OUTPUTS_DOWN
 #undef OUTPUTS_ACROSS
 #undef POSITIONS
+#undef WEIGHTS_DOWN
+#undef WEIGHTS_ACROSS
 #undef CELL_COLUMNS
 #undef INPUT_COLUMN_STEP
 #undef NEXT_TILE_STEP
@@ -987,18 +733,6 @@ static void cg_0_op0_run(const cg_job *job)
 #undef UNIT_PANELS
 #undef PIECE_WEIGHTS
 #undef TRANSFORMED_STEP
-#undef PROBES
-#undef GROUP_VECTORS
-#undef PARTIAL_SUMS
-#undef ENVELOPE_CHANNELS
-#undef RATIO_OF_ONE_TERM
-#undef FREE_LIKE_TERMS
-#undef LIKENESS
-#undef NEGLIGIBLE_LOAD
-#undef TAP_SHARE
-#undef LARGEST_SHARE_OF_A_TAP
-#undef LARGEST_SAFE_PRODUCT
-#undef SMALLEST_NORMAL
 #undef SOURCE_PIXEL_STEP
 #undef FILL
 #undef ROW_STRANDS
@@ -1059,9 +793,9 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* op0 */
     {.run = cg_0_op0_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_op0, .packed_offset = 0,
-     .step_cycles = 128.6, .rows = {.scale = 1, .first = 0, .count = 1},
+     .step_cycles = 166, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
-     .grain = {.rows = 2, .columns = 2, .units = 1, .anchored = 1, .in_order = 1, .box_cost = 20, .repeated = 1,
+     .grain = {.rows = 2, .columns = 4, .units = 1, .anchored = 1, .in_order = 1, .box_cost = 40, .repeated = 1,
               .extra_rows = 0.5, .extra_columns = 1.5},
      .unit_steps = 0, .lag = 0},
 };
@@ -1074,7 +808,7 @@ static const cg_segment_plan cg_segments[] = {
 static const cg_plan cg_the_plan =
     {.buffers = cg_buffers, .views = NULL, .sources = cg_sources, .stages = cg_stages, .segments = cg_segments,
      .input_count = 1, .port_count = 2, .buffer_count = 2, .view_count = 0, .source_count = 1, .stage_count = 1,
-     .segment_count = 1, .scratch_bytes = 4800, .whole_bytes = 16777216, .any_height = 0,
+     .segment_count = 1, .scratch_bytes = 3264, .whole_bytes = 16777216, .any_height = 0,
      .cycles_per_thread = 20000, .cycles_per_box = 2000};
 
 static const char *const cg_size_texts[] = {
@@ -1111,7 +845,7 @@ const char *k_status_text(int status)
     return index < sizeof cg_size_texts / sizeof *cg_size_texts ? cg_size_texts[index] : "no such status";
 }
 
-size_t k_packed_bytes(void) { return 7936; }
+size_t k_packed_bytes(void) { return 10560; }
 
 int k_pack(const k_weights *weights, void *packed)
 {

@@ -101,7 +101,8 @@ def _choices(
             products *= max(needed / all_tiles, 1)
             resident = weights_bytes + needed * tile_bytes
             fetch, making = _supply_cycles(layer, way, weights_bytes, resident, needed, all_tiles)
-            spilling = 1.3 if resident > target.cpu.l2_bytes else 1
+            with_inputs = resident + needed * positions * input_vectors * target.vector_bytes
+            spilling = 1.3 if with_inputs > target.cpu.l2_bytes else 1
             cycles = overlapped(products, fetch) + making + transforms * spilling
             if all_tiles < conv.group_filters / 2 and panels % 2:  # threads would split the filters
                 cycles *= 1 + 0.2 / panels
