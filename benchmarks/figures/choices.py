@@ -44,7 +44,7 @@ def measure(models: list[Model], target: str) -> Iterator[Figure]:
 def _auto_over_best(model: Model, target: str) -> float:
     calls = dict(_forced_calls(model, target))
     rounds = [[median_seconds(call) for call in calls.values()] for _ in range(_ROUNDS)]
-    seconds = [min(times) for times in zip(*rounds, strict=True)]
+    seconds: list[float] = [min(times) for times in zip(*rounds, strict=True)]
     print(f"{seconds[0] / min(seconds):6.2f}x {model.name}", flush=True)
     for title, own in zip(calls, seconds, strict=True):
         print(f"{own * 1e3:16.4g} ms {title}", flush=True)
@@ -79,7 +79,7 @@ def _ranked(choose: Callable[..., Any], rank: int, layer: Any, algorithm: str) -
 
 @cache
 def _cores(layer: Any) -> list[Any]:
-    cores = []
+    cores: list[Any] = []
     if conv._winograd(layer, "auto"):
         for key in (lambda c: (c.down, c.across), lambda c: c.tile):
             cores += islice(_winograds(layer, key), _TRIED)

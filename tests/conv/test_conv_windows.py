@@ -15,7 +15,7 @@ from support.convolutions import conv, spec_of, transposed
 # The op, its channels, the layout, the dtype and the target.
 LAYERS = {
     "plain": (conv(16), 16, "NHWC", "float32", "avx512"),
-    "grouped": (conv(16, groups=2), 16, "NHWC", "float32", "avx512"),
+    "grouped": (conv(16, groups=2, algorithm="winograd"), 16, "NHWC", "float32", "avx512"),
     "wide": (conv(40), 32, "NHWC", "float32", TARGETS[0]),
     "dilated": (conv(24, dilation=[2, 3]), 19, "NCHW", "float32", TARGETS[-1]),
     "five taps": (conv(7, 5, border="reflect"), 16, "NHWC", "float64", TARGETS[0]),
