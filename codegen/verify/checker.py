@@ -18,6 +18,7 @@ from ..toolchain.program import build_program
 from . import accuracy, comparing, costs, harness
 from .cancelling import spread_of_rounding
 from .harness import Failure
+from .poles import doubt_near_poles
 from .trials import Trial
 
 
@@ -95,6 +96,10 @@ class Checker:
             if text and (spread := spread_of_rounding(spec, own, trial.inputs, trial.arrays)):
                 allowed[n] = np.maximum(allowed[n], spread)
                 text = beyond(allowed[n])
+            if text and (doubt := doubt_near_poles(spec, own, trial.inputs, trial.arrays)):
+                allowed[n] = np.maximum(allowed[n], doubt.spread)
+                wanted[n] = doubt.settled(outputs[n], wanted[n])
+                text = comparing.first_difference(outputs[n], wanted[n], allowed[n], layouts[n])
             if text:
                 cause = accuracy.blame_on_data(spec, own, trial.inputs, trial.arrays, allowed[n])
                 raise Failure(f"{subject}, {first}, unlike {judge}{whose}: {text}{cause}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..graph import Graph, resolve
+from ..ops.norm import Norm
 from ..plan import Plan
 from ..runtime.signature import Shape
 from ..runtime.weights import Array, complete, missing
@@ -15,6 +16,7 @@ from .depth import steadied
 
 _OUTLIER = 1e6
 _FAR_FROM_ZERO = 1e5
+_OFFSET = 100  # a norm's input then has a mean of 10,000 deviations
 _OUTLIER_GAP = 13  # rows and columns; a prime, so that they meet every place in a tile
 _LARGEST_COUNT = 2**16
 
@@ -48,6 +50,18 @@ def trials(
         yield Trial(each, steadied(spec, plan, each, arrays, drawn), not given, middling)
     if accuracy.lone_sum(graph) and not graph.inputs[1:]:
         yield from _hard_trials(graph, middling[0].shape, arrays, drawn, rng)
+    if any(normed := [_is_only_normed(graph, port.name) for port in graph.inputs]):
+        offset = [
+            x / _OFFSET + _OFFSET if far else x for x, far in zip(middling, normed, strict=True)
+        ]
+        steady = steadied(spec, plan, offset, arrays, drawn)
+        yield Trial(offset, steady, hardship="values far from zero")
+
+
+def _is_only_normed(graph: Graph, name: str) -> bool:
+    """So that an offset in it should cost no digits."""
+    readers = [node for node in graph.nodes if any(each.name == name for each in node.sources)]
+    return bool(readers) and all(isinstance(node, Norm) for node in readers)
 
 
 def _hard_trials(

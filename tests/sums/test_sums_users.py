@@ -45,7 +45,7 @@ def test_a_flat_output_on_the_command_line(tmp_path):
     assert [op["output_shape"] for op in plan["ops"]] == [[None, 2, 1, 1], [None, 3], [None, 3]]
     cli("generate", spec, "-o", tmp_path)
     header = (tmp_path / "k/k.h").read_text()
-    assert "Output: float32, NC [batch, 3]" in header
+    assert "output: float32, NC [batch, 3]" in header
     assert "run_rows" not in header
 
 
