@@ -129,7 +129,8 @@ def _shared_object(name: str, sources: Mapping[str, str]) -> Path:
 
 def _signature(name: str, header: str) -> Signature:
     """Only its arguments and its ports."""
-    inputs, outputs = (re.findall(_PORT.format(role), header) for role in ("Input", "Output"))
+    roles = "[Ii]nput", "[Oo]utput"
+    inputs, outputs = (re.findall(_PORT.format(role), header) for role in roles)
     declaration = re.search(rf"{name}_workspace_bytes\((int64_t[^)]*)", header)
     if not (inputs and outputs and declaration):
         raise BuildError(f"{name}.h is missing, or does not describe the inputs and outputs")
