@@ -14,7 +14,7 @@ from .windows import padding_of, spans_of, window_fields
 
 
 def conv(node: Node) -> Tensor:
-    if spelling(node.view())[1:] == ("", "C"):
+    if spelling(node.view()) in (("N", "", "C"), ("", "", "C")):
         return _along_channels(node)
     fields = _fields(node)
     spans, stride = spans_of(fields), np.array(fields["stride"])
