@@ -56,9 +56,10 @@ void run(char *planes, char *bytes, float *scratch)
 """
 PRODUCT = """
 {% import "conv/microkernel.c.j2" as microkernel %}
-void run(const uint32_t *input, const uint32_t *weights, uint32_t *sums)
+void run(const {{ kernel.arithmetic.sample | c_type }} *input, const uint32_t *weights,
+    uint32_t *sums)
 {
-    enum { LANES = CG_VECTOR_BYTES / 4, TURN_WEIGHTS = LANES, PIXEL_WORDS = {{ kernel.terms }} };
+    enum { LANES = CG_VECTOR_BYTES / 4, TURN_WEIGHTS = LANES, PIXEL_STEP = {{ pixel_step }} };
     {{ microkernel.accumulate(kernel) }}
     cg_store_vector(sums, acc_s0_v0);
     cg_store_vector(sums + LANES, acc_s1_v0);
@@ -106,12 +107,14 @@ def test_the_register_tile_sums_integers(tmp_path):
     wide = (each for each in integer_arithmetics(target) if each.accumulator == "int32")
     arithmetic = max(wide, key=lambda each: each.taps)
     lanes, words, rng = target.lanes(4), 5, np.random.default_rng(0)
-    tile, loops = Tile(1, 2, lanes, lanes), [Loop("c", range(words))]
-    kernel = microkernel(arithmetic, tile, (0, symbol("PIXEL_WORDS")), loops)
+    samples = words * arithmetic.taps
+    tile, loops = Tile(1, 2, lanes, lanes), [Loop("c", range(0, samples, arithmetic.taps))]
+    kernel = microkernel(arithmetic, tile, (0, symbol("PIXEL_STEP")), loops)
     x = rng.integers(0, 128, (2, words, arithmetic.taps)).astype(arithmetic.sample)
     weights = rng.integers(-128, 128, (words, lanes, arithmetic.taps)).astype(arithmetic.weight)
     sums = np.empty((2, lanes), np.int32)
-    run(tmp_path, target, integer_headers(target), PRODUCT, {"kernel": kernel}, x, weights, sums)
+    values = {"kernel": kernel, "pixel_step": samples}
+    run(tmp_path, target, integer_headers(target), PRODUCT, values, x, weights, sums)
     np.testing.assert_array_equal(sums, np.einsum("pwt,wft->pf", x, weights, dtype=int))
 
 
