@@ -9,11 +9,13 @@
 typedef float __m512 __attribute__((vector_size(64), may_alias));
 typedef double __m512d __attribute__((vector_size(64), may_alias));
 typedef long long __m512i __attribute__((vector_size(64), may_alias));
+typedef long long __m256i __attribute__((vector_size(32), may_alias));
 typedef float __m128 __attribute__((vector_size(16), may_alias));
 typedef long long __m128i __attribute__((vector_size(16), may_alias));
 typedef long long __m128i_u __attribute__((vector_size(16), may_alias, aligned(1)));
 typedef uint8_t __mmask8;
 typedef uint16_t __mmask16;
+typedef uint32_t __mmask32;
 
 typedef float soft_loose_f32 __attribute__((may_alias, aligned(1)));
 typedef double soft_loose_f64 __attribute__((may_alias, aligned(1)));
@@ -22,6 +24,7 @@ typedef union {
     __m512 ps;
     __m512d pd;
     __m512i si;
+    __m256i low_half;
     float f32[16];
     double f64[8];
     int8_t s8[64];
@@ -134,6 +137,15 @@ SOFT_FUNCTION __m512i _mm512_shuffle_epi8(__m512i a, __m512i b)
     SOFT_OPERANDS;
     SOFT_EACH_LANE(si, u8, y.s8[i] < 0 ? 0 : x.u8[i / 16 * 16 + y.u8[i] % 16]);
 }
+
+#define SOFT_WIDEN(to, from)              \
+    const soft_zmm x = {.low_half = a};   \
+    SOFT_MASKED_LANES(si, to, x.from[i])
+
+SOFT_FUNCTION __m512i _mm512_maskz_cvtepu8_epi16(__mmask32 mask, __m256i a) { SOFT_WIDEN(s16, u8); }
+SOFT_FUNCTION __m512i _mm512_maskz_cvtepi8_epi16(__mmask32 mask, __m256i a) { SOFT_WIDEN(s16, s8); }
+SOFT_FUNCTION __m512i _mm512_maskz_cvtepu16_epi32(__mmask16 mask, __m256i a) { SOFT_WIDEN(s32, u16); }
+SOFT_FUNCTION __m512i _mm512_maskz_cvtepi16_epi32(__mmask16 mask, __m256i a) { SOFT_WIDEN(s32, s16); }
 
 SOFT_FUNCTION __m512i _mm512_maskz_max_epi32(__mmask16 mask, __m512i a, __m512i b)
 {

@@ -83,11 +83,16 @@ CG_PVA_INLINE void cg_pva_copy_pixels(const cg_pva_config *config, char *to, int
     const char *from, int64_t from_step, int64_t count)
 {
     const int64_t bytes = config->element_bytes;
-    if (to_step == 1 && from_step == 1) {
-        memcpy(to, from, (size_t)(count * bytes));
+    if (to_step == 1 && from_step == 1 && count * bytes >= CG_PVA_PIECE_BYTES) {
+        const int64_t last = count * bytes - CG_PVA_PIECE_BYTES;
+        for (int64_t done = 0; done < last; done += CG_PVA_PIECE_BYTES) {
+            memcpy(to + done, from + done, CG_PVA_PIECE_BYTES);
+            __asm__(""); /* or the loop becomes a call, which is slower for a tile's short rows */
+        }
+        memcpy(to + last, from + last, CG_PVA_PIECE_BYTES);
         return;
     }
-    CG_PVA_UNROLL for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++)
         memcpy(to + i * to_step * bytes, from + i * from_step * bytes, (size_t)bytes);
 }
 
@@ -96,6 +101,10 @@ CG_PVA_INLINE void cg_pva_dma_line(const cg_pva_config *config, const cg_pva_pla
     const char *row, int64_t x, int64_t count)
 {
     const int64_t bytes = config->element_bytes, pixel_bytes = plane->step * bytes;
+    if (row && x >= 0 && x + count <= plane->width) {
+        cg_pva_copy_pixels(config, to, 1, row + x * pixel_bytes, plane->step, count);
+        return;
+    }
     const int64_t begin = row ? cg_pva_clamp(-x, 0, count) : count, end = cg_pva_clamp(plane->width - x, begin, count);
     const char *const constant = (const char *)&config->border_value;
     const int extend = config->replicate && row;
@@ -197,6 +206,17 @@ CG_PVA_INLINE void cg_pva_load_coefficients(const cg_pva_config *config, const c
                     }
 }
 
+/* Of the instruction that takes a group of taps from `rows` padded rows, the first of which is `row`.
+ * The reformatted kernel has zeros around the real one, and no sum of Conv2d fills its lane. */
+CG_PVA_INLINE cg_pva_promise cg_pva_promise_for(const cg_pva_config *config, int row, int rows, int group)
+{
+    cg_pva_promise promise = { { {0} }, 1};
+    CG_PVA_UNROLL for (int s = 0; s < 2; s++)
+        CG_PVA_UNROLL for (int v = 0; v < rows; v++)
+            promise.taps[s][v] = row + v >= s && row + v - s < config->size ? config->size - 4 * group : 0;
+    return promise;
+}
+
 /* Output rows 2 * line and the next, 32 pixels from column x. */
 CG_PVA_INLINE void cg_pva_filter_bytes(const cg_pva_config *config, const cg_pva_source *source,
     const cg_pva_coefficients *c, int line, int x, char *to)
@@ -206,35 +226,36 @@ CG_PVA_INLINE void cg_pva_filter_bytes(const cg_pva_config *config, const cg_pva
     CG_PVA_UNROLL_IF_SHORT for (int pair = 0; pair < cg_pva_row_pairs(config); pair++) {
         CG_PVA_UNROLL for (int group = 0; group < cg_pva_padded_width(config) / 4; group++) {
             dvcharx a, b;
-            cg_pva_load_bytes(&a, cg_pva_address(config, source, 0, line + pair, x + 4 * group), config->signed_pixels);
-            cg_pva_load_bytes(&b, cg_pva_address(config, source, 1, line + pair, x + 4 * group), config->signed_pixels);
-            vfilt4x2x2_bbh(&a, &b, &c->bytes[pair][group], &sums[0], &sums[1], pair || group ? -1 : 0, &sums[0], &sums[1]);
+            cg_pva_load_bytes(&a, cg_pva_address(config, source, 0, line + pair, x) + 4 * group, config->signed_pixels);
+            cg_pva_load_bytes(&b, cg_pva_address(config, source, 1, line + pair, x) + 4 * group, config->signed_pixels);
+            vfilt4x2x2_bbh_given(cg_pva_promise_for(config, 2 * pair, 2, group), &a, &b, &c->bytes[pair][group],
+                &sums[0], &sums[1], pair || group ? -1 : 0, &sums[0], &sums[1]);
         }
     }
     CG_PVA_UNROLL for (int s = 0; s < 2; s++)
         cg_pva_store_bytes(to + s * config->output_pitch, &sums[s], config->qbits, config->signed_pixels);
 }
 
+/* The same, 16 pixels. A load gives 32, but the host has too few registers for the sums of both halves. */
 CG_PVA_INLINE void cg_pva_filter_halfwords(const cg_pva_config *config, const cg_pva_source *source,
     const cg_pva_coefficients *c, int line, int x, char *to)
 {
-    dvintx sums[2][2]; /* by half of the load, and output row */
+    dvintx sums[2];
     memset(sums, 0, sizeof sums);
     CG_PVA_UNROLL_IF_SHORT for (int row = 0; row < 2 * cg_pva_row_pairs(config); row++) {
-        dvshortx a, b;
-        cg_pva_load_halfwords(&b, cg_pva_address(config, source, row % 2, line + row / 2, x), config->signed_pixels);
+        const char *const pixels = cg_pva_address(config, source, row % 2, line + row / 2, x);
+        vshortx a, b;
+        cg_pva_load_half(&b, pixels, config->signed_pixels);
         CG_PVA_UNROLL for (int group = 0; group < cg_pva_padded_width(config) / 4; group++) {
             a = b;
             if (4 * group + 1 < config->size) /* a lone tap needs no second operand */
-                cg_pva_load_halfwords(&b, cg_pva_address(config, source, row % 2, line + row / 2, x + 4 * group + 4), config->signed_pixels);
-            CG_PVA_UNROLL for (int u = 0; u < 2; u++)
-                vfilt4x2_hhw(&a.half[u], &b.half[u], &c->halfwords[row / 2][row % 2][group], &sums[u][0], &sums[u][1],
-                    row || group ? -1 : 0, &sums[u][0], &sums[u][1]);
+                cg_pva_load_half(&b, pixels + 2 * (4 * group + 4), config->signed_pixels);
+            vfilt4x2_hhw_given(cg_pva_promise_for(config, row, 1, group), &a, &b, &c->halfwords[row / 2][row % 2][group],
+                &sums[0], &sums[1], row || group ? -1 : 0, &sums[0], &sums[1]);
         }
     }
     CG_PVA_UNROLL for (int s = 0; s < 2; s++)
-        CG_PVA_UNROLL for (int u = 0; u < 2; u++)
-            cg_pva_store_halfwords(to + 2 * (s * config->output_pitch + 16 * u), &sums[u][s], config->qbits, config->signed_pixels);
+        cg_pva_store_halfwords(to + 2 * s * config->output_pitch, &sums[s], config->qbits, config->signed_pixels);
 }
 
 /* The primitive. It computes whole blocks, so it reads and writes past a tile's edges. */
@@ -247,7 +268,7 @@ CG_PVA_INLINE void cg_pva_conv2d(const cg_pva_config *config, const cg_pva_vmem 
     cg_pva_coefficients coefficients;
     cg_pva_load_coefficients(config, vmem->kernel, &coefficients);
     for (int y = 0; y < rows; y += 2) {
-        for (int x = 0; x < columns; x += 32) {
+        for (int x = 0; x < columns; x += 32 / config->element_bytes) {
             char *const to = output + (y * config->output_pitch + x) * config->element_bytes;
             if (config->element_bytes == 1)
                 cg_pva_filter_bytes(config, source, &coefficients, y / 2, x, to);

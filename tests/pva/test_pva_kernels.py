@@ -70,7 +70,7 @@ def without(file, text, replacement):
 @pytest.mark.parametrize(
     "fault",
     [
-        without("filtered.c", "cg_pva_copy_padding(config, &vmem, height, &tile);", ""),
+        without("filtered.c", "cg_pva_copy_padding(config, vmem, input->height, &tile);", ""),
         without("convgen-pva-conv2d.h", "vmem->start + skip", "vmem->start + 0 * skip"),
         without("convgen-pva-conv2d.h", "cg_pva_repeat_starts(config, vmem);", ""),
     ],

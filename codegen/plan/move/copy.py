@@ -14,7 +14,15 @@ from ..runs import Runs
 from ..stage import WHOLE, Grain, Reach, Source, Stage, streaming_grain
 from ..views import Access
 from .core import Move
-from .weave import Pattern, Weave, copies_well, fits, plan_record_weave, plan_weaves
+from .weave import (
+    Pattern,
+    Weave,
+    copies_well,
+    fits,
+    plan_plane_weaves,
+    plan_record_weave,
+    plan_weaves,
+)
 
 SIZE = "size"  # the symbol for the source's extent, in a picking's start
 _MOST_WOVEN_PLANES = 8  # of elements that vectors can be transposed for
@@ -228,8 +236,7 @@ def _transposing(source: Access, output: Access, channels: int, target: Target) 
     size, weaves = np.dtype(source.dtype).itemsize, tuple[Weave, ...]()
     is_dense = source.is_dense(channels) and output.is_dense(channels)
     if is_dense and channels <= (_MOST_WOVEN_PLANES if size == 4 else target.registers):
-        pattern = Pattern.of(size, [1] * channels, [channels], range(channels))
-        weaves = plan_weaves(pattern.inverse() if output.planar else pattern, None, target)
+        weaves = plan_plane_weaves(size, channels, output.planar, target)
     return Transposing(
         planar=output.planar,
         element_bytes=size,

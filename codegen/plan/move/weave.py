@@ -111,6 +111,14 @@ def plan_weaves(pattern: Pattern, count: int | None, target: Target) -> tuple[We
     return tuple(weaves)
 
 
+def plan_plane_weaves(
+    element_bytes: int, channels: int, to_planes: bool, target: Target
+) -> tuple[Weave, ...]:
+    """From interleaved pixels to a stream for each channel, or back."""
+    pattern = Pattern.of(element_bytes, [1] * channels, [channels], range(channels))
+    return plan_weaves(pattern.inverse() if to_planes else pattern, None, target)
+
+
 @cache
 def plan_record_weave(pattern: Pattern, target: Target) -> Weave | None:
     """For one record, if that fills a vector. It touches nothing between records."""

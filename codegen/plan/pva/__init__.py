@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from ...c_text import Constants, c_identifier
-from ...expression import ceil_div, known, symbol
+from ...expression import Integer, ceil_div, known, round_up, symbol
 from ...graph.nodes import Border, Graph
-from ...targets import Target
+from ...targets import CACHE_LINE, Target
 from ..arithmetic import integer_headers
 from ..filter import filter_stage
+from ..move.weave import Weave, plan_plane_weaves
 from ..stage import Core, Grain, Stage
 from .layout import SUPERBANK_BYTES, SUPERBANKS, Layout
 from .rules import check_filter, check_graph, last_tiles_rule, layout_of, size_rules
@@ -20,7 +21,8 @@ if TYPE_CHECKING:
 
 __all__ = ["check_graph", "lower_pva"]
 
-_HOST_CYCLES_PER_INSTRUCTION = 1000  # divided by the bytes in a host vector
+_MOST_PREFETCHED_BYTES = 1024  # of a row; the hardware follows longer ones
+_HOST_CYCLES_PER_INSTRUCTION = 600  # divided by the bytes in a host vector
 _STOCK_TILE_ROWS = 128
 
 
@@ -44,8 +46,37 @@ class PvaCore(Core):
     width: int | None
 
     @property
+    def step(self) -> int:
+        return 1 if self.planar else self.channels
+
+    @property
+    def parting(self) -> tuple[Weave, ...]:
+        """Takes interleaved channels apart. Without it, the DMA picks them."""
+        return self.joining and self._weaves(to_planes=True)
+
+    @property
+    def joining(self) -> tuple[Weave, ...]:
+        return self._weaves(to_planes=False) if 1 < self.step <= self.target.registers else ()
+
+    def _weaves(self, to_planes: bool) -> tuple[Weave, ...]:
+        return plan_plane_weaves(self.layout.element_bytes, self.step, to_planes, self.target)
+
+    @property
+    def channel_lines(self) -> list[Integer]:
+        return [symbol("lines") + symbol("LINE_BYTES") * n for n in range(self.step)]
+
+    @property
+    def _line_bytes(self) -> int:
+        return round_up(self.layout.source_pitch * self.layout.element_bytes, CACHE_LINE)
+
+    @property
+    def _vmem_bytes(self) -> int:
+        return round_up(self.layout.regions["kernel"].address + self.packed_bytes, CACHE_LINE)
+
+    @property
     def headers(self) -> tuple[str, ...]:
-        return (*integer_headers(self.target), "pva/vpu.h.j2", "pva/conv2d.h")
+        weaving = ("move/vectors.h.j2",) if self.parting else ()
+        return (*integer_headers(self.target), *weaving, "pva/vpu.h.j2", "pva/conv2d.h")
 
     @property
     def constants(self) -> Constants:
@@ -55,9 +86,17 @@ class PvaCore(Core):
                 "TILE_ROWS": layout.tile[0],
                 "TILE_COLUMNS": layout.tile[1],
                 "HALO": layout.size // 2,
-                "STEP": 1 if self.planar else self.channels,
+                "DMA_HALO": 2 * layout.halo_lines,
+                "STEP": self.step,
                 "ELEMENT_BYTES": layout.element_bytes,
                 "KERNEL_BYTES": layout.kernel_bytes,
+            },
+            "Bytes of a row that are fetched ahead, and the lines that hold parted channels.": {
+                "PREFETCHED_BYTES": min(
+                    layout.tile[1] * self.step * layout.element_bytes, _MOST_PREFETCHED_BYTES
+                ),
+                "PARTED_LINES": self._vmem_bytes,
+                "LINE_BYTES": self._line_bytes,
             },
             "Addresses in superbanks A, B and C.": {
                 f"VMEM_{c_identifier(name).upper()}": region.address
@@ -71,7 +110,8 @@ class PvaCore(Core):
 
     @property
     def scratch_bytes(self) -> int:
-        return self.layout.regions["kernel"].address + self.layout.kernel_bytes
+        lines = (self.layout.tile[0] + 4 * self.layout.halo_lines) * self.step
+        return self._vmem_bytes + (lines * self._line_bytes if self.parting else 0)
 
     @property
     def grain(self) -> Grain:
