@@ -10,20 +10,20 @@ from convgen.targets import TARGETS
 
 
 def interpret(weave, inputs):
-    """Streams are arrays of bytes. An access outside the block fails on its length."""
+    """Streams are arrays of bytes. An access outside the block fails on its index."""
     outputs = [np.full(weave.records * size, -1) for size in weave.output_bytes]
     vectors = {}
     for each in weave.instructions:
-        if each.kind == "load":
-            loaded = inputs[each.stream][each.offset :][: weave.vector_bytes]
-            vectors[each.vector] = loaded.reshape(-1, weave.lane_bytes)
-            assert len(loaded) == weave.vector_bytes
-        elif each.kind == "mix":
+        if each.kind == "mix":
             both = np.concatenate([vectors[each.mix.first], vectors[each.mix.second]])
             vectors[each.vector] = both[list(each.mix.lanes)]
+            continue
+        starts = [each.offset] + [each.upper_offset] * bool(each.upper_offset)
+        places = np.add.outer(starts, range(weave.vector_bytes // len(starts))).ravel()
+        if each.kind == "load":
+            vectors[each.vector] = inputs[each.stream][places].reshape(-1, weave.lane_bytes)
         else:
-            place = outputs[each.stream][each.offset :][: weave.vector_bytes]
-            place[:] = vectors[each.vector].ravel()
+            outputs[each.stream][places] = vectors[each.vector].ravel()
     return outputs
 
 

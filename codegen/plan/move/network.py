@@ -17,6 +17,25 @@ class Mix:
     second: int
     lanes: tuple[int, ...]
 
+    @property
+    def is_simple(self) -> bool:
+        """Whether it has one source, or zips a half of each, in runs of any one length."""
+        count = len(self.lanes)
+        zips = (
+            tuple(
+                start + n // (2 * run) * run + n % run + n // run % 2 * count for n in range(count)
+            )
+            for start in (0, count // 2)
+            for run in (1, 2, 4, 8)
+        )
+        return self.first == self.second or self.lanes in zips
+
+    def in_both_halves(self) -> "Mix":
+        """Of vectors twice as long."""
+        count = len(self.lanes)
+        lower = [lane + lane // count * count for lane in self.lanes]
+        return Mix(self.first, self.second, (*lower, *(lane + count for lane in lower)))
+
 
 class Network:
     """Vectors are numbered: first the loads, then the mixes."""

@@ -23,6 +23,7 @@ from .weave import MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
 
 _MOST_STREAMS = 4  # each holds one of the few write-combining buffers
 _OVERFLOW = 1.25  # input and output of this many times the last cache gain nothing from it
+_LONG_ROW = 1024  # stands in for a size that comes with the call
 
 Mode = Literal["crd", "dcr", "repeat"]
 
@@ -64,6 +65,11 @@ class Shuffling(Move):
     across_channels: bool = False  # the weaves' record is not a pixel, but a channel of one
     streams_from: int | None = None  # bytes of output, from which stores go past the caches
     step_weave: Weave | None = None  # for short rows that adjoin; its record is a step
+
+    @property
+    def streaming_weave(self) -> Weave:
+        """One block at a time, so that each line is complete before the next is begun."""
+        return self.weaves[0].half or self.weaves[0]
 
     @property
     def repeats(self) -> bool:
@@ -199,7 +205,15 @@ def _planar(core: Shuffling, width: int | None, target: Target) -> Shuffling:
         return core
     columns = core.columns
     pattern = Pattern.of(core.element_bytes, [1] * columns, [columns], range(columns))
-    return replace(core, weaves=_weaves(core, pattern, width, target))
+    any_width = _weaves(core, pattern, None, target)
+    if width is None:
+        return replace(core, weaves=any_width)
+    # One block that spills over a short row is often better than several that fit.
+    fitting = _weaves(core, pattern, width, target)
+    spilling = tuple(weave for weave in any_width if weave.records > width)[-1:]
+    if fitting and spilling and fitting[0].cost(width, target) <= spilling[0].cost(width, target):
+        spilling = ()
+    return replace(core, weaves=spilling + fitting)
 
 
 def _interleaved(core: Shuffling, width: int | None, target: Target) -> Shuffling:
@@ -218,7 +232,11 @@ def _interleaved(core: Shuffling, width: int | None, target: Target) -> Shufflin
     # In crd order a pixel is a matrix to transpose, which can be done some channels at a time.
     pattern = Pattern.of(size, [block], [1] * block, range(block))
     by_channel = _weaves(core, pattern, core.channels, target)
-    if by_channel and (not by_pixel or by_pixel[0].vector_bytes < by_channel[0].vector_bytes):
+    pixels = width or _LONG_ROW
+    if by_channel and (
+        not by_pixel
+        or pixels * by_channel[0].cost(core.channels, target) < by_pixel[0].cost(pixels, target)
+    ):
         return replace(core, weaves=by_channel, across_channels=True)
     return replace(core, weaves=by_pixel)
 
@@ -242,14 +260,19 @@ def _step_weave(
         pixels = np.arange(width).reshape(1, width, 1, 1) * core.depth * channels
         order = pixels + _deep_channels(core)[:, np.newaxis]
         pattern = Pattern.of(size, [width * core.depth * channels], [step], order.ravel())
-    return next(iter(_weaves(core, pattern, height, target)), None)
+    weave = next(iter(_weaves(core, pattern, height, target)), None)
+    if weave and core.weaves and not core.across_channels:
+        steps, rows = height or _LONG_ROW, core.rows if core.planar else 1
+        if steps * rows * core.weaves[0].cost(width, target) < weave.cost(steps, target):
+            return None
+    return weave
 
 
 def _can_stream(core: Shuffling, target: Target) -> bool:
     """x86 reads a line before it writes it, unless told not to. Arm cores notice by themselves."""
     if target.machine != "x86_64" or not core.weaves or core.across_channels:
         return False
-    weave = core.weaves[0]
+    weave = core.streaming_weave
     whole_vectors = all(
         weave.records * size % weave.vector_bytes == 0 for size in weave.output_bytes
     )

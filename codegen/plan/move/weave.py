@@ -5,7 +5,7 @@ a block of them. Its loads and stores stay inside the block, overlapping where t
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, pairwise
 from typing import Literal, Self
@@ -57,6 +57,7 @@ class Transfer:
     vector: int
     stream: int
     offset: int  # bytes
+    upper_offset: int | None = None  # of the vector's upper half, where that lies apart
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,17 @@ class Weave:
     input_bytes: tuple[int, ...]  # of one record, in each stream
     output_bytes: tuple[int, ...]
     instructions: tuple[Transfer | Mixing, ...]
+    half: "Weave | None" = None  # that each half of the vectors carries out, on a block of its own
+
+    def cost(self, count: int, target: Target) -> int:
+        """About how many machine instructions `count` records take."""
+        # Before AVX-512, x86 shuffles each of two sources and joins them, unless it can zip them.
+        mixes_at_once = target.machine != "x86_64" or target.vector_bytes > 32
+        mixes = (each.mix for each in (self.half or self).instructions if each.kind == "mix")
+        shuffles = sum(1 if mixes_at_once or mix.is_simple else 3 for mix in mixes)
+        transfers = (each for each in self.instructions if each.kind != "mix")
+        accesses = sum(1 if each.upper_offset is None else 2 for each in transfers)
+        return (shuffles + accesses) * ceil_div(count, self.records)
 
     def describe(self) -> dict[str, object]:
         return {
@@ -104,10 +116,16 @@ def plan_weaves(pattern: Pattern, count: int | None, target: Target) -> tuple[We
         lanes = vector_bytes // pattern.lane_bytes
         records = _block_records(pattern, lanes, count)
         if records and (not weaves or records < weaves[-1].records):
-            weaves.append(_weave(pattern, lanes, records))
+            weave = _weave(pattern, lanes, records)
+            is_half = vector_bytes == 16 < target.vector_bytes
+            if is_half and not weaves and (not count or count >= 2 * records):
+                weaves.append(_doubled(weave))
+            weaves.append(weave)
             if count or records <= _FEW_RECORDS:
                 break
         vector_bytes //= 2
+    if count and weaves:
+        return (min(weaves, key=lambda weave: weave.cost(count, target)),)
     return tuple(weaves)
 
 
@@ -134,6 +152,27 @@ def _widest_shuffle(lane_bytes: int, target: Target) -> int:
     """Before AVX-512, x86 moves short lanes only within 16 bytes; bytes need VBMI as well."""
     crosses = target.vector_bytes > 32 and (lane_bytes == 2 or target.permutes_bytes)
     return target.vector_bytes if lane_bytes >= 4 or crosses else 16
+
+
+def _doubled(half: Weave) -> Weave:
+    """Two blocks at once, with shuffles that stay within each half of a vector."""
+
+    def doubled(each: Transfer | Mixing) -> Transfer | Mixing:
+        if each.kind == "mix":
+            return replace(each, mix=each.mix.in_both_halves())
+        sizes = half.input_bytes if each.kind == "load" else half.output_bytes
+        apart = half.records * sizes[each.stream]
+        return (
+            each if apart == half.vector_bytes else replace(each, upper_offset=each.offset + apart)
+        )
+
+    return replace(
+        half,
+        vector_bytes=2 * half.vector_bytes,
+        records=2 * half.records,
+        instructions=tuple(map(doubled, half.instructions)),
+        half=half,
+    )
 
 
 def _block_records(pattern: Pattern, lanes: int, count: int | None) -> int | None:
