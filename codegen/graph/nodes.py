@@ -79,6 +79,8 @@ class Node(ABC):
 
     # Whether it reads and writes tensors that are only some channels of each pixel in memory.
     takes_views: ClassVar[bool] = False
+    # Whether its stage may do the ops before it. It then waits for the stores that may do it.
+    takes_sources: ClassVar[bool] = False
     flattens: ClassVar[bool] = False  # its output is flat, whatever its sources are
 
     op: str  # as the spec names it

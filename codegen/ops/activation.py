@@ -13,12 +13,16 @@ from ..graph.weights import declare
 from ..plan import formula as v
 from ..plan.chain import Chain
 from ..plan.formula import ARGUMENT, VALUE, Formula, Term
+from ..plan.integers import MAGNITUDE, Exact, at_least, at_most
 from ..plan.pointwise import Pointwise
 from ..plan.steps import STEPWISE_ACTIVATIONS
 from ..runtime.weights import Weight
 from ..spec import fields as f
-from ..spec.models import FLOATS
+from ..spec.models import FLOATS, NUMBERS
 from .quantized import Quantizable, stored_as
+
+_FOR_INTEGERS = ("abs", "relu", "relu6", "clip")
+_BEYOND_INTEGERS = 2**32
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,8 @@ FUNCTIONS = {
     "log": Function(v.log),
     "erf": Function(v.erf),
     "power": Function(_power, f.Kind(_parse_exponent, f.NUMBER.schema), "2", synonyms=("pow",)),
+    "isnan": Function(lambda x: v.where_nan(x, 1, 0)),
+    "replace_nan": Function(lambda x, value: v.where_nan(x, value, x), f.NUMBER, "0"),
 }
 
 
@@ -212,7 +218,8 @@ class Activated(Quantizable):
             source = self.slope if argument is None else argument
             return Activation(kind, slope=declare(slope, source, site.origin))
         constants = () if argument is None else tuple(np.ravel(argument).tolist())
-        if any(float(np.finfo(tensor.dtype).max) < abs(each) < np.inf for each in constants):
+        largest = float(np.finfo(as_floats(tensor, self.name).dtype).max)
+        if any(largest < abs(each) < np.inf for each in constants):
             raise site.origin.error("activation", f"{argument} is outside {tensor.dtype}'s range")
         return Activation(kind, constants)
 
@@ -229,7 +236,7 @@ class ActivationOp(Activated):
         return remedy if word.lower() in FUNCTIONS else None
 
     def resolve(self, site: Site) -> Node:
-        site.require_dtype(FLOATS)
+        site.require_dtype(NUMBERS if self.activation.kind in _FOR_INTEGERS else FLOATS)
         activation = self.activation_of(site.source, site)
         assert activation
         return site.node(Activate, replace(site.source, name=self.name), activation=activation)
@@ -242,6 +249,8 @@ class ActivationOp(Activated):
         )
 
     def likely_output(self, source: Tensor) -> Tensor:
+        if self.activation.kind in _FOR_INTEGERS:
+            return replace(source, name=self.name)
         return as_floats(source, self.name)
 
 
@@ -255,6 +264,13 @@ class Activate(Pointwise):
 
     def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
         return self.activation.extend_chain(chain)
+
+    @property
+    def exact_steps(self) -> tuple[Exact, ...] | None:
+        if not (bounds := self.activation.bounds):
+            return (MAGNITUDE,) if self.activation.kind == "abs" else None
+        low, high = (round(min(max(each, -_BEYOND_INTEGERS), _BEYOND_INTEGERS)) for each in bounds)
+        return at_least(low), at_most(high)
 
 
 def as_floats(source: Tensor, name: str) -> Tensor:

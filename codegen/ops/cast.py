@@ -11,10 +11,8 @@ from ..graph.resolving import Site
 from ..plan.arithmetic import REALS, Real
 from ..plan.chain import Chain
 from ..plan.formula import VALUE
-from ..plan.integers import CONVERSION, lower_integers
-from ..plan.lowering import Lowering
+from ..plan.integers import Exact, scaling
 from ..plan.pointwise import Pointwise
-from ..plan.stage import Stage
 from ..spec import fields as f
 from ..spec.models import FLOATS, NUMBERS
 from .quantized import Quantizable, conversion, stored_as
@@ -74,6 +72,6 @@ class Cast(Pointwise):
     def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
         return chain if self.scale == 1 else chain.then("multiply", VALUE * self.scale)
 
-    def lower(self, lowering: Lowering) -> list[Stage]:
-        exact = lower_integers(self, CONVERSION, lowering) if self.scale == 1 else []
-        return exact or super().lower(lowering)
+    @property
+    def exact_steps(self) -> tuple[Exact, ...] | None:
+        return scaling(self.scale)

@@ -11,10 +11,8 @@ from ..graph.resolving import Site
 from ..plan import formula as v
 from ..plan.chain import Chain
 from ..plan.formula import ARGUMENT, VALUE, Formula
-from ..plan.integers import Exact, lower_integers
-from ..plan.lowering import Lowering
+from ..plan.integers import Exact
 from ..plan.pointwise import Pointwise
-from ..plan.stage import Stage
 from ..spec.models import FLOATS, NUMBERS
 from .quantized import Quantizable
 
@@ -79,6 +77,7 @@ class Combine(Pointwise):
             chain = chain.with_operand(self.op, formula(VALUE, ARGUMENT), other)
         return chain
 
-    def lower(self, lowering: Lowering) -> list[Stage]:
+    @property
+    def exact_steps(self) -> tuple[Exact, ...] | None:
         exact = OPERATORS[self.op].exact
-        return (exact and lower_integers(self, exact, lowering)) or super().lower(lowering)
+        return (exact,) if exact else None

@@ -4,17 +4,20 @@ from dataclasses import dataclass, replace
 
 from ..graph.nodes import Tensor
 from ..runtime.weights import Weight
-from .formula import Formula
+from .formula import VALUE, Formula
 
 
 @dataclass(frozen=True)
 class VectorOp:
-    """v = formula. Its argument, if any, is a value for each channel, or another tensor."""
+    """v = formula. Its argument, if any, is a value for each channel, another tensor, or an
+    earlier result that was kept."""
 
     name: str
     formula: Formula
     parameter: int | None = None
     operand: int | None = None
+    recalls: int | None = None
+    keeps: int | None = None  # the number under which its own result is kept
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Chain:
     vector_ops: tuple[VectorOp, ...] = ()
     parameters: tuple[Weight, ...] = ()
     operands: tuple[Tensor, ...] = ()
+    kept: tuple[Tensor, ...] = ()  # in registers, where the chain branches
 
     def then(self, name: str, formula: Formula) -> "Chain":
         return replace(self, vector_ops=(*self.vector_ops, VectorOp(name, formula)))
@@ -37,8 +41,16 @@ class Chain:
         )
 
     def with_operand(self, name: str, formula: Formula, tensor: Tensor) -> "Chain":
+        if tensor in self.kept:
+            op = VectorOp(name, formula, recalls=self.kept.index(tensor))
+            return replace(self, vector_ops=(*self.vector_ops, op))
         op = VectorOp(name, formula, operand=len(self.operands))
         return replace(self, vector_ops=(*self.vector_ops, op), operands=(*self.operands, tensor))
+
+    def keeping(self, tensor: Tensor) -> "Chain":
+        """`tensor` is what the vector now holds."""
+        op = VectorOp("keep", VALUE, keeps=len(self.kept))
+        return replace(self, vector_ops=(*self.vector_ops, op), kept=(*self.kept, tensor))
 
 
 def chain_cycles(vector_ops: tuple[VectorOp, ...]) -> float:

@@ -60,7 +60,7 @@ class Finish:
     @property
     def steps(self) -> list[str]:
         """For `explain`."""
-        return [op.name for op in self.vector_ops[0 if self.staged else 1 :]]
+        return [op.name for op in self.vector_ops[0 if self.staged else 1 :] if op.keeps is None]
 
     @property
     def parameters(self) -> int:

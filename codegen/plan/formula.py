@@ -80,6 +80,7 @@ fma = _function("fma", 0.5)
 # These two keep a NaN in their second operand only.
 quick_min, quick_max = _function("min", 0.5), _function("max", 0.5)
 minimum, maximum = _function("minimum", 1), _function("maximum", 1)
+where_nan = _function("where_nan", 1)  # (x, the result where it is NaN, that elsewhere)
 clip = _function("clip", 0.5)  # (x, low, high)
 saturate = _function("saturate", 2)  # the same, rounded as a cast to integers rounds
 rounded = _function("rounded", 0)  # so that no compiler fuses a product with an addition

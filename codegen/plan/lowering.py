@@ -1,6 +1,7 @@
 """From nodes to stages. Each node lowers itself, and may take the ops after it into its store."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 
 from ..graph.nodes import Graph, Node, Tensor
@@ -9,6 +10,7 @@ from .stage import Stage
 from .views import Access, Buffer, Placement, View
 
 _MOST_FUSED = 8  # a store is unrolled many times over, so its length is compile time
+_MOST_JOINED = 32  # in a stage of their own
 
 
 class Lowering:
@@ -57,9 +59,28 @@ class Lowering:
             chain.append(node)
         return chain
 
+    def leading_to(self, last: Node, may_join: Callable[[Node], bool]) -> list[Node]:
+        """`last`, after the ops that could be fused with it: nothing else reads their results."""
+        names, nodes = {last.name}, [last]
+        pending = {source.name for source in last.sources}
+        for node in reversed(self.placement.nodes):
+            if not pending or len(nodes) == _MOST_JOINED:
+                break
+            if node.name not in pending:
+                continue
+            pending.remove(node.name)
+            is_private = all(reader.name in names for reader in self._readers[node.name])
+            if is_private and node.name not in self._done and may_join(node):
+                names.add(node.name)
+                nodes.append(node)
+                pending |= {source.name for source in node.sources}
+        return nodes[::-1]
+
     def stages(self) -> tuple[Stage, ...]:
         stages: list[Stage] = []
-        for node in self.placement.nodes:
+        early = [node for node in self.placement.nodes if not node.takes_sources]
+        late = [node for node in reversed(self.placement.nodes) if node.takes_sources]
+        for node in (*early, *late):
             if node.name not in self._done:
                 own = node.lower(self)
                 stages += own

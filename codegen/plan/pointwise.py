@@ -1,7 +1,8 @@
 """Ops that work on each element alone: as a chain in another op's store, or as their own stage."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from .arithmetic import REALS, Real
 from .chain import Chain, chain_cycles
 from .finish import Finish
 from .formula import ARGUMENT
+from .integers import Exact, integer_stage, stays_in_integers
 from .lowering import Lowering
 from .runs import Runs
 from .stage import WHOLE, Core, Grain, Reach, Source, Stage, Stepping
@@ -21,10 +23,16 @@ from .stage import WHOLE, Core, Grain, Reach, Source, Stage, Stepping
 @dataclass(frozen=True, kw_only=True)
 class Pointwise(Node):
     takes_views = True
+    takes_sources = True
 
     @abstractmethod
     def extend_chain(self, chain: Chain, value: Tensor) -> Chain:
         """`value` is the source that the vector holds."""
+
+    @property
+    def exact_steps(self) -> tuple[Exact, ...] | None:
+        """What it does to whole numbers before they saturate, if it has no need of floats."""
+        return None
 
     @property
     def real(self) -> Real:
@@ -45,15 +53,28 @@ class Pointwise(Node):
         return Footprint()
 
     def lower(self, lowering: Lowering) -> list[Stage]:
-        source = self.sources[0]
-        chain = self.extend_chain(Chain().with_operand("load", ARGUMENT, source), source)
-        ending = plan_ending(self, lowering, self.real, chain, staged=False)
+        """With the pointwise ops that lead to it, so that their results stay in registers."""
+        in_integers = stays_in_integers(self, lowering)
+
+        def may_join(node: Node) -> bool:
+            if not isinstance(node, Pointwise) or _is_broadcast(node.output, self.output):
+                return False
+            if in_integers:
+                return stays_in_integers(node, lowering)
+            is_as_stored = node.output.dtype == self.real.dtype or node.output.quantize is not None
+            return node.real == self.real and is_as_stored
+
+        joined = lowering.leading_to(self, may_join)
+        nodes = [node for node in joined if isinstance(node, Pointwise)]
+        if in_integers:
+            return [integer_stage(nodes, lowering)]
+        ending = _ending(nodes, lowering, self.real, _joined_chain(nodes), staged=False)
         return [ending.stage(PointwiseCore(ending.finish))]
 
     def follows(self, value: Tensor, real: Real) -> bool:
         """Whether it can join the chain on a vector of `real` that holds `value`."""
         in_order = self.sources[0] == value or len(self.sources) == 2
-        is_full = value.channels == self.output.channels and value not in self.interleaved
+        is_full = not _is_broadcast(value, self.output)
         return in_order and is_full and self.takes(value, real) and self.real == real
 
     def takes(self, value: Tensor, real: Real) -> bool:
@@ -61,8 +82,26 @@ class Pointwise(Node):
         return value.dtype == real.dtype
 
 
+def _joined_chain(nodes: Sequence[Pointwise]) -> Chain:
+    reads = Counter(source for node in nodes for source in node.sources)
+    chain, value = Chain(), None
+    for node in nodes:
+        goes_on = value in (node.sources if len(node.sources) == 2 else node.sources[:1])
+        if value and reads[value] > goes_on:
+            chain = chain.keeping(value)
+        if not value or not goes_on:
+            value = node.sources[0]
+            chain = chain.with_operand("load", ARGUMENT, value)
+        chain, value = node.extend_chain(chain, value), node.output
+    return chain
+
+
 def is_spread_pixel(operand: Tensor, output: Tensor) -> bool:
     return operand.is_one_pixel and not output.is_one_pixel
+
+
+def _is_broadcast(operand: Tensor, output: Tensor) -> bool:
+    return operand.channels < output.channels or is_spread_pixel(operand, output)
 
 
 def operand_source(operand: Tensor, output: Tensor, beside: Reach = Reach()) -> Source:  # noqa: B008
@@ -104,6 +143,12 @@ def plan_ending(
             break
         chain = follower.extend_chain(chain, nodes[-1].output)
         nodes.append(follower)
+    return _ending(nodes, lowering, real, chain, staged)
+
+
+def _ending(
+    nodes: Sequence[Node], lowering: Lowering, real: Real, chain: Chain, staged: bool
+) -> Ending:
     output = nodes[-1].output
     finish = Finish(
         real=real,

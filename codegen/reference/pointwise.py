@@ -65,6 +65,8 @@ ACTIVATIONS: dict[str, Callable[[Array, Any], Array]] = {
     "log": lambda x, _: np.log(x),
     "erf": lambda x, _: _each(math.erf, x),
     "power": _power,
+    "isnan": lambda x, _: np.isnan(x).astype(np.float64),
+    "replace_nan": lambda x, value: np.where(np.isnan(x), value, x),
 }
 
 

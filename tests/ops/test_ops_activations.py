@@ -124,6 +124,8 @@ SPECIAL = [  # at NaN, -inf, 0, inf, -1 and 1
     ({"power": 2.2}, [NAN, INF, 0, INF, NAN, 1]),
     ({"power": -3}, [NAN, 0, INF, 0, -1, 1]),
     ({"power": 0}, [1] * 6),
+    ("isnan", [1, 0, 0, 0, 0, 0]),
+    ({"replace_nan": 7}, [7, -INF, 0, INF, -1, 1]),
 ]
 
 

@@ -63,7 +63,11 @@ ONNX_NODES = {
         ]
     },
 }
-NOT_IN_ONNX = {"filter2d": "a model spells it as a Conv, which is imported as one"}
+NOT_IN_ONNX = {
+    "isnan": "there it gives booleans, which are not imported",
+    "replace_nan": "a model spells it with booleans",
+    "filter2d": "a model spells it as a Conv, which is imported as one",
+}
 MODEL = """<ir_version: 9, opset_import: ["": 24]>
     net (float[N, 4, 2, 2] x) => (float[] y)
     <float[4, 4, 1, 1] k = {%(ones)s}, float[16, 1] matrix = {%(ones)s}, float zero = {0},
