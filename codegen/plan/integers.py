@@ -142,9 +142,9 @@ class _Program:
 
     def carry_out(self, node: "Pointwise", value: Variable, *others: Variable) -> Variable:
         limits = np.iinfo(node.output.dtype)
-        for operands in [(other,) for other in others] or [()]:
+        for turn in range(max(len(others), 1)):
             for step in node.exact_steps or ():
-                value = self.apply(step, value, *operands)
+                value = self.apply(step, value, *others[turn : turn + 1])
             value = self.apply(at_most(limits.max), self.apply(at_least(limits.min), value))
         return value
 

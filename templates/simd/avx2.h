@@ -50,6 +50,10 @@ CG_INLINE f32v f32_repeat4(const float *from)
     return _mm256_set_m128(four, four);
 }
 
+/* A vector whose halves lie apart in memory. */
+CG_INLINE __m256i cg_load_halves(const char *lower, const char *upper) { return _mm256_loadu2_m128i((const __m128i_u *)upper, (const __m128i_u *)lower); }
+CG_INLINE void cg_store_halves(char *lower, char *upper, __m256i v) { _mm256_storeu2_m128i((__m128i_u *)upper, (__m128i_u *)lower, v); }
+
 /* Loads lanes `begin` to `end`, which may lie outside the vector, and zeros the others. */
 typedef __m256i f32_mask, f64_mask;
 CG_INLINE f32_mask f32_lanes_from(int64_t begin, int64_t end)

@@ -129,7 +129,7 @@ def test_few_and_many_channels_joined_and_enlarged(layout):
     [(shuffle(2), 8, 1), (unshuffle([1, 3], "dcr"), 2, 3), ({"op": "upsample", "scale": 2}, 2, 1)],
     ids=["shuffle", "unshuffle", "upsample"],
 )
-def test_blocks_that_spill_over_short_rows_stay_inside_their_plane(op, channels, columns):
+def test_copies_that_spill_over_short_rows_stay_inside_their_plane(op, channels, columns):
     kernel = Checked(spec([op], "NCHW", "uint8", channels))
     for width in (1, 3, 7, 8, 9, 16, 17, 33, 64, 65):
         for height in (1, 2, 11):

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 
 from ...c_text import Constants
-from ...expression import Integer, symbol
+from ...expression import Integer, ceil_div, symbol
 from ...graph.nodes import Footprint, Node, Pair
 from ...targets import Target
 from ..lowering import Lowering
@@ -23,6 +23,8 @@ from .weave import MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
 
 _MOST_STREAMS = 4  # each holds one of the few write-combining buffers
 _OVERFLOW = 1.25  # input and output of this many times the last cache gain nothing from it
+_NARROWEST_VECTOR = 16
+_STAGED_BYTES = 8192  # a quarter of L1
 _LONG_ROW = 1024  # stands in for a size that comes with the call
 
 Mode = Literal["crd", "dcr", "repeat"]
@@ -64,6 +66,8 @@ class Shuffling(Move):
     strip_pixels: int  # deep pixels that a planar tensor moves as one piece of work
     across_channels: bool = False  # the weaves' record is not a pixel, but a channel of one
     streams_from: int | None = None  # bytes of output, from which stores go past the caches
+    stages_below: int = 0  # bytes of a deep row; shorter ones that adjoin are woven as one
+    staged_width: int | None = None  # of those, if it is known
     step_weave: Weave | None = None  # for short rows that adjoin; its record is a step
 
     @property
@@ -138,6 +142,8 @@ class Shuffling(Move):
                 "DEEP_PIXEL_BYTES": size * (1 if self.planar else self.channels * self.depth),
                 "RUN_PIXELS": self.run_pixels,
                 "STRIP_PIXELS": self.strip_pixels,
+                "STAGES_BELOW": self.stages_below,
+                "STAGED_BYTES": _STAGED_BYTES,
                 "STREAMS_FROM_BYTES": self.streams_from or 0,
             },
             "Deep channels from one wide channel, row and column to the next.": {
@@ -146,6 +152,10 @@ class Shuffling(Move):
                 "COLUMN_STEP": column,
             },
         }
+
+    @property
+    def scratch_bytes(self) -> int:
+        return _STAGED_BYTES + self.rows * self.stages_below if self.stages_below else 0
 
     @property
     def step_cycles(self) -> float:
@@ -205,15 +215,11 @@ def _planar(core: Shuffling, width: int | None, target: Target) -> Shuffling:
         return core
     columns = core.columns
     pattern = Pattern.of(core.element_bytes, [1] * columns, [columns], range(columns))
-    any_width = _weaves(core, pattern, None, target)
-    if width is None:
-        return replace(core, weaves=any_width)
-    # One block that spills over a short row is often better than several that fit.
-    fitting = _weaves(core, pattern, width, target)
-    spilling = tuple(weave for weave in any_width if weave.records > width)[-1:]
-    if fitting and spilling and fitting[0].cost(width, target) <= spilling[0].cost(width, target):
-        spilling = ()
-    return replace(core, weaves=spilling + fitting)
+    vector_bytes, row_bytes = target.vector_bytes, (width or 1) * core.element_bytes
+    is_short = row_bytes < 2 * vector_bytes and row_bytes % _NARROWEST_VECTOR != 0
+    if is_short and core.rows * columns <= MOST_VECTORS:
+        core, width = replace(core, stages_below=2 * vector_bytes, staged_width=width), None
+    return replace(core, weaves=_weaves(core, pattern, width, target))
 
 
 def _interleaved(core: Shuffling, width: int | None, target: Target) -> Shuffling:
@@ -263,7 +269,11 @@ def _step_weave(
     weave = next(iter(_weaves(core, pattern, height, target)), None)
     if weave and core.weaves and not core.across_channels:
         steps, rows = height or _LONG_ROW, core.rows if core.planar else 1
-        if steps * rows * core.weaves[0].cost(width, target) < weave.cost(steps, target):
+        other = steps * rows * core.weaves[0].cost(width, target)
+        if core.stages_below:
+            copies = steps * ceil_div(width * core.columns * size, target.vector_bytes)
+            other = rows * (core.weaves[0].cost(steps * width, target) + 2 * copies)
+        if other < weave.cost(steps, target):
             return None
     return weave
 

@@ -15,7 +15,7 @@ import numpy as np
 from ...expression import ceil_div
 from ...targets import Target
 from ..widening import widened
-from .network import Element, Mix, Network
+from .network import BlendingNetwork, Element, Mix, Network, PlacingNetwork
 
 MOST_VECTORS = 64  # that a block stores: it is unrolled, and its lane indices take room in L1
 _MOST_RECORD_VECTORS = 256  # the same, where a block is one record
@@ -80,11 +80,9 @@ class Weave:
 
     def cost(self, count: int, target: Target) -> int:
         """About how many machine instructions `count` records take."""
-        # Before AVX-512, x86 shuffles each of two sources and joins them, unless it can zip them.
-        mixes_at_once = target.machine != "x86_64" or target.vector_bytes > 32
-        mixes = (each.mix for each in (self.half or self).instructions if each.kind == "mix")
-        shuffles = sum(1 if mixes_at_once or mix.is_simple else 3 for mix in mixes)
-        transfers = (each for each in self.instructions if each.kind != "mix")
+        own = (self.half or self).instructions
+        shuffles = _shuffles((each.mix for each in own if isinstance(each, Mixing)), target)
+        transfers = (each for each in self.instructions if isinstance(each, Transfer))
         accesses = sum(1 if each.upper_offset is None else 2 for each in transfers)
         return (shuffles + accesses) * ceil_div(count, self.records)
 
@@ -95,6 +93,15 @@ class Weave:
             "shuffles": sum(each.kind == "mix" for each in self.instructions),
             "stores": sum(each.kind == "store" for each in self.instructions),
         }
+
+
+def _mixes_at_once(target: Target) -> bool:
+    """Before AVX-512, x86 shuffles each of two sources and then joins them."""
+    return target.machine != "x86_64" or target.vector_bytes > 32
+
+
+def _shuffles(mixes: Iterable[Mix], target: Target) -> int:
+    return sum(1 if _mixes_at_once(target) or mix.is_simple else 3 for mix in mixes)
 
 
 def fits(record_bytes: int, target: Target) -> bool:
@@ -116,8 +123,8 @@ def plan_weaves(pattern: Pattern, count: int | None, target: Target) -> tuple[We
         lanes = vector_bytes // pattern.lane_bytes
         records = _block_records(pattern, lanes, count)
         if records and (not weaves or records < weaves[-1].records):
-            weave = _weave(pattern, lanes, records)
-            is_half = vector_bytes == 16 < target.vector_bytes
+            weave = _weave(pattern, lanes, records, target)
+            is_half = (vector_bytes, target.vector_bytes) == (16, 32)
             if is_half and not weaves and (not count or count >= 2 * records):
                 weaves.append(_doubled(weave))
             weaves.append(weave)
@@ -145,7 +152,7 @@ def plan_record_weave(pattern: Pattern, target: Target) -> Weave | None:
     lanes = min(widest, 2 ** (shortest.bit_length() - 1))
     is_worthwhile = lanes > 1 and lanes * pattern.lane_bytes >= _NARROWEST_VECTOR
     is_short = max(pattern.inputs + pattern.outputs) <= _MOST_RECORD_VECTORS * lanes
-    return _weave(pattern, lanes, 1) if is_worthwhile and is_short else None
+    return _weave(pattern, lanes, 1, target) if is_worthwhile and is_short else None
 
 
 def _widest_shuffle(lane_bytes: int, target: Target) -> int:
@@ -158,7 +165,7 @@ def _doubled(half: Weave) -> Weave:
     """Two blocks at once, with shuffles that stay within each half of a vector."""
 
     def doubled(each: Transfer | Mixing) -> Transfer | Mixing:
-        if each.kind == "mix":
+        if isinstance(each, Mixing):
             return replace(each, mix=each.mix.in_both_halves())
         sizes = half.input_bytes if each.kind == "load" else half.output_bytes
         apart = half.records * sizes[each.stream]
@@ -199,7 +206,7 @@ def _cover(sizes: tuple[int, ...], lanes: int, records: int) -> list[tuple[int, 
     return sorted(vectors, key=lambda vector: vector[1] / sizes[vector[0]])
 
 
-def _weave(pattern: Pattern, lanes: int, records: int) -> Weave:
+def _weave(pattern: Pattern, lanes: int, records: int, target: Target) -> Weave:
     loads: list[tuple[int, int]] = []  # a stream and an offset
     inputs: list[list[Element]] = [[] for _ in pattern.inputs]
     for stream, start in _cover(pattern.inputs, lanes, records):
@@ -217,8 +224,9 @@ def _weave(pattern: Pattern, lanes: int, records: int) -> Weave:
         (stream, start * pattern.lane_bytes): tuple(outputs[stream][start : start + lanes])
         for stream, start in _cover(pattern.outputs, lanes, records)
     }
-    network = Network(len(loads), lanes)
-    vectors = network.make(list(stores.values()))
+    kinds = (Network,) if _mixes_at_once(target) else (Network, BlendingNetwork, PlacingNetwork)
+    networks = (kind(len(loads), lanes, list(stores.values())) for kind in kinds)
+    network = min(networks, key=lambda each: _shuffles(each.mixes, target))
 
     # Depth first, so that few vectors are live at once.
     instructions: list[Transfer | Mixing] = []
@@ -236,7 +244,7 @@ def _weave(pattern: Pattern, lanes: int, records: int) -> Weave:
         return numbers[vector]
 
     for store, want in stores.items():
-        instructions.append(Transfer("store", emit(vectors[want]), *store))
+        instructions.append(Transfer("store", emit(network.results[want]), *store))
     return Weave(
         lane_bytes=pattern.lane_bytes,
         vector_bytes=lanes * pattern.lane_bytes,
