@@ -30,6 +30,8 @@
 #define WIDE_PIXEL_BYTES 4
 #define DEEP_PIXEL_BYTES 4
 #define STRIP_PIXELS 8192
+#define STAGES_BELOW 32
+#define STAGED_BYTES 8192
 /* Deep channels from one wide channel, row and column to the next. */
 #define CHANNEL_STEP 4
 #define ROW_STEP 2
@@ -69,21 +71,36 @@ CG_INLINE void cg_0_op0_move(char *deep, int64_t pitch, char *wide, int64_t widt
             memcpy(wide + (x * COLUMNS + j) * ELEMENT_BYTES, deep + j * pitch + x * ELEMENT_BYTES, ELEMENT_BYTES);
 }
 
-/* Short rows that adjoin, in order. A row that is shorter than a block is moved as a whole block
- * while the plane has room for that: what spills over is replaced by the rows that follow. */
+/* Short rows that adjoin, in order. */
 CG_INLINE void cg_0_op0_move_plane(char *deep, int64_t plane_pitch, char *wide, int64_t width, int64_t steps)
 {
-    const int64_t pitch = COLUMN_STEP * plane_pitch;
-    int64_t q = 0;
-    if (width <= 4)
-        for (; (steps - q) * width >= 4; q++)
-            CG_UNROLL for (int64_t i = 0; i < ROWS; i++) {
-                char *const row = deep + i * ROW_STEP * plane_pitch + q * width * ELEMENT_BYTES;
-                cg_0_op0_weave4(wide + (q * ROWS + i) * width * (COLUMNS * ELEMENT_BYTES), row, row + pitch, 4);
-            }
-    for (; q < steps; q++)
+    for (int64_t q = 0; q < steps; q++)
         for (int64_t i = 0; i < ROWS; i++)
-            cg_0_op0_move(deep + i * ROW_STEP * plane_pitch + q * width * ELEMENT_BYTES, pitch, wide + (q * ROWS + i) * width * (COLUMNS * ELEMENT_BYTES), width);
+            cg_0_op0_move(deep + i * ROW_STEP * plane_pitch + q * width * ELEMENT_BYTES, COLUMN_STEP * plane_pitch,
+                wide + (q * ROWS + i) * width * (COLUMNS * ELEMENT_BYTES), width);
+}
+
+/* Rows too short to fill vectors. A plane's are woven as one long row, in a strip that stays in L1, and
+ * copied between there and their places. A copy may spill over into a row that is yet to come. */
+CG_INLINE void cg_0_op0_stage_plane(char *deep, int64_t plane_pitch, char *wide, int64_t width, int64_t steps, char *staged)
+{
+    enum { STRIP_BYTES = STAGED_BYTES / ROWS + STAGES_BELOW };
+    const int64_t row_bytes = width * (COLUMNS * ELEMENT_BYTES), most_steps = STAGED_BYTES / ROWS / row_bytes;
+    const int64_t spilling_bytes = cg_round_up(row_bytes, sizeof(cg_chunk));
+    int64_t left = steps * ROWS * row_bytes;
+    for (int64_t top = 0; top < steps; top += most_steps) {
+        const int64_t count = cg_min(most_steps, steps - top);
+        for (int64_t i = 0; i < ROWS; i++)
+            cg_0_op0_move(deep + i * ROW_STEP * plane_pitch + top * width * ELEMENT_BYTES, COLUMN_STEP * plane_pitch, staged + i * STRIP_BYTES, count * width);
+for (char *row = staged; row < staged + count * row_bytes; row += row_bytes) {
+            CG_UNROLL for (int64_t i = 0; i < ROWS; i++, wide += row_bytes, left -= row_bytes) {
+                if (__builtin_expect(left >= spilling_bytes, 1))
+                    cg_copy_run(wide, row + i * STRIP_BYTES, spilling_bytes);
+                else
+                    memcpy(wide, row + i * STRIP_BYTES, (size_t)row_bytes);
+            }
+        }
+}
 }
 
 /* These rows of a step, where the call does not want all of them. */
@@ -114,6 +131,13 @@ static void cg_0_op0_run(const cg_job *job)
         cg_0_op0_move_rows(&deep, &wide, &job->box, cg_between(--q1 * ROWS, job->stored_rows.end));
     if (q0 == q1)
         return;
+    if (deep.width * ELEMENT_BYTES < STAGES_BELOW && deep.width * ELEMENT_BYTES % 16 && cg_rows_adjoin(&deep, ELEMENT_BYTES) && cg_rows_adjoin(&wide, ELEMENT_BYTES)) {
+        for (int64_t image = images.begin; image < images.end; image++)
+            for (int64_t c = planes.begin; c < planes.end; c++)
+                cg_0_op0_stage_plane((char *)cg_plane_row(&deep, image, q0, c * CHANNEL_STEP), deep.plane_pitch,
+                    (char *)cg_plane_row(&wide, image, q0 * ROWS, c), deep.width, q1 - q0, (char *)job->scratch);
+        return;
+    }
     if (deep.width * ELEMENT_BYTES < CG_SHORT_ROW && cg_rows_adjoin(&deep, ELEMENT_BYTES) && cg_rows_adjoin(&wide, ELEMENT_BYTES)) {
         for (int64_t image = images.begin; image < images.end; image++)
             for (int64_t c = planes.begin; c < planes.end; c++)
@@ -141,6 +165,8 @@ static void cg_0_op0_run(const cg_job *job)
 #undef WIDE_PIXEL_BYTES
 #undef DEEP_PIXEL_BYTES
 #undef STRIP_PIXELS
+#undef STAGES_BELOW
+#undef STAGED_BYTES
 #undef CHANNEL_STEP
 #undef ROW_STEP
 #undef COLUMN_STEP
@@ -183,7 +209,7 @@ static const cg_segment_plan cg_segments[] = {
 static const cg_plan cg_the_plan =
     {.buffers = cg_buffers, .views = NULL, .sources = cg_sources, .stages = cg_stages, .segments = cg_segments,
      .input_count = 1, .port_count = 2, .buffer_count = 2, .view_count = 0, .source_count = 1, .stage_count = 1,
-     .segment_count = 1, .scratch_bytes = 0, .whole_bytes = 16777216, .any_height = 1,
+     .segment_count = 1, .scratch_bytes = 8256, .whole_bytes = 16777216, .any_height = 1,
      .cycles_per_thread = 20000, .cycles_per_box = 2000};
 
 static const char *const cg_size_texts[] = {
