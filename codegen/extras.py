@@ -4,7 +4,11 @@ from importlib.util import find_spec
 
 from .errors import Error
 
-_PACKAGES = {"onnx": ("onnx", "onnx-ir", "onnxscript", "sympy"), "dask": ("dask",)}
+_PACKAGES = {
+    "onnx": ("onnx", "onnx-ir", "onnxscript", "sympy"),
+    "dask": ("dask",),
+    "video": ("av",),
+}
 
 
 def require_extra(extra: str, feature: str) -> None:

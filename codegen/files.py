@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,6 +14,8 @@ from pathlib import Path
 from .errors import Error
 
 _BLOCK_BYTES = 4096
+_drafts: set[Path] = set()  # that any thread is filling
+_drafting = threading.Lock()
 
 
 def write_files(contents: Mapping[Path, bytes]) -> None:
@@ -52,6 +55,13 @@ def drafted(suffixes: Mapping[Path, str]) -> Iterator[dict[Path, Path]]:
                 _check_room(draft)
 
 
+def abandon_drafts() -> None:
+    """For a process that ends without waiting for its threads. None of them gets another draft."""
+    _drafting.acquire()
+    for draft in _drafts.copy():
+        draft.unlink(missing_ok=True)
+
+
 @contextmanager
 def rereadable(path: Path) -> Iterator[Path]:
     """`path`, or a copy of what comes through it if it is a pipe."""
@@ -89,8 +99,10 @@ def _replacing(path: Path, suffix: str) -> Iterator[Path]:
     draft = path.with_name(f".convgen-{secrets.token_hex(8)}{suffix}")
     with blamed_on(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch(0o600 if path.exists() else 0o666)
         try:
+            with _drafting:
+                _drafts.add(draft)
+                draft.touch(0o600 if path.exists() else 0o666)
             yield draft
             if path.exists():
                 shutil.copymode(path, draft)  # a private file stays private
@@ -98,6 +110,7 @@ def _replacing(path: Path, suffix: str) -> Iterator[Path]:
                 draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
+            _drafts.discard(draft)
 
 
 @contextmanager
@@ -110,8 +123,8 @@ def _appending(path: Path, suffix: str) -> Iterator[Path]:
 
 def _check_room(draft: Path) -> None:
     """C libraries can miss that the disk filled up. It is then still full."""
-    size = draft.stat().st_size
-    with draft.open("ab") as file:
+    with draft.open("r+b") as file:
+        size = file.seek(0, os.SEEK_END)
         file.write(bytes(_BLOCK_BYTES))
     os.truncate(draft, size)
 

@@ -1,10 +1,10 @@
-"""Takes one set of files through a kernel, for `run`."""
+"""Takes a set of files, or a frame, through a kernel, for `run`."""
 
 import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from ..api import open_kernel
@@ -12,18 +12,15 @@ from ..errors import Error
 from ..files import blamed_on, drafted
 from ..graph import Graph
 from ..graph.nodes import Port
+from ..runtime.kernel import Kernel
+from ..runtime.signature import Shape
 from ..runtime.weights import Array, complete
 from . import images
-from .arrays import check_count, is_npy, sized_graph, suited_array, write_array
+from .arrays import is_npy, sized_graph, suited_array, write_array
 from .console import note, working
 from .options import Job
 
-
-@dataclass(frozen=True)
-class Settings:
-    threads: int | None
-    normalize: bool
-    value_range: tuple[float, float] | None
+_REMEMBERED_SIZES = 64
 
 
 @dataclass(frozen=True)
@@ -34,32 +31,72 @@ class _Output:
     follows: int | None  # the input whose range, transparency and profile an image takes
 
 
-def apply(
-    job: Job, input_paths: Sequence[Path], output_paths: Sequence[Path], settings: Settings
-) -> list[str]:
-    """Writes all the outputs or none. Returns what each holds, in words."""
-    graph = job.plan.graph
-    check_count("input", input_paths, graph.inputs)
-    check_count("output", output_paths, graph.outputs)
-    arrays = complete(graph.weights, job.arrays)
-    forms = _formats(output_paths, settings.normalize)
-    tensors, inputs = _read(input_paths, job, settings.value_range)
-    sized = sized_graph(input_paths, [x.shape for x in tensors], job)
-    outputs = list(map(partial(_output, sized), sized.outputs, output_paths, forms))
-    _note_unused_transparency(input_paths, inputs, outputs)
+class Applier:
+    """Several threads may use one, after a call of `cpus`."""
 
-    def writer(output: _Output, y: Array) -> Callable[[Path], str]:
-        if output.form is None or output.follows is None:
-            return partial(write_array, array=y)
-        followed, pixels = inputs[output.follows], images.as_pixels(y, output.port.layout)
-        mask = images.mask_under(output.port, followed, sized, arrays)
-        raster = images.render(pixels, followed, mask, output.path, output.form, settings.normalize)
-        return partial(images.write, raster, path=output.path, form=output.form)
+    def __init__(self, job: Job, normalize: bool, value_range: tuple[float, float] | None) -> None:
+        self.graph = job.plan.graph
+        self._job, self._normalize = job, normalize
+        self._arrays = complete(self.graph.weights, job.arrays)
+        self._inputs = _ranged_inputs(job, value_range)
+        self._sized_graphs: dict[tuple[Shape, ...], Graph] = {}
 
-    with working(f"Running {graph.name}"):
-        results = _results(job, tensors, inputs, outputs, settings.threads)
+    @cached_property
+    def kernel(self) -> Kernel:
+        return open_kernel(self.graph, self._job.plan.target.name, self._job.arrays)
+
+    def cpus(self, threads: int | None) -> int:
+        """How many to keep busy. This compiles the kernel, before any workers need it."""
+        with working(f"Compiling {self.graph.name}"):
+            default = self.kernel.threads
+        return threads or default
+
+    def files(
+        self, input_paths: Sequence[Path], output_paths: Sequence[Path], threads: int | None
+    ) -> list[str]:
+        """Writes all the outputs or none. Returns what each holds, in words."""
+        forms = _formats(output_paths, self._normalize)
+        tensors, inputs = zip(*map(_read, input_paths, self._inputs), strict=True)
+        sized = self._sized(input_paths, tensors)
+        outputs = list(map(partial(_output, sized), sized.outputs, output_paths, forms))
+        _note_unused_transparency(input_paths, inputs, outputs)
+
+        def writer(output: _Output, y: Array) -> Callable[[Path], str]:
+            if output.form is None or output.follows is None:
+                return partial(write_array, array=y)
+            raster = self._raster(y, output, inputs[output.follows], sized)
+            return partial(images.write, raster, path=output.path, form=output.form)
+
+        results = _results(self.kernel, tensors, inputs, outputs, threads)
         del tensors  # to make room for the encoders
         return _write(outputs, list(map(writer, outputs, results)))
+
+    def frame(
+        self, picture: images.Picture, paths: tuple[Path, Path], form: images.Format, threads: int
+    ) -> images.Raster:
+        """For a kernel of one input and one output, whose `paths` these are."""
+        x, source = images.to_tensor(picture, paths[0], self._inputs[0].port)
+        sized = self._sized(paths[:1], [x])
+        output = _output(sized, sized.outputs[0], paths[1], form)
+        followed = replace(self._inputs[0], source=source)
+        return self._raster(self.kernel(x, threads=threads), output, followed, sized)
+
+    def _sized(self, paths: Sequence[Path], tensors: Sequence[Array]) -> Graph:
+        """Planning takes longer than many a kernel does."""
+        shapes = tuple(x.shape for x in tensors)
+        if not (sized := self._sized_graphs.get(shapes)):
+            if len(self._sized_graphs) >= _REMEMBERED_SIZES:
+                self._sized_graphs.clear()
+            sized = self._sized_graphs[shapes] = sized_graph(paths, shapes, self._job)
+        return sized
+
+    def _raster(
+        self, y: Array, output: _Output, followed: images.Followed, sized: Graph
+    ) -> images.Raster:
+        assert output.form
+        pixels = images.as_pixels(y, output.port.layout)
+        mask = images.mask_under(output.port, followed, sized, self._arrays)
+        return images.render(pixels, followed, mask, output.path, output.form, self._normalize)
 
 
 def _formats(paths: Sequence[Path], normalize: bool) -> list[images.Format | None]:
@@ -73,9 +110,8 @@ def _formats(paths: Sequence[Path], normalize: bool) -> list[images.Format | Non
     return forms
 
 
-def _read(
-    paths: Sequence[Path], job: Job, value_range: tuple[float, float] | None
-) -> tuple[list[Array], list[images.Followed]]:
+def _ranged_inputs(job: Job, value_range: tuple[float, float] | None) -> list[images.Followed]:
+    """As yet without their files."""
     ports = job.plan.graph.inputs
     stated = {name for name, given in job.spec.inputs.items() if "range" in given.model_fields_set}
     ranged = {port.name for port in ports if port.name in stated and port.value_range}
@@ -83,17 +119,19 @@ def _read(
         raise Error("--range takes black and then a greater white, as in --range 0 1")
     if value_range and len(ranged) == len(ports) > 1:
         raise Error("--range is for inputs with no `range`, and all have one; change the spec")
-    tensors, inputs = [], []
-    for path, port in zip(paths, ports, strict=True):
+    inputs = []
+    for port in ports:
         if value_range and not (ports[1:] and port.name in ranged):
             port = replace(port, value_range=value_range)
-        if is_npy(path):
-            x, source = suited_array(path, port), None
-        else:
-            x, source = images.to_tensor(images.read(path), path, port)
-        tensors.append(x)
-        inputs.append(images.Followed(port, source, bool(value_range) or port.name in ranged))
-    return tensors, inputs
+        inputs.append(images.Followed(port, None, bool(value_range) or port.name in ranged))
+    return inputs
+
+
+def _read(path: Path, input: images.Followed) -> tuple[Array, images.Followed]:
+    if is_npy(path):
+        return suited_array(path, input.port), input
+    x, source = images.to_tensor(images.read(path), path, input.port)
+    return x, replace(input, source=source)
 
 
 def _output(sized: Graph, port: Port, path: Path, form: images.Format | None) -> _Output:
@@ -116,7 +154,7 @@ def _note_unused_transparency(
 
 
 def _results(
-    job: Job,
+    kernel: Kernel,
     tensors: Sequence[Array],
     inputs: Sequence[images.Followed],
     outputs: Sequence[_Output],
@@ -126,7 +164,6 @@ def _results(
 
     Other outputs are made with it, so the kernel may run more than once.
     """
-    kernel = open_kernel(job.plan.graph, job.plan.target.name, job.arrays)
     hiding = {
         index: each.source
         for index, each in enumerate(inputs)

@@ -6,17 +6,19 @@ from typing import Annotated
 from typer import Argument, Option
 
 from ..errors import Error
-from .console import report
+from ..extras import require_extra
+from .console import report, working
 from .options import Backend, ShapeTexts, SpecFile, TargetName, Threads, plan_jobs
 
-_FILES = "An image or a .npy file for each {}, in the spec's order."
+_FILES = "An image, a .npy file, a folder of them or a video for each {}, in the spec's order."
+_VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".flv", ".nut")
 
 
 def run(
     spec: SpecFile,
     inputs: Annotated[list[Path], Argument(metavar="INPUT...", help=_FILES.format("input"))],
     outputs: Annotated[
-        list[Path], Option("--output", "-o", metavar="FILE", help=_FILES.format("output"))
+        list[Path], Option("--output", "-o", metavar="PATH", help=_FILES.format("output"))
     ],
     target: TargetName = None,
     backend: Backend = None,
@@ -34,13 +36,54 @@ def run(
             help="In place of the spec's `range`; of several inputs, for those that have none.",
         ),
     ] = None,
+    suffix: Annotated[
+        str | None,
+        Option("--format", metavar="F", help="For a folder: png, npy, ... Default: each file's."),
+    ] = None,
+    codec: Annotated[
+        str | None,
+        Option(metavar="NAME", help="For a video: FFmpeg's encoder. Default: H.264, or VP9."),
+    ] = None,
+    crf: Annotated[
+        int | None,
+        Option(min=0, max=63, metavar="N", help="For a video: less is better, and larger."),
+    ] = None,
 ) -> None:
-    """Apply a kernel to images or .npy files."""
-    from .applying import Settings, apply
+    """Apply a kernel to images, .npy files, folders of them, or a video."""
+    from .applying import Applier
+    from .arrays import check_count
 
     job, *others = plan_jobs([spec], target, backend, shape)
     if others:
         raise Error(f"{spec} holds several specs; name one of them")
-    written = apply(job, inputs, outputs, Settings(threads, normalize, value_range))
-    for path, content in zip(outputs, written, strict=True):
-        report(f"wrote {path}: {content}")
+    check_count("input", inputs, job.plan.graph.inputs)
+    check_count("output", outputs, job.plan.graph.outputs)
+    applier = Applier(job, normalize, value_range)
+    is_folder = any(path.is_dir() for path in inputs)
+    is_video = not is_folder and any(map(_is_video, (*inputs, *outputs)))
+    if suffix and not is_folder:
+        raise Error("--format is for a folder; the name of an output gives its format")
+    if (codec or crf is not None) and not is_video:
+        raise Error("--codec and --crf are for a video")
+    if is_folder:
+        from .folders import apply_to_folders
+
+        apply_to_folders(applier, inputs, outputs, suffix, threads)
+    elif is_video:
+        if inputs[1:] or outputs[1:]:
+            raise Error("a video needs a kernel of one input and one output")
+        if not _is_video(outputs[0]):
+            raise Error(f"{inputs[0]} is a video, so end {outputs[0]} in .mp4, .mkv, .mov or .webm")
+        require_extra("video", "a video")
+        from .video import Encoding, apply_to_video
+
+        apply_to_video(applier, inputs[0], outputs[0], Encoding(codec, crf), threads)
+    else:
+        with working(f"Running {job.spec.name}"):
+            written = applier.files(inputs, outputs, threads)
+        for path, content in zip(outputs, written, strict=True):
+            report(f"wrote {path}: {content}")
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in _VIDEO_SUFFIXES

@@ -12,6 +12,15 @@ BLUR = {
     "input": {"shape": ["H", "W"]},
     "ops": [{"op": "conv2d", "filters": 1, "weight": [[1, 2, 1], [2, 4, 2], [1, 2, 1]]}],
 }
+INVERT = {
+    "name": "invert",
+    "input": {"shape": ["H", "W", 3], "layout": "HWC", "dtype": "uint8"},
+    "ops": [
+        {"op": "cast", "dtype": "float32"},
+        {"op": "affine", "weight": -1, "bias": 255},
+        {"op": "cast", "dtype": "uint8"},
+    ],
+}
 
 
 def saved(folder, spec, **fields):

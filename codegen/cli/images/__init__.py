@@ -5,8 +5,9 @@ the others, which OpenImageIO lacks or gets wrong.
 """
 
 from .formats import Format, output_format
+from .picture import Picture, Raster
 from .placement import followed_input
-from .reading import read
+from .reading import is_image_name, read
 from .rendering import Followed, fitting_format, mask_under, render
 from .tensors import as_pixels, cover_hidden, to_tensor
 from .writing import write
@@ -14,10 +15,13 @@ from .writing import write
 __all__ = [
     "Followed",
     "Format",
+    "Picture",
+    "Raster",
     "as_pixels",
     "cover_hidden",
     "fitting_format",
     "followed_input",
+    "is_image_name",
     "mask_under",
     "output_format",
     "read",

@@ -13,6 +13,7 @@ from ...errors import Error
 from ...files import rereadable, utf8_name
 from ...runtime.weights import Array
 from ..console import note
+from .formats import FORMATS
 from .picture import MOST_PIXELS, Picture, bands, rounded, white
 
 _OPENIMAGEIO_FORMATS = ("png", "jpeg", "tiff", "jpeg2000", "pnm", "sgi")
@@ -22,11 +23,18 @@ _WHITE_IS_ZERO, _BLACK_IS_ZERO, _PALETTE, _INKS, _LAB = 0, 1, 3, 5, 8
 _PILLOWS_COMPRESSIONS = (34925, 50000)  # LZMA and Zstandard
 # libjpeg only warns of these, and makes up the pixels that it lacks.
 _LOST_PIXELS = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
+_NOT_PICTURES = (None, "PDF", "MPEG", "HDF5", "GRIB", "BUFR", "PALM")  # that Pillow can't decode
 _GREY_MODES = ("1", "L", "LA", "La")
 
 
 class _Unreadable(Exception):
     pass
+
+
+def is_image_name(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    name = FORMATS[suffix].name if suffix in FORMATS else Image.registered_extensions().get(suffix)
+    return name not in _NOT_PICTURES
 
 
 def read(path: Path) -> Picture:
@@ -92,7 +100,8 @@ def _by_openimageio(name: str) -> tuple[Picture, bool] | None:
 
 def _by_pillow(path: Path) -> tuple[Picture, bool]:
     # Given a name, Pillow maps the file, and then scrambles a TIFF that is to be turned.
-    with path.open("rb") as file, warnings.catch_warnings():
+    with path.open("rb") as file:
+        # Not in a `catch_warnings` of its own, which threads can't share.
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         try:
             image: Image.Image = Image.open(file)

@@ -1,0 +1,147 @@
+"""`run` on video."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from av.video.reformatter import Interpolation
+
+from support import cli
+from support.specs import INVERT, saved
+
+RATE, LIMITED, FULL, BT709 = Fraction(30000, 1001), 1, 2, 1
+EXACT = Interpolation.POINT | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+COLOURS = [(200, 40, 30), (20, 180, 90), (0, 0, 0), (255, 255, 255), (90, 90, 220)] * 3
+
+
+@pytest.fixture
+def spec(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return saved(tmp_path, INVERT)
+
+
+def film(name, pixels="yuv420p", levels=LIMITED, size=(32, 48), sound=None, ticks=None, turn=0):
+    """Frames of plain COLOURS, but for a grey corner at the top left."""
+    with av.open(name, "w") as container:
+        video = container.add_stream("libx264", RATE, {"crf": "1"})
+        video.height, video.width = size
+        video.pix_fmt, video.color_range, video.colorspace = pixels, levels, BT709
+        if turn:
+            video.set_display_rotation(turn)
+        audio = sound and container.add_stream(sound, 48000, layout="mono")
+        for index, colour in enumerate(COLOURS):
+            rgb = np.full((*size, 3), colour, np.uint8)
+            rgb[:8, :8] = 128
+            frame = av.VideoFrame.from_ndarray(rgb).reformat(
+                format=pixels, dst_colorspace="itu709", dst_color_range=levels
+            )
+            frame.pts, frame.time_base = ticks[index] if ticks else index, 1 / RATE
+            container.mux(video.encode(frame))
+        if audio:
+            tone = np.sin(np.arange(24000, dtype=np.float32) / 20)[None] / 2
+            samples = av.AudioFrame.from_ndarray(tone, "fltp", "mono")
+            samples.rate, samples.pts = 48000, 0
+            container.mux(audio.encode(samples) + audio.encode(None))
+        container.mux(video.encode(None))
+    return name
+
+
+def frames(name):
+    with av.open(name) as container:
+        return list(container.decode(video=0))
+
+
+def rgb(frame):
+    options = {"src_color_range": frame.color_range, "dst_color_range": FULL}
+    return frame.to_ndarray(format="rgb24", interpolation=EXACT, **options).astype(int)
+
+
+def sound(name):
+    with av.open(name) as container:
+        return np.hstack([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+
+
+@pytest.mark.parametrize(
+    ("pixels", "levels", "output"),
+    [
+        ("yuv420p", LIMITED, "out.mp4"),
+        ("yuv420p", FULL, "out.mkv"),
+        ("yuv444p10le", LIMITED, "out.mov"),
+        ("yuv420p", FULL, "out.webm"),
+        ("yuv420p", LIMITED, "out.avi"),
+        ("yuv420p10le", FULL, "out.mp4"),
+    ],
+)
+def test_colours_their_tags_and_the_rate_are_kept(spec, pixels, levels, output):
+    done = cli(
+        "run", spec, film("in.mp4", pixels, levels), "-o", output, "--threads", 3, "--crf", 4
+    )
+    assert done.out.startswith(f"wrote {output}: 15 frames of 32x48") and not done.err
+    for frame, colour in zip(frames(output), COLOURS, strict=True):
+        assert frame.format.name.replace("yuvj", "yuv") == pixels
+        assert (frame.color_range, frame.colorspace) == (levels, BT709)
+        np.testing.assert_allclose(rgb(frame)[20, 30], 255 - np.array(colour), atol=3)
+    with av.open(output) as container:
+        assert container.streams.video[0].guessed_rate == RATE
+
+
+def test_uneven_times_and_the_sound_are_kept_as_they_are(spec):
+    film("in.mp4", sound="aac", ticks=[index + index // 4 * 2 for index in range(15)])
+    assert cli("run", spec, "in.mp4", "-o", "out.mp4").out.endswith(", with sound\n")
+    assert [f.time for f in frames("out.mp4")] == [f.time for f in frames("in.mp4")]
+    np.testing.assert_array_equal(sound("out.mp4"), sound("in.mp4"))
+
+
+def test_sound_that_the_format_cannot_hold_is_converted(spec):
+    assert "encoded as" in cli("run", spec, film("in.mp4", sound="aac"), "-o", "out.webm").err
+    assert abs(len(sound("out.webm")) - 24000) < 2048
+    assert sound("out.webm").std() == pytest.approx(0.5 / 2**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("turn", [90, 180, -90])
+def test_a_turned_video_comes_out_upright(spec, turn):
+    cli("run", spec, film("in.mp4", turn=turn), "-o", "out.mkv", "--codec", "ffv1")
+    source, result = frames("in.mp4")[2], frames("out.mkv")[2]
+    assert result.rotation == 0
+    np.testing.assert_allclose(rgb(result), 255 - np.rot90(rgb(source), turn // 90), atol=3)
+
+
+def test_a_grey_float_kernel_that_gives_an_odd_size(spec, tmp_path):
+    ops = [{"op": "slice", "height": [1, None]}]
+    spec = saved(tmp_path, INVERT, input={"shape": ["H", "W"], "range": [0, 1]}, ops=ops)
+    done = cli("run", spec, film("in.mp4"), "-o", "out.mp4", "--crf", 1)
+    assert done.err.count("note") == done.err.count("the size is odd") == 1
+    for frame, colour in zip(frames("out.mp4"), COLOURS, strict=True):
+        assert (frame.height, frame.format.name) == (31, "yuv444p")
+        np.testing.assert_allclose(
+            rgb(frame)[20, 30], np.dot(colour, [0.299, 0.587, 0.114]), atol=3
+        )
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("absent.mp4 -o out.mp4", "can't read absent.mp4: No such file"),
+        ("text.mp4 -o out.mp4", "can't read text.mp4"),
+        ("damaged.mp4 -o out.mp4", "can't read damaged.mp4"),
+        ("in.mp4 -o out.png", "end out.png in .mp4"),
+        ("in.mp4 -o in.mp4", "would replace in.mp4"),
+        ("in.mp4 -o out.mp4 --codec nonesuch", "no encoder nonesuch"),
+        ("in.mp4 -o out.mp4 --codec aac", "not video"),
+        ("in.mp4 -o out.webm --codec libx264", "another --codec"),
+        ("in.mp4 -o out.mkv --codec ffv1 --crf 3", "--crf is for"),
+        ("in.mp4 -o out.mp4 --shape H=8", "fit --shape"),
+    ],
+)
+def test_a_failure_leaves_all_files_as_they_were(spec, tmp_path, words, message):
+    content = bytearray((tmp_path / film("in.mp4")).read_bytes())
+    with av.open("in.mp4") as container:
+        late = [packet.pos for packet in container.demux() if packet.size][-3]
+    content[late : late + 8] = b"\x7f" * 8
+    (tmp_path / "damaged.mp4").write_bytes(content)
+    for name in ("text.mp4", "out.mp4"):
+        (tmp_path / name).write_text("mine")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert message in cli("run", spec, *words.split(), status=2).err
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
