@@ -13,8 +13,9 @@ from ..images import Format, Picture, Raster
 
 FRAMES = Format("video", channels=(3,), dtypes=("uint8", "uint16"), longest_side=16_384)
 # Without these, a round trip through RGB darkens the picture and makes its colours blocky.
+# With them, FFmpeg 8's bilinear filter overflows on the way from 4:2:0 to 16-bit RGB.
 _ACCURATE = (
-    Interpolation.BILINEAR
+    Interpolation.BICUBIC
     | Interpolation.ACCURATE_RND
     | Interpolation.FULL_CHR_H_INT
     | Interpolation.FULL_CHR_H_INP
