@@ -3,6 +3,7 @@
 file -> model (sorted, inlined, folded, rewritten) -> steps (node by node) -> fewer steps -> spec
 """
 
-from .document import Imported, import_onnx
+from .document import Imported, import_model, import_onnx
+from .refusals import Refusal
 
-__all__ = ["Imported", "import_onnx"]
+__all__ = ["Imported", "Refusal", "import_model", "import_onnx"]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx_ir as ir
 import yaml
 
 from ..errors import SpecError
@@ -18,7 +19,7 @@ from ..runtime.weights import Array, WeightError, accept
 from ..spec import models
 from .merging import CONVOLUTIONS
 from .model import read_model
-from .ports import Options, Ports, connected
+from .ports import Options, Ports, connected, connected_in
 from .steps import Parameter, Step, in_order
 
 _MOST_LISTED = 4  # values for each channel that still read well in the spec: a mean, say
@@ -69,6 +70,13 @@ def import_onnx(
             return _imported(connected(read_model(path, outputs), options))
     except (SpecError, WeightError) as error:
         raise SpecError(f"{path}: {error}") from None
+
+
+def import_model(model: ir.Model, layout: str) -> Imported:
+    """Translates a model in memory whose images are in `layout`, as the kernel's will be."""
+    options = Options(layout=None, value_range=None, uint8=False, mean=(), std=())
+    with np.errstate(all="ignore"):
+        return _imported(connected_in(read_model(model), options, layout))
 
 
 def _imported(ports: Ports) -> Imported:

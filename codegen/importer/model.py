@@ -32,10 +32,13 @@ class Model:
     images: tuple[ir.Value, ...]  # the other inputs are weights that are left to bind
 
 
-def read_model(path: Path, outputs: Sequence[str] = ()) -> Model:
-    """`outputs` names tensors to end at, in place of the model's own."""
+def read_model(source: Path | ir.Model, outputs: Sequence[str] = ()) -> Model:
+    """`outputs` names tensors to end at, in place of the model's own.
+
+    A model in memory must be sorted, and have neither functions nor Constant nodes.
+    """
     try:
-        model = _load(path)
+        model = _load(source) if isinstance(source, Path) else source
         _cut(model.graph, outputs)
         _simplify(model)
     except SpecError:

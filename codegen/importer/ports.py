@@ -67,7 +67,7 @@ def connected(model: Model, options: Options) -> Ports:
     errors: list[SpecError] = []
     for layout in (NCHW, NHWC):
         try:
-            return _connected(model, options, layout)
+            return connected_in(model, options, layout)
         except SpecError as error:
             errors.append(error)
     raise errors[_looks_nhwc(model)]
@@ -79,7 +79,8 @@ def _looks_nhwc(model: Model) -> bool:
     return len(sizes) == 4 and sizes[3] < sizes[1] and sizes[3] < sizes[2]
 
 
-def _connected(model: Model, options: Options, layout: str) -> Ports:
+def connected_in(model: Model, options: Options, layout: str) -> Ports:
+    """For a model whose images are in `layout`."""
     inputs = [
         _input(str(image.name), shape, declared(image, None).dtype, options.layout or layout)
         for image, shape in zip(model.images, image_shapes(model, layout), strict=True)

@@ -13,7 +13,11 @@ _MOST_NAMED = 3  # nodes on a line
 _MOST_OUTPUTS = 8  # of a cut that is worth suggesting
 
 
-def refusal(reasons: Mapping[ir.Node, str], graph: ir.Graph, cut: list[str]) -> SpecError:
+class Refusal(SpecError):
+    reasons: Mapping[str, str]  # by the names of the nodes
+
+
+def refusal(reasons: Mapping[ir.Node, str], graph: ir.Graph, cut: list[str]) -> Refusal:
     groups: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for node in graph:
         if node in reasons:
@@ -25,7 +29,9 @@ def refusal(reasons: Mapping[ir.Node, str], graph: ir.Graph, cut: list[str]) -> 
             lines.append(f"  {op} {', '.join(names[:_MOST_NAMED])}{more}: {reason}")
     if 0 < len(cut) <= _MOST_OUTPUTS and all(name.isprintable() for name in cut):
         lines.append(f"To import what comes before them, add: --outputs {shlex.join(cut)}")
-    return SpecError("\n".join(lines))
+    error = Refusal("\n".join(lines))
+    error.reasons = {str(node.name): reason for node, reason in reasons.items()}
+    return error
 
 
 def cut_before(
