@@ -14,6 +14,20 @@ from convgen.toolchain.host import find_target
 from convgen.verify import Checker, Trial, depth, samples
 
 _THIN = {"band_pixels": 1, "thread_pixels": 1, "kept_rows": 0}
+_UNOPTIMISED = """#pragma GCC push_options
+#pragma GCC optimize("O0")
+#pragma push_macro("CG_INLINE")
+#undef CG_INLINE
+#define CG_INLINE static inline
+"""
+_OPTIMISED = '#pragma pop_macro("CG_INLINE")\n#pragma GCC pop_options\n'
+
+
+def _leave_driver_unoptimised(sources):
+    """It is the same C in every kernel, and optimising it is over a third of a small compile."""
+    first, last = "convgen-support-boxes.h", "convgen-support-driver.h"
+    sources[first] = _UNOPTIMISED + sources[first]
+    sources[last] += _OPTIMISED
 
 
 class Checked:
@@ -47,6 +61,8 @@ class Checked:
         sources = render(self.plan)
         if edit:
             edit(sources)
+        if not (thin_bands or threads):  # else the driver is what is tested
+            _leave_driver_unoptimised(sources)
         self.checker = Checker(self.spec, self.plan, sanitize, sources)
         dense = self.checker.conditions[1]
         self.checker.conditions += [replace(dense, threads=count) for count in threads]
