@@ -14,7 +14,8 @@ def normal(*shape, seed=0):
 
 
 @pytest.fixture(
-    scope="module", params=[(3, 1, TARGETS[0]), thorough((5, 1, TARGETS[0])), (3, 2, TARGETS[-1])]
+    scope="module",
+    params=[(3, 1, TARGETS[0]), thorough((5, 1, TARGETS[0])), thorough((3, 2, TARGETS[-1]))],
 )
 def winograd(request):
     """The kernel, and which outputs have a given pixel in their window."""

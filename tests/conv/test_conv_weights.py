@@ -10,6 +10,7 @@ from convgen.plan import conv as planning
 from convgen.targets import TARGETS, CpuModel
 from support import Checked
 from support.convolutions import conv, shape_of, spec_of, transposed
+from support.marks import quick_first
 
 FORCED = {"algorithm": "winograd"}
 CASES = {
@@ -20,14 +21,12 @@ CASES = {
     "short phases": ("NHWC", 96, "float32", transposed(8, 5, stride=2, padding=2, **FORCED)),
     "prime channels, one axis": ("NHWC", 97, "float64", conv(20, [1, 5], **FORCED)),
 }
-SLOW = pytest.mark.thorough
 
 
 @pytest.mark.parametrize(
     "made_for, case",
-    [("each box", "plain"), ("each block", "plain"), ("each block", "groups")]
-    + [pytest.param("each box", "groups", marks=SLOW)]
-    + [pytest.param("each block", n, marks=SLOW) for n in CASES if n not in ("plain", "groups")],
+    quick_first(1, [("each box", "plain"), ("each box", "groups")])
+    + quick_first(1, [("each block", name) for name in CASES]),
 )
 def test_weights_that_are_not_kept_transformed(made_for, case, monkeypatch):
     layout, channels, dtype, op = CASES[case]

@@ -11,6 +11,7 @@ import pytest
 from convgen.verify.harness import Failure
 from support import TARGETS, Checked
 from support.convolutions import conv, spec_of, transposed
+from support.marks import quick_if
 
 # The op, its channels, the layout, the dtype and the target.
 LAYERS = {
@@ -22,6 +23,9 @@ LAYERS = {
     "strided": (conv(24, stride=2, algorithm="winograd"), 16, "NHWC", "float32", TARGETS[0]),
     "transposed": (transposed(3, 5, stride=2), 32, "NHWC", "float32", "avx512"),
 }
+each_layer = pytest.mark.parametrize(
+    "name", quick_if(lambda name: name not in ("dilated", "five taps", "transposed"), LAYERS)
+)
 
 
 def compiled(name, edit=None):
@@ -111,7 +115,7 @@ def images(rng, shape):
 
 
 @pytest.mark.parametrize("kind", WEIGHTS)
-@pytest.mark.parametrize("name", LAYERS)
+@each_layer
 def test_nothing_leaks_into_a_window(name, kind):
     rng = np.random.default_rng([len(name), len(kind)])
     image_shape, weight_shape = shapes(name)
@@ -119,7 +123,7 @@ def test_nothing_leaks_into_a_window(name, kind):
     run(name, np.stack([*images(rng, image_shape)]), weight)
 
 
-@pytest.mark.parametrize("name", LAYERS)
+@each_layer
 def test_a_window_of_zeros_gives_the_bias(name):
     rng = np.random.default_rng(2)
     image_shape, weight_shape = shapes(name)
@@ -143,7 +147,7 @@ def test_one_hot_planes_are_counted():
 
 
 @pytest.mark.parametrize(("middle", "step"), [(30_000, 1), (0, 1), (100, 1 / 256)])
-@pytest.mark.parametrize("name", LAYERS)
+@each_layer
 def test_whole_numbers_give_exact_sums(name, middle, step):
     rng = np.random.default_rng(4)
     image_shape, weight_shape = shapes(name)

@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 import convgen
 from support import LEAST_SIMD, TARGETS, Checked
 from support.filters import filter_spec, gaussian, random_values, worst_image
+from support.marks import thorough
 
 NOISE = np.random.default_rng(0).standard_normal((17, 17))
 BLURS = [np.full((17, 17), 1 / 289), gaussian(2), NOISE**2 / (NOISE**2).sum()]
@@ -31,7 +32,10 @@ def image_for(dtype, weights):
 
 @pytest.mark.parametrize(
     ("dtype", "output", "kernels"),
-    [("uint8", "int16", [BLURS[0], gaussian(8)]), ("uint16", "uint16", [gaussian(8), SIGNED[2]])],
+    [
+        ("uint8", "int16", [BLURS[0], gaussian(8)]),
+        thorough("uint16", "uint16", [gaussian(8), SIGNED[2]]),
+    ],
 )
 def test_listed_fractions_give_the_same_bits_on_every_target(dtype, output, kernels):
     ops = [
@@ -50,7 +54,8 @@ def test_listed_fractions_give_the_same_bits_on_every_target(dtype, output, kern
 
 
 @pytest.mark.parametrize(
-    ("target", "dtype", "output"), [(TARGETS[0], "uint8", "uint8"), (LEAST_SIMD, "int16", "int16")]
+    ("target", "dtype", "output"),
+    [(TARGETS[0], "uint8", "uint8"), thorough(LEAST_SIMD, "int16", "int16")],
 )
 def test_bound_fractions(target, dtype, output):
     op = {"kernel": 17, "weight_dtype": "float64", "border": "wrap", "output_dtype": output}

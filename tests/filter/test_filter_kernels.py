@@ -69,7 +69,7 @@ def combinations():
         yield target, *turn
 
 
-@pytest.mark.parametrize(("target", "dtype", "output", "channels"), quick_first(2, combinations()))
+@pytest.mark.parametrize(("target", "dtype", "output", "channels"), quick_first(1, combinations()))
 def test_listed_weights(target, dtype, output, channels):
     kernels = kernels_for(dtype)
     ops = [
@@ -173,13 +173,13 @@ def test_planes_batches_and_chains():
         kernel.random(shape)
 
 
-@pytest.mark.parametrize("backend", ["openmp", "pva"])
+@pytest.mark.parametrize("backend", ["openmp", thorough("pva")])
 def test_4k(backend):
     op = {"weight": random_values("int8", (3, 3)), "qbits": 7, "border": "replicate"}
     Checked(filter_spec("uint8", op, height=2160, width=3840, backend=backend)).random()
 
 
-@pytest.mark.parametrize(("dtype", "size"), [("uint8", 3), ("uint16", 9)])
+@pytest.mark.parametrize(("dtype", "size"), [("uint8", 3), thorough("uint16", 9)])
 def test_outputs_at_every_alignment(dtype, size):
     """Long rows start their blocks on the output's cache lines."""
     weights = np.outer(BELL[:size], BELL[1 : size + 1] // 9)

@@ -6,6 +6,7 @@ import pytest
 import convgen
 from support import TARGETS
 from support.filters import filter_spec
+from support.marks import thorough
 
 GAPPED = np.array([1, 0, 2, 3, 0, 0, 5, 1, 0])
 KERNELS = [
@@ -42,7 +43,7 @@ def test_listed_zeros():
         assert_only_taps_carry(lambda x, plane=plane: kernel(x)[..., plane], weights)
 
 
-@pytest.mark.parametrize(("target", "size"), [(TARGETS[0], 9), (TARGETS[-1], 3)])
+@pytest.mark.parametrize(("target", "size"), [(TARGETS[0], 9), thorough(TARGETS[-1], 3)])
 def test_bound_zeros(target, size):
     kernel = convgen.compile(filter_spec("float32", {"kernel": size}), target=target)
     for weights in (each[:size, :size] for each in KERNELS):

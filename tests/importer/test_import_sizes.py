@@ -8,6 +8,7 @@ import pytest
 import convgen
 from convgen.errors import Error, SpecError
 from convgen.ops import load
+from support.marks import thorough
 
 evaluator = pytest.importorskip("onnx.reference")
 
@@ -165,12 +166,13 @@ def test_stated_shapes_are_not_believed(written, imported):
     assert accepted_sizes(path, imported(path), [(7, 7), (4, 10)]) == [(7, 7), (4, 10)]
 
 
-def test_random_arithmetic_on_sizes(written, imported):
+@pytest.mark.parametrize("models", [6, thorough(25)])
+def test_random_arithmetic_on_sizes(models, written, imported):
     draw = random.Random(0)
     operations = ["Add", "Sub", "Mul", "Div", "Mod", "Mod <fmod = 1>", "Max", "Min"]
     sizes = [(side, 24) for side in range(1, 25)] + [(24, 5), (48, 72)]
     accepted = 0
-    for _ in range(25):
+    for _ in range(models):
         nodes = SIZE + "v0 = Identity(size)\n"
         for index in range(3):
             operation, other = draw.choice(operations), draw.choice(["n2", "n3", "n8"])
@@ -181,4 +183,4 @@ def test_random_arithmetic_on_sizes(written, imported):
                     y = Pad(x, pads)"""
         model = written(nodes, **CONSTANTS)
         accepted += len(accepted_sizes(model, imported(model), sizes))
-    assert accepted > 100
+    assert accepted > 4 * models

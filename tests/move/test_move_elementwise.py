@@ -5,7 +5,7 @@ import pytest
 
 import convgen
 from support import TARGETS, Checked
-from support.marks import quick_if
+from support.marks import quick_if, thorough
 
 INTEGERS = ["uint8", "int8", "uint16", "int16", "uint32", "int32"]
 
@@ -26,9 +26,7 @@ def limits(dtype):
     return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
-@pytest.mark.parametrize(
-    "dtype", quick_if(lambda dtype: dtype in ("uint8", "int16", "uint32"), INTEGERS)
-)
+@pytest.mark.parametrize("dtype", quick_if(lambda dtype: dtype in ("uint8", "int32"), INTEGERS))
 def test_integers_saturate_at_every_pair_of_edges(dtype):
     # The shuffles hand each op the same pixels in another order.
     ops = [
@@ -59,7 +57,7 @@ def test_wide_integers_round_once_to_float32(dtype):
     assert np.array_equal(kernel(x.reshape(1, 1, 1, -1)).ravel(), x.astype(np.float32))
 
 
-@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize("layout", [thorough("NCHW"), "NHWC"])
 @pytest.mark.parametrize(
     ("op", "dtype"),
     [

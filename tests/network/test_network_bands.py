@@ -6,6 +6,7 @@ import pytest
 import convgen
 from support import Checked
 from support.convolutions import conv, shape_of, spec_of
+from support.marks import thorough
 
 SHUFFLE = {"op": "pixel_shuffle", "scale": 2, "mode": "crd"}
 RESIDUAL = [
@@ -42,7 +43,7 @@ def test_a_skip_connection_and_a_shuffle():
     assert sizes.pop() < 480 * 640 * 16 * 4 / 4
 
 
-@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("layout", ["NHWC", thorough("NCHW")])
 def test_from_a_frame_to_a_frame(layout):
     spec = spec_of(FRAME_TO_FRAME, 3, layout=layout, dtype="uint8")
     assert groups(spec) == [["unit"], ["base"], ["body", "shuffle", "sum", "tint", "bytes"]]

@@ -5,6 +5,7 @@ import pytest
 import convgen
 from support import Checked
 from support.convolutions import conv, shape_of, spec_of
+from support.marks import thorough
 
 
 def dense_block(width, growth, algorithm):
@@ -35,7 +36,7 @@ def first_ops(spec):
     ("ops", "stages"),
     [
         (dense_block(16, 8, "winograd"), ["x0", "x1", "x2", "x3", "last"]),
-        (dense_block(2, 1, "direct"), ["x0", "x1", "x2", "x3", "last"]),
+        thorough(dense_block(2, 1, "direct"), ["x0", "x1", "x2", "x3", "last"]),
         (SPLIT_BLOCK, ["both", "depthwise", "last"]),
     ],
 )
@@ -47,7 +48,7 @@ def test_blocks_copy_nothing(ops, stages):
         kernel.random((2, height, width, 3))
 
 
-@pytest.mark.parametrize("layout", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("layout", ["NHWC", thorough("NCHW")])
 def test_convolutions_use_parts_of_the_callers_tensors(layout):
     ops = [
         {"op": "slice", "channels": [0, 1]},

@@ -12,6 +12,7 @@ from convgen.graph import resolve
 from convgen.ops import load
 from support import TARGETS, Checked
 from support.convolutions import conv, shape_of, spec_of
+from support.marks import quick_first
 
 
 def test_named_extents_are_sliced_as_python_does():
@@ -96,14 +97,17 @@ def test_wrong_picks(pick, message):
 
 @pytest.mark.parametrize(
     ("border", "layout", "dtype"),
-    [
-        ("constant", "HWC", "uint8"),
-        ("constant", "CHW", "float64"),
-        ("replicate", "CHW", "int16"),
-        ("reflect", "HWC", "float32"),
-        ("symmetric", "CHW", "uint8"),
-        ("wrap", "HWC", "int32"),
-    ],
+    quick_first(
+        3,
+        [
+            ("constant", "HWC", "uint8"),
+            ("constant", "CHW", "float64"),
+            ("replicate", "CHW", "int16"),
+            ("reflect", "HWC", "float32"),
+            ("symmetric", "CHW", "uint8"),
+            ("wrap", "HWC", "int32"),
+        ],
+    ),
 )
 def test_pads(border, layout, dtype):
     value = 255 * (border == "constant")

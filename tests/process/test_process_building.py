@@ -51,6 +51,7 @@ def compiled():
     return convgen.compile(SCALE, target="portable")
 
 
+@pytest.mark.thorough
 def test_eight_builds_at_once_one_killed_then_files_cut_short(cold, tmp_path, wrapped_compiler):
     stalled = tmp_path / "stalled"
     cc = wrapped_compiler('case "$STALL$*" in /*scale.c*) touch "$STALL"; sleep 99; esac')

@@ -11,6 +11,7 @@ import pytest
 import convgen
 from convgen.toolchain.compiler import find_compiler
 from support import execute, python
+from support.marks import thorough
 from support.specs import BLUR
 
 # Large enough to start threads.
@@ -70,7 +71,7 @@ def test_a_child_of_fork_runs_on_threads_and_so_does_its_parent():
     python(SET_UP + FORKING + "for _ in range(2): assert in_child(works) and works()")
 
 
-@pytest.mark.parametrize("age", ["old", "new"])
+@pytest.mark.parametrize("age", ["old", thorough("new")])
 @pytest.mark.parametrize(
     "steps",
     [
@@ -86,7 +87,7 @@ def test_beside_a_package_that_brings_its_own_libgomp(libgomps, age, steps):
 
 
 @pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is not installed")
-@pytest.mark.parametrize("torch_first", [True, False])
+@pytest.mark.parametrize("torch_first", [True, thorough(False)])
 def test_beside_pytorch(torch_first):
     use_torch = "import torch\nassert torch.ones(500, 500).mm(torch.ones(500, 500)).min() == 500\n"
     python((use_torch + SET_UP if torch_first else SET_UP + use_torch) + "assert works()")
