@@ -16,6 +16,7 @@ from ..plan.formula import ARGUMENT, VALUE, Formula, Term
 from ..plan.integers import MAGNITUDE, Exact, at_least, at_most
 from ..plan.pointwise import Pointwise
 from ..plan.steps import STEPWISE_ACTIVATIONS
+from ..plan.table import Tabulated
 from ..runtime.weights import Weight
 from ..spec import fields as f
 from ..spec.models import FLOATS, NUMBERS
@@ -243,10 +244,12 @@ class ActivationOp(Activated):
 
     def resolve_quantized(self, site: Site) -> Node:
         activation = self.activation_of(stored_as(site.source, None), site)
-        is_stepwise = self.activation.kind in STEPWISE_ACTIVATIONS
-        return (is_stepwise and self.stepwise(site, activation=activation)) or self.through_floats(
-            site
-        )
+        if self.activation.kind in STEPWISE_ACTIVATIONS:
+            return self.stepwise(site, activation=activation) or self.through_floats(site)
+        node = self.through_floats(site)
+        if not (self.quantize and site.source.quantize):
+            return node
+        return site.node(Tabulated, node.output, nodes=node.parts)
 
     def likely_output(self, source: Tensor) -> Tensor:
         if self.activation.kind in _FOR_INTEGERS:

@@ -264,6 +264,14 @@ WHOLE_FLOAT32 = _floats("float32")
 _BYTE_PAIRS = Arithmetic("pair_u8_s8", 2, "uint8", "int8", "int16", operations=2, word_limit=128)
 
 
+def short_pairs(target: Target) -> Arithmetic:
+    """Every target has it, but only x86 as an instruction."""
+    pairs = Arithmetic("pair_s16", 2, "int16", "int16", "int32", 1 if target.dot_product else 2)
+    if target.machine == "x86_64":
+        return pairs
+    return replace(pairs, operations=4, cycles=1.5 if target.machine else 4)
+
+
 def integer_arithmetics(target: Target) -> tuple[Arithmetic, ...]:
     separate = 1 if target.machine == "aarch64" else 2
     found = [
@@ -275,8 +283,7 @@ def integer_arithmetics(target: Target) -> tuple[Arithmetic, ...]:
         Arithmetic("s64", 1, "int64", "int64", "int64", operations=6, cycles=2),
     ]
     if target.machine == "x86_64":
-        fused = 1 if target.dot_product else 2
-        found += [_BYTE_PAIRS, Arithmetic("pair_s16", 2, "int16", "int16", "int32", fused)]
+        found += [_BYTE_PAIRS, short_pairs(target)]
         if target.dot_product:
             found.append(Arithmetic("dot_u8_s8", 4, "uint8", "int8", "int32"))
             found.append(Arithmetic("dot_s8_u8", 4, "int8", "uint8", "int32"))

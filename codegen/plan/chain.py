@@ -6,6 +6,8 @@ from ..graph.nodes import Tensor
 from ..runtime.weights import Weight
 from .formula import VALUE, Formula
 
+QUANTIZE = "quantize"  # the name of an op that rounds and saturates
+
 
 @dataclass(frozen=True)
 class VectorOp:
@@ -56,3 +58,7 @@ class Chain:
 def chain_cycles(vector_ops: tuple[VectorOp, ...]) -> float:
     """For one vector."""
     return sum(op.formula.cycles for op in vector_ops)
+
+
+def ends_whole(vector_ops: tuple[VectorOp, ...]) -> bool:
+    return bool(vector_ops) and vector_ops[-1].name == QUANTIZE

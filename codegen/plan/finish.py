@@ -7,7 +7,7 @@ import numpy as np
 
 from ..c_text import Constants
 from .arithmetic import REALS, Real
-from .chain import VectorOp
+from .chain import VectorOp, ends_whole
 from .views import Access
 
 
@@ -20,6 +20,7 @@ class Finish:
     operands: tuple[Access, ...]
     output: Access
     staged: bool  # the run comes from a core's sums; else the first vector op loads it
+    starts_whole: bool = False  # a staged run is quantised already
 
     @property
     def planar(self) -> bool:
@@ -91,6 +92,15 @@ class Finish:
     def converted_dtypes(self) -> list[str]:
         read = dict.fromkeys(access.dtype for access in self.operands)
         return [dtype for dtype in read if dtype != self.real.dtype]
+
+    @property
+    def ends_whole(self) -> bool:
+        """Whether the chain leaves whole numbers that the output holds."""
+        return ends_whole(self.vector_ops) if self.vector_ops else self.starts_whole
+
+    @property
+    def output_bits(self) -> int:
+        return 8 * np.dtype(self.output.dtype).itemsize
 
     @property
     def output_limits(self) -> tuple[int, int] | None:

@@ -3,6 +3,7 @@ that a store takes. See templates/rescaling.c.j2."""
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -124,6 +125,8 @@ def rescaling_for(node: "Conv", arithmetic: Arithmetic, target: Target) -> Resca
     offset = arithmetic.offset_for(source.dtype)
     if offset is None:
         return None
+    if source.quantize and arithmetic.is_float:  # padding then adds nothing, and can be skipped
+        offset = source.quantize.zero_point
     return Rescaling(
         arithmetic=arithmetic,
         offset=offset,
@@ -140,14 +143,22 @@ def rescaling_for(node: "Conv", arithmetic: Arithmetic, target: Target) -> Resca
 
 def tile_rescalings(node: "Conv", target: Target) -> list[Rescaling]:
     """For the register tile: the fastest that is exact, and the fastest of one tap to a lane."""
-    weights, sums = _spans(node.weight, Span.of(node.sources[0].dtype))
     arithmetics = (WHOLE_FLOAT32, *integer_arithmetics(target))
     usable = (rescaling_for(node, each, target) for each in arithmetics if each.fills_lanes)
-    exact = [each for each in usable if each and each.is_exact_for(weights, sums)]
+    exact = [each for each in usable if each and is_exact(node, each)]
     exact.sort(key=lambda each: each.arithmetic.cost * each.arithmetic.sample_bytes)
     return list(dict.fromkeys((exact[0], next(e for e in exact if e.arithmetic.taps == 1))))
 
 
+def is_exact(node: "Conv", rescaling: Rescaling) -> bool:
+    """For all of the node's sums, and any pixels."""
+    pixels = Span.of(node.sources[0].dtype)
+    if rescaling.scales:
+        pixels = Span(pixels.low - rescaling.offset, pixels.high - rescaling.offset)
+    return rescaling.is_exact_for(*_spans(node.weight, pixels))
+
+
+@lru_cache(maxsize=2)  # each instruction asks
 def _spans(weight: Weight, pixels: Span) -> tuple[Span, Span]:
     """Of the weights, and of all sums and parts of sums."""
     if weight.values is not None:

@@ -15,7 +15,7 @@ from ..graph.nodes import Tensor
 from ..runtime.weights import Weight
 from . import formula as v
 from .arithmetic import Real, Span
-from .chain import Chain
+from .chain import QUANTIZE, Chain
 from .formula import ARGUMENT, VALUE, Formula
 from .pointwise import Pointwise
 
@@ -50,10 +50,8 @@ def finished(
     low, high = np.clip([bounds.low, bounds.high], limits.low - zero, limits.high - zero).tolist()
     steps = VALUE + _NOISE * 1.5 - _NOISE * 1.5 if real.bits == 64 else VALUE
     if is_finite:
-        return chain.then(
-            "quantize", v.clip(steps, low, high) + real.rounder - (real.rounder - zero)
-        )
-    return chain.then("quantize", v.saturate(steps, low, high) + zero)
+        return chain.then(QUANTIZE, v.clip(steps, low, high) + real.rounder - (real.rounder - zero))
+    return chain.then(QUANTIZE, v.saturate(steps, low, high) + zero)
 
 
 @dataclass(frozen=True, kw_only=True)

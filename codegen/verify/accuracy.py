@@ -24,6 +24,7 @@ from ..plan.resample.core import Resample
 from ..plan.resample.pool import Pool
 from ..plan.resample.resize import Resize
 from ..plan.steps import Stepwise
+from ..plan.table import Tabulated
 from ..reference import evaluate, window_scales
 from ..reference.pointwise import ACTIVATIONS
 from ..runtime.weights import Array, Weight
@@ -211,7 +212,7 @@ def _underflow(dtype: str) -> float:
 
 def rounds(node: Node) -> bool:
     """Whether its result depends on the precision and order of float arithmetic."""
-    if isinstance(node, Stepwise) or (isinstance(node, Conv) and node.is_exact):
+    if isinstance(node, Stepwise | Tabulated) or (isinstance(node, Conv) and node.is_exact):
         return False
     if isinstance(node, Converted):
         is_in_doubles = all(tensor.quantize for tensor in (*node.sources, node.output))

@@ -1,4 +1,4 @@
-/* Narrowing for any CPU. cg_pack_TYPE narrows the signed lanes of `a`, then those of
+/* Integer instructions for any CPU. cg_pack_TYPE narrows the signed lanes of `a`, then those of
  * `b`, to TYPE with saturation. */
 #ifndef CONVGEN_ARITHMETIC_PORTABLE_H
 #define CONVGEN_ARITHMETIC_PORTABLE_H
@@ -22,5 +22,11 @@ CG_DEFINE_PACK(int16, int32_t, int16_t, INT16_MIN, INT16_MAX)
 CG_DEFINE_PACK(uint16, int32_t, uint16_t, 0, UINT16_MAX)
 CG_DEFINE_PACK(int8, int16_t, int8_t, INT8_MIN, INT8_MAX)
 CG_DEFINE_PACK(uint8, int16_t, uint8_t, 0, UINT8_MAX)
+
+CG_INLINE cg_u32v cg_mac_pair_s16(cg_u32v sums, cg_u32v a, cg_u32v b)
+{
+    const cg_s32v low = ((cg_s32v)(a << 16) >> 16) * ((cg_s32v)(b << 16) >> 16), high = ((cg_s32v)a >> 16) * ((cg_s32v)b >> 16);
+    return sums + (cg_u32v)low + (cg_u32v)high;
+}
 
 #endif

@@ -59,7 +59,7 @@ NETWORK = [
     conv(16, 1, name="branch", quantize=q(0.05, 131)),
     {"op": "add", "from": ["stem", "branch"], "name": "sum", "quantize": q(0.07, 99)},
     {"op": "activation", "name": "gate", "activation": "sigmoid", "quantize": q(1 / 256)},
-    {"op": "multiply", "from": ["sum", "gate"], "quantize": q(0.06, 20)},
+    {"op": "multiply", "from": ["sum", "gate"], "name": "gated", "quantize": q(0.06, 20)},
     {"op": "max_pool", "kernel": 3, "stride": 1, "padding": 1, "name": "pooled"},
     {"op": "concat", "from": ["stem", "pooled"], "name": "joined", "quantize": q(0.06, 20)},
     {"op": "reduce", "quantize": q(0.02, 10)},
@@ -74,7 +74,26 @@ NETWORK = [
 def test_a_network_equals_the_reference_and_adds_in_the_store(target):
     kernel = Checked(spec_of(NETWORK, 3, layout="NCHW", outputs=["joined", "scores"]), target)
     kernel.random([2, 3, 21, 37])
-    assert ("branch", "sum") in [stage.ops for stage in kernel.plan.stages]
+    assert {("branch", "sum"), ("gate", "gated")} <= {stage.ops for stage in kernel.plan.stages}
+
+
+@pytest.mark.parametrize(
+    ("target", "channels", "form"),
+    [
+        pytest.param(target, *case, marks=[pytest.mark.thorough] * (target != "avx2"))
+        for target in TARGETS
+        for case in ((448, q(1, 0)), (6, q(1, 100, "int8")))
+    ],
+)
+def test_winograd_is_exact_for_the_largest_sums(target, channels, form):
+    kernel = Checked(spec_of([conv(19, algorithm="winograd")], channels, form), target)
+    kernel.random([1, 9, 30, channels])
+    signs = np.resize([1, -1], 19)[:, None, None, None] * np.ones((channels, 3, 3))
+    weights = {"weight": np.minimum(128 * signs, 127), "weight_scale": 1, "bias": 0}
+    limits = np.iinfo(form["dtype"])
+    for pixel in (limits.min, limits.max):
+        y = kernel(np.full((1, 5, 6, channels), pixel, form["dtype"]), weights)
+        assert y[0, 1, 1, 1] == np.float32(-128 * 9 * channels * (pixel - form["zero_point"]))
 
 
 def test_results_round_to_even_before_the_zero_point_and_saturate():

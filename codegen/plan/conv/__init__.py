@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from ...expression import Integer, slope
+from ..chain import ends_whole
 from ..finish import Finish
 from ..lowering import Lowering
 from ..move.shuffle import Shuffle
@@ -18,6 +19,7 @@ from .correlation import Correlation, correlations, joined
 from .depth import most_error_gain
 from .depthwise import over_channels
 from .direct import over_filters, over_pixels
+from .exact_winograd import NEEDS, exact_winograd, winograd_rescaling
 from .filter_order import filter_digits
 from .fusion import fuse
 from .layer import Layer
@@ -42,12 +44,27 @@ _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
 
 
 def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
-    rescalings = tile_rescalings(node, lowering.target) if node.is_exact else [None]
-    ways = [_apart_or_joined(node, correlations(node, each), lowering) for each in rescalings]
-    if node.fixed and node.algorithm in ("auto", "direct"):
+    if node.is_exact:
+        return _exact_stages(node, lowering)
+    return _apart_or_joined(node, correlations(node), lowering)
+
+
+def _exact_stages(node: "Conv", lowering: Lowering) -> list[Stage]:
+    ways, rescalings = [], tile_rescalings(node, lowering.target)
+    if node.algorithm != "winograd":
+        ways += [_apart_or_joined(node, correlations(node, each), lowering) for each in rescalings]
+    if node.algorithm in ("auto", "direct") and node.fixed:
         pieces = correlations(node, rescalings[0])
         whole = joined(node, pieces)
         ways.append(_stages(node, [whole] if whole else pieces, lowering, over_outputs))
+    if node.algorithm in ("auto", "winograd") and (
+        own := winograd_rescaling(node, lowering.target)
+    ):
+        ways.append(_stages(node, correlations(node, own), lowering, exact_winograd))
+    if not any(ways):
+        raise node.origin.error(
+            "algorithm", f"on integers winograd needs {NEEDS}; use auto or direct"
+        )
     return min(filter(None, ways), key=_cycles)
 
 
@@ -85,6 +102,7 @@ def _stages(
         operands=operands,
         output=lowering.access(output),
         staged=True,
+        starts_whole=ends_whole(front.vector_ops),
     )
     convolutions = sum(isinstance(each, type(node)) for each in lowering.graph.nodes)
     layers = []
@@ -114,7 +132,8 @@ def _stages(
     cores = [core for layer in layers if (core := (plan_core or _best_core)(node, layer))]
     if len(cores) < len(layers):
         return []
-    if node.algorithm == "winograd" and all(needs := [why_not(layer) for layer in layers]):
+    needs = [why_not(layer) for layer in layers]
+    if node.algorithm == "winograd" and not plan_core and all(needs):
         raise node.origin.error("algorithm", f"winograd needs {needs[0]}; use auto or direct")
 
     rows = layers[0].conv.rows

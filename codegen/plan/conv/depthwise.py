@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 from ...c_text import Constants
 from ...expression import ceil_div
+from ...targets import CACHE_LINE
+from ..arithmetic import size_of
 from ..stage import Grain
 from ..store import plan_store
+from ..views import Access
 from .core import ConvCore
 from .layer import Layer
 from .microkernel import LONGEST_SUM
@@ -25,7 +28,7 @@ class Depthwise(ConvCore):
     block: tuple[int, int]
     unit_channels: int
     block_units: int
-    source_pixel_step: int
+    source: Access
 
     @property
     def algorithm(self) -> str:
@@ -46,9 +49,15 @@ class Depthwise(ConvCore):
                 "BLOCK_COLUMNS": self.block[1],
                 "UNIT_CHANNELS": self.unit_channels,
                 "BLOCK_UNITS": self.block_units,
-                "SOURCE_PIXEL_STEP": self.source_pixel_step,
+                "PREFETCH_STEP": self.prefetch_step,
+                "SOURCE_PIXEL_STEP": self.source.pixel_step,
             }
         }
+
+    @property
+    def prefetch_step(self) -> int:
+        """Channels from one cache line of a pixel to the next. Floats fill one soon enough."""
+        return CACHE_LINE // size_of(self.source.dtype) if self.conv.rescaling else self.lanes
 
     @property
     def new_rows(self) -> range:
@@ -83,7 +92,7 @@ def over_channels(layer: Layer) -> Depthwise | None:
     )
     if not depthwise or layer.source.planar or not 0 < conv.taps <= LONGEST_SUM or most < 4:
         return None
-    if conv.columns.scale > 1 or conv.rows.scale > 1 or conv.rescaling:
+    if conv.columns.scale > 1 or conv.rows.scale > 1 or not conv.arithmetic.is_float:
         return None
     vectors = ceil_div(conv.channels, layer.lanes)
 
@@ -91,14 +100,16 @@ def over_channels(layer: Layer) -> Depthwise | None:
         inputs = len(conv.columns.uses(pixels))
         from_l2 = crowds_l1(conv.rows.taps * inputs, layer.source.pixel_bytes)
         loads = inputs * (2 if from_l2 else 1.2) + taps
-        row = max(taps * pixels / 2, loads, taps * FMA_LATENCY)
+        converting = inputs * 0.75 if conv.rescaling else 0
+        row = max(taps * pixels / 2 + converting, loads, taps * FMA_LATENCY)
         tile = vectors * (conv.rows.taps * row + 1.5 * pixels) + 20
         return tile / pixels * layer.padded_share(1, pixels)
 
     pixels = min(range(most, 1, -1), key=cycles)
-    unit = _UNIT_BYTES // conv.real.bytes if layer.destination.is_direct(False) else conv.channels
-    block_units = max(_BLOCK_BYTES // (unit * conv.real.bytes * pixels * conv.columns.stride), 1)
-    across = max(_BLOCK_BYTES // (conv.channels * conv.real.bytes * pixels), 1)
+    size = size_of(layer.source.dtype)
+    unit = _UNIT_BYTES // size if layer.destination.is_direct(False) else conv.channels
+    block_units = max(_BLOCK_BYTES // (unit * size * pixels * conv.columns.stride), 1)
+    across = max(_BLOCK_BYTES // (conv.channels * size * pixels), 1)
     if width := conv.columns.steps:
         across = min(across, ceil_div(width, pixels))
     packing = plan_packing(layer, Tile(1, pixels, layer.lanes, layer.lanes), across_groups=True)
@@ -108,10 +119,12 @@ def over_channels(layer: Layer) -> Depthwise | None:
         lanes=layer.lanes,
         packing=packing,
         store=store,
-        cycles=cycles(pixels) + store.staging_cycles(conv.filters, across * pixels),
+        cycles=cycles(pixels)
+        + (3 * vectors if conv.rescaling else 0)
+        + store.staging_cycles(conv.filters, across * pixels),
         tile_columns=pixels,
         block=(64, across * pixels),
         unit_channels=unit,
         block_units=block_units,
-        source_pixel_step=layer.source.pixel_step,
+        source=layer.source,
     )
