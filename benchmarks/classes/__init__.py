@@ -5,6 +5,7 @@ from .filters import BOUND_FILTERS, FILTERS, GAUSSIANS, PVA
 from .models import MOSTLY_3X3, OTHER_MODELS, RESTORATION
 from .networks import NETWORKS
 from .opencv import OPENCV
+from .quantized import INT8_3X3, OTHER_INT8
 from .shuffles import SHUFFLES
 
 CLASSES = {
@@ -18,6 +19,8 @@ CLASSES = {
         RESTORATION,
         MOSTLY_3X3,
         OTHER_MODELS,
+        INT8_3X3,
+        OTHER_INT8,
         FILTERS,
         GAUSSIANS,
         OPENCV,
