@@ -15,7 +15,7 @@ _PEERS = ("openvino", "onnxruntime")
 
 @dataclass(frozen=True)
 class Quantized(Exported):
-    """The right answer is that of ONNX Runtime's exact mode. The peers race in their default one."""
+    """ONNX Runtime's exact mode gives the right answer. The peers race in their default one."""
 
     @property
     def name(self) -> str:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from ..ops.convolution import Conv
 
 
+NARROW_QBITS = 24  # the most, of fractions that are data and are taken to fit int16
 MOST_QUANTIZED_TERMS = 2**15  # their sum stays under 2^30, which leaves as much for a bias
 
 
@@ -83,23 +84,22 @@ class Rescaling:
 
     def is_exact_for(self, weights: Span, sums: Span, unsigned: bool = False) -> bool:
         """Narrowing takes the top bit for a sign, so `unsigned` sums need a shift."""
-        arithmetic, unit = self.arithmetic, 1 << (self.qbits or 0)
+        arithmetic = self.arithmetic
         if self.scales:
             fits = arithmetic.weights.holds(weights) and arithmetic.whole_sums.holds(sums)
             return fits and arithmetic.sum_bits == 32
         if arithmetic.accumulator == "int64":
             return True
-        if self.qbits is None or not arithmetic.weights.holds(weights):
+        least, most = (0, NARROW_QBITS) if self.qbits is None else (self.qbits, self.qbits)
+        if most >= arithmetic.sum_bits or not arithmetic.weights.holds(weights):
             return False
-        reach = max(-sums.low, sums.high) / unit + 2 ** (self.output_bits + 1)
-        if self.qbits >= arithmetic.sum_bits or (self.bias_dtype and reach > self.most_lift):
+        reach = max(-sums.low, sums.high) / 2**least + 2 ** (self.output_bits + 1)
+        if self.bias_dtype and reach > self.most_lift:
             return False
         room = (
-            Span.of(f"u{arithmetic.accumulator}")
-            if unsigned and unit > 1
-            else arithmetic.whole_sums
+            Span.of(f"u{arithmetic.accumulator}") if unsigned and least else arithmetic.whole_sums
         )
-        start = 3 * unit // 2 if self.bias_dtype else unit // 2
+        start = (3 if self.bias_dtype else 1) * 2**most // 2
         return room.holds(Span(sums.low, sums.high + start))
 
     @property
@@ -164,6 +164,11 @@ def _spans(weight: Weight, pixels: Span) -> tuple[Span, Span]:
     if weight.values is not None:
         rows = np.array(weight.values, np.float64)[sums_of(weight)]
         return Span(rows.min(), rows.max()), sum_span(rows, pixels)
-    weights = Span.of("int64" if weight.pixels else weight.dtype)
+    weights = data_span(weight)
     terms = sum_terms(weight)
     return weights, sum_span(np.array([[weights.low], [weights.high]], float) * terms, pixels)
+
+
+def data_span(weight: Weight) -> Span:
+    """The integers that it may hold, or that its fractions may become."""
+    return Span.of("int64" if weight.dtype == "float64" else weight.dtype)

@@ -125,7 +125,9 @@ def test_fractions_are_within_one_step_and_bind_as_they_list():
     bound = listed | {"ops": [conv(3, 1, weight_dtype="float64")]}
     y = Checked(listed)(x)
     assert np.abs(y - np.clip(x @ matrix.T + bias, 0, 255)).max() < 1
-    assert np.array_equal(Checked(bound)(x, {"weight": weight, "bias": bias}), y)
+    kernel = Checked(bound)
+    assert np.array_equal(kernel(x, {"weight": weight, "bias": bias}), y)
+    kernel(x, {"weight": [[[[1000.3]], [[-1000.1]], [[0.7]]]] * 3, "bias": bias})  # over 16 bits
     assert convgen.explain(listed)["ops"][0]["error_steps"] < 1
 
 

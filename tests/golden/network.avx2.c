@@ -490,6 +490,7 @@ static void cg_0_expand_run(const cg_job *job)
 #define BLOCK_COLUMNS 160
 #define UNIT_CHANNELS 32
 #define BLOCK_UNITS 5
+#define PREFETCH_STEP 8
 #define SOURCE_PIXEL_STEP 8
 /* Steps in the weights as they are given. */
 #define GIVEN_CHANNEL_STEP 9
@@ -578,10 +579,12 @@ CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
         /* What the tile below will read anew, and write. The hardware does not follow narrow blocks. */
-        CG_UNROLL for (int i = 0; i < TILE_COLUMNS * STRIDE_ACROSS; i++)
-            cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)((left + i) * SOURCE_PIXEL_STEP + c) * sizeof(float));
-        CG_UNROLL for (int i = 0; i < TILE_COLUMNS; i++)
-            cg_prefetch((uintptr_t)cg_1_depthwise_advanced(place, i, c).output + below[1]);
+        if (PREFETCH_STEP == LANES || c % PREFETCH_STEP == 0) {
+            CG_UNROLL for (int i = 0; i < TILE_COLUMNS * STRIDE_ACROSS; i++)
+                cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)((left + i) * SOURCE_PIXEL_STEP + c) * sizeof(float));
+            CG_UNROLL for (int i = 0; i < TILE_COLUMNS; i++)
+                cg_prefetch((uintptr_t)cg_1_depthwise_advanced(place, i, c).output + below[1]);
+        }
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
         CG_ROLLED for (int ky = 0; ky < TAPS_DOWN; ky++, weights += TAPS_ACROSS * LANES) {
             if (!rows[ky])
@@ -644,10 +647,12 @@ CG_NOINLINE void cg_1_depthwise_edge_tile(const float *const *rows, int64_t left
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
         /* What the tile below will read anew, and write. The hardware does not follow narrow blocks. */
-        CG_UNROLL for (int i = 0; i < TILE_COLUMNS * STRIDE_ACROSS; i++)
-            cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)((left + i) * SOURCE_PIXEL_STEP + c) * sizeof(float));
-        CG_UNROLL for (int i = 0; i < TILE_COLUMNS; i++)
-            cg_prefetch((uintptr_t)cg_1_depthwise_advanced(place, i, c).output + below[1]);
+        if (PREFETCH_STEP == LANES || c % PREFETCH_STEP == 0) {
+            CG_UNROLL for (int i = 0; i < TILE_COLUMNS * STRIDE_ACROSS; i++)
+                cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)((left + i) * SOURCE_PIXEL_STEP + c) * sizeof(float));
+            CG_UNROLL for (int i = 0; i < TILE_COLUMNS; i++)
+                cg_prefetch((uintptr_t)cg_1_depthwise_advanced(place, i, c).output + below[1]);
+        }
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
         CG_ROLLED for (int ky = 0; ky < TAPS_DOWN; ky++, weights += TAPS_ACROSS * LANES) {
             if (!rows[ky])
@@ -772,6 +777,7 @@ static void cg_1_depthwise_run(const cg_job *job)
 #undef BLOCK_COLUMNS
 #undef UNIT_CHANNELS
 #undef BLOCK_UNITS
+#undef PREFETCH_STEP
 #undef SOURCE_PIXEL_STEP
 #undef GIVEN_CHANNEL_STEP
 #undef GIVEN_ROW_STEP

@@ -1,5 +1,6 @@
 """Lowers a convolution, with the ops fused into it, to stages, and picks each one's core."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -11,7 +12,7 @@ from ..finish import Finish
 from ..lowering import Lowering
 from ..move.shuffle import Shuffle
 from ..pointwise import operand_source
-from ..rescaling import tile_rescalings
+from ..rescaling import Rescaling, tile_rescalings
 from ..stage import Core, Reach, Source, Stage
 from ..store import Destination
 from .core import ConvCore
@@ -23,6 +24,7 @@ from .exact_winograd import NEEDS, exact_winograd, winograd_rescaling
 from .filter_order import filter_digits
 from .fusion import fuse
 from .layer import Layer
+from .narrowed import Narrowed
 from .outputwise import over_outputs
 from .planewise import over_planes
 from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
@@ -31,6 +33,8 @@ from .winograd_weights import spare_bytes
 
 if TYPE_CHECKING:
     from ...ops.convolution import Conv
+
+_Planner = Callable[["Conv", Layer], Core | None]
 
 _TYPICAL_SIZE = 360  # stands in for a named extent in estimates
 
@@ -46,46 +50,58 @@ _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
 def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
     if node.is_exact:
         return _exact_stages(node, lowering)
-    return _apart_or_joined(node, correlations(node), lowering)
-
-
-def _exact_stages(node: "Conv", lowering: Lowering) -> list[Stage]:
-    ways, rescalings = [], tile_rescalings(node, lowering.target)
-    if node.algorithm != "winograd":
-        ways += [_apart_or_joined(node, correlations(node, each), lowering) for each in rescalings]
-    if node.algorithm in ("auto", "direct") and node.fixed:
-        pieces = correlations(node, rescalings[0])
-        whole = joined(node, pieces)
-        ways.append(_stages(node, [whole] if whole else pieces, lowering, over_outputs))
-    if node.algorithm in ("auto", "winograd") and (
-        own := winograd_rescaling(node, lowering.target)
-    ):
-        ways.append(_stages(node, correlations(node, own), lowering, exact_winograd))
-    if not any(ways):
-        raise node.origin.error(
-            "algorithm", f"on integers winograd needs {NEEDS}; use auto or direct"
-        )
-    return min(filter(None, ways), key=_cycles)
-
-
-def _cycles(stages: list[Stage]) -> float:
-    return sum(stage.core.step_cycles for stage in stages)
-
-
-def _apart_or_joined(node: "Conv", pieces: list[Correlation], lowering: Lowering) -> list[Stage]:
-    if node.algorithm == "im2col" and pieces[0].arithmetic.taps > 1:
-        return []
+    pieces = correlations(node)
     apart = _stages(node, pieces, lowering)
     whole = joined(node, pieces)
     together = _stages(node, [whole], lowering) if whole else []
     return min(together or apart, apart, key=_cycles)
 
 
+def _exact_stages(node: "Conv", lowering: Lowering) -> list[Stage]:
+    ways = _exact_ways(node, lowering)
+    if not ways:
+        message = f"on integers winograd needs {NEEDS}; use auto or direct"
+        raise node.origin.error("algorithm", message)
+    if not node.weight.pixels or node.sources[0].element_bytes > 1:
+        return ways[0]
+    narrow = _exact_ways(replace(node, weight=replace(node.weight, dtype="int16")), lowering)[0]
+    wide = next(way for way in ways if len(way) == len(narrow))
+    return [
+        replace(stage, core=Narrowed(fast.core, stage.core, math.prod(node.weight.shape)))
+        for fast, stage in zip(narrow, wide, strict=True)
+    ]
+
+
+def _exact_ways(node: "Conv", lowering: Lowering) -> list[list[Stage]]:
+    """The fastest first."""
+    target, algorithm = lowering.target, node.algorithm
+    planners: list[tuple[Rescaling, _Planner | None]] = []
+    rescalings = tile_rescalings(node, target)
+    if algorithm != "winograd":
+        usable = (each for each in rescalings if algorithm != "im2col" or each.arithmetic.taps == 1)
+        planners += [(each, None) for each in usable]
+    if algorithm in ("auto", "direct") and node.fixed:
+        planners.append((rescalings[0], over_outputs))
+    if algorithm in ("auto", "winograd") and (own := winograd_rescaling(node, target)):
+        planners.append((own, exact_winograd))
+    ways = []
+    for rescaling, planner in planners:
+        pieces = correlations(node, rescaling)
+        ways.append(_stages(node, pieces, lowering, planner))
+        if whole := joined(node, pieces):
+            ways.append(_stages(node, [whole], lowering, planner))
+    return sorted(filter(None, ways), key=_cycles)
+
+
+def _cycles(stages: list[Stage]) -> float:
+    return sum(stage.core.step_cycles for stage in stages)
+
+
 def _stages(
     node: "Conv",
     pieces: list[Correlation],
     lowering: Lowering,
-    plan_core: Callable[["Conv", Layer], Core | None] | None = None,
+    plan_core: _Planner | None = None,
 ) -> list[Stage]:
     """With the best cores, or with those of `plan_core`. Empty if none can take the pieces."""
     source, batch = node.sources[0], lowering.graph.batch
@@ -156,7 +172,7 @@ def _stages(
 
 
 def _best_core(node: "Conv", layer: Layer) -> Core | None:
-    if layer.conv.has_short_phases and not _winograd(layer, node.algorithm):
+    if layer.conv.has_short_phases and not (node.is_exact or _winograd(layer, node.algorithm)):
         return None
     return _choose(layer, node.algorithm)
 

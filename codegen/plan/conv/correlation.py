@@ -206,8 +206,8 @@ def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Corre
 def joined(node: "Conv", pieces: list[Correlation]) -> Correlation | None:
     """The pieces of a transposed convolution as one, if their windows differ by just a first tap.
 
-    Winograd takes it, and sums directly, without those taps, wherever they could matter. So does
-    the core whose lanes each have taps of their own.
+    Winograd takes it, and sums directly, without those taps, wherever they could matter. Integer
+    cores take it too, since a weight of zero is exact for them.
     """
     if len(pieces) == 1 or any(w.dilation > 1 or w.kernel < w.stride for w in node.windows):
         return None

@@ -18,7 +18,7 @@ from ...targets import Target
 from ..arithmetic import Span, short_pairs
 from ..gather import Patch, dense, plan_patch
 from ..memory import Arena, odd_lines
-from ..rescaling import Rescaling, is_exact, rescaling_for
+from ..rescaling import Rescaling, data_span, is_exact, rescaling_for
 from ..stage import Grain
 from ..store import plan_store
 from .core import ConvCore
@@ -132,7 +132,7 @@ def winograd_rescaling(node: "Conv", target: Target) -> Rescaling | None:
     """None unless its pixels and weights have 8 bits, and its sums 32."""
     pixels, weight = Span.of(node.sources[0].dtype), node.weight
     rescaling = rescaling_for(node, short_pairs(target), target)
-    given = Span(min(weight.values), max(weight.values)) if weight.values else Span.of(weight.dtype)
+    given = Span(min(weight.values), max(weight.values)) if weight.values else data_span(weight)
     is_narrow = node.sources[0].element_bytes == 1 and Span.of("int8").holds(given)
     if not (rescaling and is_narrow and is_exact(node, rescaling)):
         return None

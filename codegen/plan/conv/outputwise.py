@@ -19,7 +19,7 @@ from ..arithmetic import Arithmetic, Span, integer_arithmetics, size_of, sum_spa
 from ..digits import index_of
 from ..gather import Patch, Samples, by_tap, dense, plan_patch, smallest
 from ..memory import Arena
-from ..rescaling import Rescaling, rescaling_for
+from ..rescaling import Rescaling, data_span, rescaling_for
 from ..stage import Core, Grain, streaming_grain
 from .correlation import Correlation
 from .layer import Layer
@@ -341,14 +341,15 @@ def _sums_are_unsigned(
     """How they must be read to be exact; None if neither way will do."""
     rows = [list(each.weights) for each in filters]
     if node.weight.values is None:
-        limits = Span.of("int64" if node.weight.pixels else node.weight.dtype)
+        limits = data_span(node.weight)
         sums = [np.full(max(map(len, rows)), float(each)) for each in (limits.low, limits.high)]
     else:
         values = np.array(node.weight.values, np.float64)
         limits, sums = Span(values.min(), values.max()), [values[row] for row in rows]
     spans = [sum_span(each, Span.of(node.sources[0].dtype)) for each in sums]
     span = Span(min(each.low for each in spans), max(each.high for each in spans))
-    return next((way for way in (False, True) if rescaling.is_exact_for(limits, span, way)), None)
+    ways = (False, True) if rescaling.qbits else (False,)
+    return next((way for way in ways if rescaling.is_exact_for(limits, span, way)), None)
 
 
 def _words_fit(
