@@ -3,11 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from random import Random
 from types import ModuleType
 from typing import Any, ClassVar
 
 import numpy as np
+import yaml
 
 from ..case import OURS, Array, BenchmarkClass, Case, Goal, Runner, Settings
 
@@ -131,6 +133,93 @@ class Magnitude(Operation):
         return call
 
 
+@dataclass(frozen=True)
+class PyrUp(Operation):
+    @property
+    def title(self) -> str:
+        return "pyrUp"
+
+    def ops(self) -> Ops:
+        channels, weight = self.shape[2], np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])
+        is_float = self.dtype == "float32"
+        op = {"op": "conv_transpose2d", "filters": channels, "groups": channels, "stride": 2}
+        op |= {
+            "padding": 2,
+            "output_padding": 1,
+            "border": "pyramid",
+            "qbits": 0 if is_float else 6,
+        }
+        return [op | {"weight": [[(weight / 64 if is_float else weight).tolist()]] * channels}]
+
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        return lambda: cv2.pyrUp(x, out)
+
+
+def _colour_matrix(rows: Any, **fields: Any) -> Ops:
+    weight = np.array(rows)[..., None, None].tolist()
+    return [
+        {"op": "conv2d", "filters": len(rows), "weight": weight, "weight_layout": "OIHW", **fields}
+    ]
+
+
+@dataclass(frozen=True)
+class Grey(Operation):
+    shape: Shape = (1080, 1920, 3)
+
+    @property
+    def title(self) -> str:
+        return "BGR to grey"
+
+    def ops(self) -> Ops:
+        return _colour_matrix([[3735, 19235, 9798]], qbits=15)
+
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        return lambda: cv2.cvtColor(x, cv2.COLOR_BGR2GRAY, out)
+
+
+@dataclass(frozen=True)
+class YCrCb(Operation):
+    opencv_steps = 2  # it rounds Y before it takes the differences
+
+    shape: Shape = (1080, 1920, 3)
+
+    @property
+    def title(self) -> str:
+        return "RGB to YCrCb"
+
+    def ops(self) -> Ops:
+        luma, (red, _, blue) = np.array([0.299, 0.587, 0.114]), np.eye(3)
+        return _colour_matrix(
+            [luma, 0.713 * (red - luma), 0.564 * (blue - luma)], bias=[0, 128, 128]
+        )
+
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        return lambda: cv2.cvtColor(x, cv2.COLOR_RGB2YCrCb, out)
+
+
+@dataclass(frozen=True)
+class Demosaic(Operation):
+    @property
+    def title(self) -> str:
+        return "bilinear demosaic"
+
+    def ops(self) -> Ops:
+        spec = Path(__file__).parents[2] / "specs" / "demosaic.yaml"
+        return list(yaml.safe_load(spec.read_text())["ops"])
+
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        return lambda: cv2.cvtColor(x, cv2.COLOR_BayerRGGB2RGB, out)
+
+    def fault(self, contender: str, output: Array, expected: Array) -> str | None:
+        """OpenCV copies the outermost pixels from their neighbours."""
+        compared = np.s_[:, :] if contender == OURS else np.s_[1:-1, 1:-1]
+        return super().fault(contender, output[compared], expected[compared])
+
+
+def _even(shape: Shape) -> Shape:
+    return shape[0] // 2 * 2, shape[1] // 2 * 2, shape[2]
+
+
 def _shape(rng: Random, channels: tuple[int, ...] = (1, 1, 3)) -> Shape:
     width = round(300 * 13 ** rng.random())
     return round(width * rng.uniform(0.5, 0.8)), width, rng.choice(channels)
@@ -143,6 +232,9 @@ def _dtype(rng: Random) -> str:
 _DRAWS: tuple[Callable[[Random], Operation], ...] = (
     lambda rng: Sobel(_dtype(rng), _shape(rng), vertical=rng.random() < 0.5),
     lambda rng: Magnitude(_dtype(rng), _shape(rng)),
+    lambda rng: PyrUp(_dtype(rng), _shape(rng)),
+    lambda rng: rng.choice((Grey, YCrCb))("uint8", _shape(rng, (3,))),
+    lambda rng: Demosaic("uint8", _even(_shape(rng, (1,)))),
 )
 
 OPENCV = BenchmarkClass(
@@ -152,6 +244,11 @@ OPENCV = BenchmarkClass(
         Sobel(),
         Sobel(vertical=True),
         Magnitude(),
+        PyrUp(shape=(540, 960, 1)),
+        PyrUp(shape=(540, 960, 3)),
+        Grey(),
+        YCrCb(),
+        Demosaic(),
     ),
     lambda rng: rng.choice(_DRAWS)(rng),
     most_threads=1,
