@@ -122,6 +122,11 @@ class Node(ABC):
         return None
 
     @property
+    def repeats(self) -> Pair | None:
+        """If all it does is repeat each pixel: how often, down and across."""
+        return None
+
+    @property
     def products(self) -> tuple[int, Tensor]:
         """The direct algorithm's multiplications, for each pixel of this tensor."""
         return 0, self.output

@@ -13,6 +13,7 @@ from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.caffe import caffe_quantities
 from ..plan.conv import lower_conv
+from ..plan.conv.upsampled import Upsampled
 from ..plan.lowering import Lowering
 from ..plan.resample.pool import margins
 from ..plan.stage import Stage
@@ -69,6 +70,7 @@ class Conv(WeightedSum):
     algorithm: f.Algorithm
     fixed: FixedWeights | None = None  # on an integer image
     weight_scale: Weight | None = None  # on a quantised one
+    upsampled: Upsampled | None = None  # where the planner has made it transposed
 
     @property
     def weights(self) -> tuple[Weight, ...]:

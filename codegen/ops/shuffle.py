@@ -7,7 +7,9 @@ from ..graph.nodes import AXES, Node, Tensor
 from ..graph.requirements import Requirement
 from ..graph.resolving import Site
 from ..plan.move.shuffle import Shuffle
+from ..plan.resample.upsample import Upsample
 from ..spec import fields as f
+from ..spec.models import FLOATS
 from .quantized import Moving
 
 _Mode = Annotated[Literal["crd", "dcr"], f.Words(pytorch="crd", tensorflow="dcr")]
@@ -68,7 +70,8 @@ class UpsampleOp(Moving):
 
     def resolve(self, site: Site) -> Node:
         output = _enlarged(site.source, self.name, site.source.channels, self.scale)
-        return site.node(Shuffle, output, scale=self.scale, mode="repeat", inverse=False)
+        kind = Upsample if output.dtype in FLOATS else Shuffle
+        return site.node(kind, output, scale=self.scale, mode="repeat", inverse=False)
 
 
 def _enlarged(source: Tensor, name: str, channels: int, scale: f.Pair) -> Tensor:

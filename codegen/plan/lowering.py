@@ -21,6 +21,7 @@ class Lowering:
         self.placement = placement
         self.target = target
         self._readers: dict[str, list[Node]] = defaultdict(list)
+        self._writers = {node.name: node for node in placement.nodes}
         self._done: set[str] = set()
         for node in placement.nodes:
             for source in node.sources:
@@ -48,6 +49,11 @@ class Lowering:
 
     def has_one_reader(self, tensor: Tensor) -> bool:
         return len(self._readers[tensor.name]) == 1
+
+    def leader(self, node: Node) -> Node | None:
+        """The op before `node`, if nothing else reads it. The node's stages may replace its own."""
+        source = node.sources[0]
+        return self._writers.get(source.name) if self.has_one_reader(source) else None
 
     def followers(self, node: Node) -> list[Node]:
         """The ops after `node` that could be fused with it: each the one reader of the last."""
@@ -83,6 +89,8 @@ class Lowering:
         for node in (*early, *late):
             if node.name not in self._done:
                 own = node.lower(self)
+                if replaced := {stage.ops[0] for stage in own} & self._done:
+                    stages = [stage for stage in stages if stage.ops[0] not in replaced]
                 stages += own
                 self._done.update(name for stage in own for name in stage.ops)
         # A stage runs where its last op stood, when all that it reads is there.

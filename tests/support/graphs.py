@@ -18,7 +18,7 @@ RESIZES = [
 class Drawn:
     name: str
     channels: int
-    zoom: float  # of its height and width over the first input's; 0 for one pixel
+    zoom: float | None  # of its sides over the first input's; 0 for one pixel, None if padded
 
 
 def random_graph(rng, layout, ports=True):
@@ -120,4 +120,8 @@ def _random_ops(rng, last, tensors, number):
     cropped = {"op": "slice", "like": last.name}
     gathering = conv(16, rng.choice([1, 1, 2, 3]), algorithm="direct", **window), 16, zoom
     choices = [[each] for each in single] + [[*_before_a_gather(rng, last, number), gathering]] * 5
-    return rng.choice([*choices, *[[(padded, channels, zoom), (cropped, channels, zoom)]] * 2])
+    if zoom < 2:
+        larger = {"op": "upsample", "scale": 2}, channels, zoom * 2
+        layer = conv(filters, rng.choice([2, 3, 3, 5]), border=border), filters, zoom * 2
+        choices += [[larger, layer]] * 2
+    return rng.choice([*choices, *[[(padded, channels, None), (cropped, channels, zoom)]] * 2])

@@ -27,6 +27,7 @@ from .layer import Layer
 from .narrowed import Narrowed
 from .outputwise import over_outputs
 from .planewise import over_planes
+from .upsampled import as_transposed
 from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
 from .winograd_choice import ranked
 from .winograd_weights import spare_bytes
@@ -50,6 +51,17 @@ _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
 def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
     if node.is_exact:
         return _exact_stages(node, lowering)
+    apart = _float_stages(node, lowering)
+    before = lowering.leader(node)
+    if not before or not (whole := as_transposed(before, node)):
+        return apart
+    together = _float_stages(whole, lowering)
+    if _cycles(together) > _cycles(apart) * math.prod(w.stride for w in whole.windows):
+        return apart
+    return [replace(stage, ops=(before.name, *stage.ops)) for stage in together]
+
+
+def _float_stages(node: "Conv", lowering: Lowering) -> list[Stage]:
     pieces = correlations(node)
     apart = _stages(node, pieces, lowering)
     whole = joined(node, pieces)

@@ -15,6 +15,7 @@ from ..arithmetic import FMA, REALS, Arithmetic, Real
 from ..gather import WindowAxis
 from ..rescaling import Rescaling
 from ..stage import Reach, Stepping
+from .upsampled import Upsampled
 
 if TYPE_CHECKING:
     from ...ops.convolution import Conv, Window
@@ -93,6 +94,7 @@ class Correlation:
     channel_weights: int
     row_weights: int
     rescaling: Rescaling | None = None  # on integers
+    upsampled: Upsampled | None = None
 
     @property
     def real(self) -> Real:
@@ -190,6 +192,7 @@ def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Corre
         Correlation(
             arithmetic=rescaling.arithmetic if rescaling else FMA[source.dtype],
             rescaling=rescaling,
+            upsampled=node.upsampled,
             rows=down,
             columns=across,
             groups=node.groups,

@@ -80,6 +80,7 @@ class Packing:
     def constants(self) -> Constants:
         conv = self.conv
         return {
+            **(conv.upsampled.constants if conv.upsampled else {}),
             "Steps in the weights as they are given.": {
                 "GIVEN_CHANNEL_STEP": conv.channel_weights,
                 "GIVEN_ROW_STEP": conv.rows.tap_step * conv.row_weights,

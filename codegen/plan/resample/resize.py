@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from ...c_text import Constants
 from ...expression import Integer, evaluate, greatest, slope, symbol, variation
-from ...graph.nodes import Footprint
+from ...graph.nodes import Footprint, Pair
 from ..finish import Finish
 from ..stage import WHOLE, Reach
 from ..views import Access
@@ -62,14 +62,24 @@ class Interpolation:
     mode: Mode
     coordinates: Coordinates
     rounding: Rounding
-    cubic_coefficient: float
-    excludes_outside: bool
     scales: tuple[Fraction | None, ...]
+    cubic_coefficient: float = 0
+    excludes_outside: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resize(Resample):
     interpolation: Interpolation
+
+    @property
+    def repeats(self) -> Pair | None:
+        how = self.interpolation
+        down, across = how.scales
+        if not (down and across) or down % 1 or across % 1 or how.mode != "nearest":
+            return None
+        is_centred = how.coordinates.startswith(("half", "pytorch")) and "round" in how.rounding
+        is_floored = (how.coordinates, how.rounding) == ("asymmetric", "floor")
+        return (int(down), int(across)) if is_centred or is_floored else None
 
     def _ratio(self, axis: int) -> Fraction | None:
         """Of the output's extent to the source's, give or take a few pixels."""
