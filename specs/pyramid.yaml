@@ -15,7 +15,6 @@ up: &up
   output_padding: 1
   border: pyramid
   qbits: 6
-  output_dtype: int16
   weight: [[1, 4, 6, 4, 1], [4, 16, 24, 16, 4], [6, 24, 36, 24, 6], [4, 16, 24, 16, 4], [1, 4, 6, 4, 1]]
 input: {shape: [H, W], dtype: uint8}
 ops:
@@ -23,12 +22,14 @@ ops:
   - {<<: *down, name: quarter}
 
   - {<<: *up, from: half}
-  - {op: slice, name: blurred, like: input}
+  - {op: slice, like: input}
+  - {op: cast, name: blurred, dtype: int16}
   - {op: cast, name: image, from: input, dtype: int16}
   - {op: subtract, name: detail, from: [image, blurred]}
 
   - {<<: *up, from: quarter}
-  - {op: slice, name: half_blurred, like: half}
+  - {op: slice, like: half}
+  - {op: cast, name: half_blurred, dtype: int16}
   - {op: cast, name: half_image, from: half, dtype: int16}
   - {op: subtract, name: half_detail, from: [half_image, half_blurred]}
 outputs: [half, quarter, detail, half_detail]
