@@ -16,6 +16,7 @@ from ..case import OURS, Array, BenchmarkClass, Case, Goal, Runner, Settings
 _OPENCV = "opencv"
 _FLOAT_ERROR = 1e-5  # of the largest output
 _SOBEL = np.outer([1, 2, 1], [-1, 0, 1])
+_BINOMIAL = [1, 4, 6, 4, 1]
 
 Ops = list[dict[str, Any]]
 Shape = tuple[int, int, int]
@@ -84,6 +85,56 @@ def _filter(weight: Any, **fields: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
+class Box(Operation):
+    opencv_steps = 1
+    side: int = 3
+
+    @property
+    def title(self) -> str:
+        return f"box {self.side}"
+
+    def ops(self) -> Ops:
+        return [_filter({"box": self.side})]
+
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        return lambda: cv2.blur(x, (self.side, self.side), dst=out)
+
+
+@dataclass(frozen=True)
+class Gaussian(Operation):
+    """OpenCV is given the same side, which on uint8 is more than it would choose."""
+
+    opencv_steps = 3  # on uint8 its weights have 8 bits
+    sigma: float = 1
+
+    @property
+    def title(self) -> str:
+        return f"Gaussian of sigma {self.sigma}"
+
+    def ops(self) -> Ops:
+        return [_filter({"gaussian": self.sigma})]
+
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        side = 2 * int(4 * self.sigma + 0.5) + 1
+        return lambda: cv2.GaussianBlur(x, (side, side), self.sigma, dst=out)
+
+
+@dataclass(frozen=True)
+class PyrDown(Operation):
+    @property
+    def title(self) -> str:
+        return "pyrDown"
+
+    def ops(self) -> Ops:
+        if self.dtype == "float32":
+            return [_filter({"separable": [[tap / 16 for tap in _BINOMIAL]] * 2}, stride=2)]
+        return [_filter({"separable": [_BINOMIAL] * 2}, qbits=8, stride=2)]
+
+    def opencv(self, cv2: ModuleType, x: Array, out: Array) -> Callable[[], object]:
+        return lambda: cv2.pyrDown(x, dst=out)
+
+
+@dataclass(frozen=True)
 class Sobel(Operation):
     vertical: bool = False
 
@@ -140,7 +191,7 @@ class PyrUp(Operation):
         return "pyrUp"
 
     def ops(self) -> Ops:
-        channels, weight = self.shape[2], np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])
+        channels, weight = self.shape[2], np.outer(_BINOMIAL, _BINOMIAL)
         is_float = self.dtype == "float32"
         op = {"op": "conv_transpose2d", "filters": channels, "groups": channels, "stride": 2}
         op |= {
@@ -230,6 +281,9 @@ def _dtype(rng: Random) -> str:
 
 
 _DRAWS: tuple[Callable[[Random], Operation], ...] = (
+    lambda rng: Box(_dtype(rng), _shape(rng), side=round(3 * 40 ** rng.random())),
+    lambda rng: Gaussian(_dtype(rng), _shape(rng), sigma=round(0.5 * 20 ** rng.random(), 1)),
+    lambda rng: PyrDown(_dtype(rng), _shape(rng)),
     lambda rng: Sobel(_dtype(rng), _shape(rng), vertical=rng.random() < 0.5),
     lambda rng: Magnitude(_dtype(rng), _shape(rng)),
     lambda rng: PyrUp(_dtype(rng), _shape(rng)),
@@ -241,6 +295,9 @@ OPENCV = BenchmarkClass(
     "opencv",
     (Goal("OpenCV's own function", (_OPENCV,), 2, 1),),
     (
+        *(Box(side=side) for side in (5, 31, 101)),
+        *(Gaussian(sigma=sigma) for sigma in (1, 8)),
+        PyrDown(),
         Sobel(),
         Sobel(vertical=True),
         Magnitude(),
