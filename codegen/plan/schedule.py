@@ -19,6 +19,7 @@ _CYCLES_PER_THREAD = 20_000
 _CYCLES_PER_MEETING = 2_000
 _ROUND_CYCLES = 1_200_000  # for each thread: a meeting of 64 then costs a few per cent
 _MOST_BAND_ROWS = 128
+_BAND_OVER_RESTART = 8  # a filter starts anew in each band; taller ones gain less than L3 costs
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Segment:
     band_pixels: int
     thread_pixels: int
     kept_rows: int = 0  # of a band, that take as much memory as all rows kept between bands
+    least_units: int = 1
 
 
 @dataclass(frozen=True)
@@ -183,14 +185,19 @@ def _segment(
         each.pace.kept * each.buffer.planes * each.buffer.pixel_bytes * math.sqrt(area(each.pace))
         for each in local
     )
-    paced = zip(run, bands.stages, strict=True)
-    cycles = sum(stage.core.step_cycles * area(pace) / stage.step_pixels for stage, pace in paced)
+    cycles = restart_cycles = 0.0
+    for stage, pace in zip(run, bands.stages, strict=True):
+        own = stage.core.step_cycles * area(pace) / stage.step_pixels
+        cycles += own
+        restart_cycles += own * max(stage.core.grain.extra_rows - 1, 0) / pace.each_unit
+    least_units = max(round(_BAND_OVER_RESTART * restart_cycles / cycles), 1)
     return Segment(
         first_stage=first_stage,
         stage_count=len(run),
         unit_rows=bands.unit_rows,
-        most_units=max(_MOST_BAND_ROWS // bands.unit_rows, 1),
+        most_units=max(_MOST_BAND_ROWS // bands.unit_rows, least_units),
         band_pixels=band_pixels,
         thread_pixels=math.ceil(_ROUND_CYCLES * len(run) / cycles),
         kept_rows=int(kept_bytes / pixel_bytes),
+        least_units=least_units,
     )

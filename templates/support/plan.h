@@ -43,7 +43,7 @@ typedef struct {
 /* Stages that bands of rows pass through together. Its rows and pixels are its first stage's. */
 typedef struct {
     int first_stage, stage_count;
-    int64_t unit_rows, most_units;      /* a band is a whole number of units; none: no bands */
+    int64_t unit_rows, least_units, most_units; /* a band is a whole number of units; none: no bands */
     int64_t band_pixels, thread_pixels; /* what suits the caches; what keeps a thread busy */
     int64_t kept_rows; /* of a band, that take as much memory as all rows kept between bands */
 } cg_segment_plan;

@@ -17,7 +17,7 @@ CG_INLINE int64_t cg_band_units(const cg_segment_plan *segment, int64_t width, i
     const int64_t unit_pixels = segment->unit_rows * width;
     const int64_t each = cg_min(segment->thread_pixels, segment->band_pixels * cg_ceil_div(threads, CG_MANY_THREADS));
     const int64_t pixels = cg_max(segment->band_pixels, each * threads);
-    return cg_clamp((pixels + unit_pixels / 2) / unit_pixels, 1, segment->most_units * cg_ceil_div(threads, 2));
+    return cg_clamp((pixels + unit_pixels / 2) / unit_pixels, segment->least_units, segment->most_units * cg_ceil_div(threads, 2));
 }
 
 /* The size alone says whether there are bands, since that moves anchored tiles: there are where they

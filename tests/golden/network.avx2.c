@@ -926,8 +926,8 @@ static const cg_stage_plan cg_stages[] = {
 };
 
 static const cg_segment_plan cg_segments[] = {
-    {.first_stage = 0, .stage_count = 3, .unit_rows = 1, .most_units = 128, .band_pixels = 2731,
-     .thread_pixels = 154717, .kept_rows = 0},
+    {.first_stage = 0, .stage_count = 3, .unit_rows = 1, .least_units = 1, .most_units = 128,
+     .band_pixels = 2731, .thread_pixels = 154717, .kept_rows = 0},
 };
 
 static const cg_plan cg_the_plan =

@@ -801,8 +801,8 @@ static const cg_stage_plan cg_stages[] = {
 };
 
 static const cg_segment_plan cg_segments[] = {
-    {.first_stage = 0, .stage_count = 1, .unit_rows = 0, .most_units = 0, .band_pixels = 16384,
-     .thread_pixels = 0, .kept_rows = 0},
+    {.first_stage = 0, .stage_count = 1, .unit_rows = 0, .least_units = 1, .most_units = 0,
+     .band_pixels = 16384, .thread_pixels = 0, .kept_rows = 0},
 };
 
 static const cg_plan cg_the_plan =

@@ -13,7 +13,7 @@ from convgen.runtime.weights import accept
 from convgen.toolchain.host import find_target
 from convgen.verify import Checker, Trial, depth, samples
 
-_THIN = {"band_pixels": 1, "thread_pixels": 1, "kept_rows": 0}
+_THIN = {"band_pixels": 1, "thread_pixels": 1, "kept_rows": 0, "least_units": 1}
 _UNOPTIMISED = """#pragma GCC push_options
 #pragma GCC optimize("O0")
 #pragma push_macro("CG_INLINE")
