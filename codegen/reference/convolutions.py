@@ -11,6 +11,7 @@ from ..ops.convolution import Conv2dOp, ConvolutionOp, ConvTranspose2dOp
 from ..ops.filter import FilterOp
 from ..runtime.weights import Array
 from . import windows
+from .large_kernels import LargeWindow, is_large
 from .pointwise import saturate
 from .tensors import Indices, Read, Tensor, Weights, pixelwise
 from .windows import Window
@@ -63,16 +64,22 @@ class WeightedSum:
         return np.zeros((images, channels, len(rows), self.window.across.outputs), self._wide)
 
     def _sum(self, rows: Indices, read: Read) -> Array:
-        y = self._zeros(self._filters, rows, read)
-        for (row, column), outputs, x in self.window.slide(rows, read, self._wide):
-            y[outputs] += _mix_channels(self.weight[..., row, column], x)
+        if is_large(self.window, self.weight):
+            y = LargeWindow.of(self.window, rows, read, self._wide).sums(self.weight)
+        else:
+            y = self._zeros(self._filters, rows, read)
+            for (row, column), outputs, x in self.window.slide(rows, read, self._wide):
+                y[outputs] += _mix_channels(self.weight[..., row, column], x)
         y += self.bias
         return y
 
     def _sum_of_largest(self, rows: Indices, read: Read) -> Array:
-        largest = self._zeros(self.source.shape[0], rows, read)
-        for _, outputs, x in self.window.slide(rows, read, self._wide):
-            largest[outputs] = np.maximum(largest[outputs], x)
+        if is_large(self.window, self.weight):
+            largest = LargeWindow.of(self.window, rows, read, self._wide).largest()
+        else:
+            largest = self._zeros(self.source.shape[0], rows, read)
+            for _, outputs, x in self.window.slide(rows, read, self._wide):
+                largest[outputs] = np.maximum(largest[outputs], x)
         return _mix_channels(self.weight.max(axis=(3, 4)), largest) + self.bias
 
 
