@@ -6,7 +6,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..runtime.weights import Array
-from ..spec.fields import Algorithm, Border, Layout, TransposedBorder
+from ..spec.fields import Algorithm, Border, FilterAlgorithm, Layout, TransposedBorder
 from .calling import call
 
 PerAxis = int | Sequence[int]
@@ -91,6 +91,7 @@ def filter2d(
     output_dtype: DTypeLike | None = None,
     weight_dtype: DTypeLike | None = None,
     kernel: PerAxis | None = None,
+    algorithm: FilterAlgorithm = "auto",
     out: Any = None,
     threads: int | None = None,
 ) -> Array:

@@ -14,6 +14,7 @@ from ..graph.weights import declare, listed_array
 from ..plan.caffe import caffe_quantities
 from ..plan.conv import lower_conv
 from ..plan.conv.upsampled import Upsampled
+from ..plan.fft import conv_stages
 from ..plan.lowering import Lowering
 from ..plan.resample.pool import margins
 from ..plan.stage import Stage
@@ -105,7 +106,7 @@ class Conv(WeightedSum):
         return Footprint(Fraction(1, window.stride), last - overlap, last)
 
     def lower(self, lowering: Lowering) -> list[Stage]:
-        return lower_conv(self, lowering)
+        return conv_stages(self, lowering, lambda: lower_conv(self, lowering))
 
 
 def kernel_conflicts(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:

@@ -12,6 +12,7 @@ from ..graph.fixed_factors import for_factors
 from ..graph.nodes import Border, Footprint, Node, Pair, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
+from ..plan.fft import filter_stages
 from ..plan.filter import lower_filter
 from ..plan.lowering import Lowering
 from ..plan.pva import lower_pva
@@ -39,6 +40,7 @@ class FilterOp(FixedPointOp):
     stride: f.Steps = (1, 1)
     border: f.Border = "constant"
     border_value: f.Number = 0.0
+    algorithm: f.FilterAlgorithm = "auto"
 
     @classmethod
     def conflicts(cls, entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
@@ -50,6 +52,8 @@ class FilterOp(FixedPointOp):
         kernel, floats = self._size(origin), source.dtype in FLOATS
         self.check_dtypes(source.dtype, origin)
         check_border_value(self.border, self.border_value, site)
+        if self.algorithm == "fft" and site.backend == "pva":
+            raise origin.error("algorithm", "the PVA has no fft; use auto, or `backend: openmp`")
         node = site.node(
             Filter,
             self.likely_output(source),
@@ -57,6 +61,7 @@ class FilterOp(FixedPointOp):
             qbits=self.qbits,
             stride=self.stride,
             border=self.border,
+            algorithm=self.algorithm,
             border_value=self.border_value if floats else int(self.border_value),
         )
         if isinstance(self.weight, Factors):
@@ -90,6 +95,7 @@ class Filter(Node):
     stride: Pair
     border: Border
     border_value: float
+    algorithm: f.FilterAlgorithm
     row_qbits: int = 0  # of factored weights: the sums across are rounded by these bits first
     error_steps: float | None = None  # the most that a result is off, if the spec lists fractions
 
@@ -112,7 +118,7 @@ class Filter(Node):
         planar, graph = lowering.view(self.output).planar, lowering.graph
         if graph.backend == "pva":
             return [lower_pva(self, planar, graph, lowering.target)]
-        return [lower_filter(self, planar, lowering.target)]
+        return filter_stages(self, lowering, lambda: [lower_filter(self, planar, lowering.target)])
 
 
 def _with_fixed_weights(op: FilterOp, node: Filter, backend: str) -> Filter:
@@ -135,7 +141,7 @@ def _with_factors(op: FilterOp, node: Filter, backend: str) -> Filter:
         return replace(node, weight=_factored(node, column, row, pixels))
     # Where the PVA can take a kernel, the host is to give the same picture.
     suits_pva = max(node.weight.shape) <= WIDEST_PVA_KERNEL
-    if suits_pva or backend == "pva" or op.weight_dtype in FIXED_POINT:
+    if suits_pva or backend == "pva" or op.weight_dtype in FIXED_POINT or op.algorithm == "fft":
         listed = op.model_copy(update={"weight": np.outer(column, row)})
         return _with_fixed_weights(listed, node, backend)
     whole = op.are_whole(np.concatenate([column, row]), origin)

@@ -7,6 +7,7 @@ FIELDS = 100_000  # mappings and their keys, which take far more memory than the
 SCALE = 1e12  # of a quantised tensor, and its inverse: their ratios stay within float32
 KERNEL_SIDE = 255
 FILTER_SIDE = 2047
+FFT_SPAN = 4095  # of a kernel, with its dilation
 POOL_SPAN = 65_535  # with its dilation
 TENSOR_ELEMENTS = 2**40
 CHANNELS = 2**20

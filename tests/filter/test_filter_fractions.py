@@ -59,6 +59,7 @@ def test_listed_fractions_give_the_same_bits_on_every_target(dtype, output, kern
 )
 def test_bound_fractions(target, dtype, output):
     op = {"kernel": 17, "weight_dtype": "float64", "border": "wrap", "output_dtype": output}
+    op |= {"algorithm": "direct"}
     kernel = convgen.compile(filter_spec(dtype, op, layout="HW"), target=target)
     for weights in [*BLURS, *SIGNED, np.zeros((17, 17))]:
         x = image_for(dtype, weights)

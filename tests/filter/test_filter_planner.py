@@ -15,7 +15,8 @@ BINOMIAL = np.array([1, 4, 6, 4, 1])
 
 
 def stage(dtype, target, **op):
-    return convgen.explain(filter_spec(dtype, op), target=target)["stages"][0]
+    spec = filter_spec(dtype, op | {"algorithm": "direct"})
+    return convgen.explain(spec, target=target)["stages"][0]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,126 @@
+"""The size of the tiles that are transformed, and what they cost."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+
+from ...c_text import Constants
+from ...expression import ceil_div
+from ...targets import CpuModel, Target
+from ..arithmetic import Real
+from ..conv.correlation import Axis
+from ..memory import odd_lines
+from .problem import Problem
+from .transform import Transform, butterflies_of, lengths
+
+_LARGEST_SIDE = 512  # of a tile, unless that is under a few windows
+_MOST_WINDOWS = 4
+# Cycles for a complex vector, in one direction.
+_TRANSPOSE_CYCLES = 4.0
+_COPY_CYCLES = 7.0  # the gather and the survey; or the checks and the store
+_PRODUCT_CYCLES = 3.5
+_ROW_CYCLES = 120  # to start on a row, in all of those
+_TRIPS = 5  # that a tile makes through the cache in each direction
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Real values, folded into half as many complex rows: each a run of real parts, and then one
+    of imaginary parts. Columns are transformed with lanes across them. Then each *strip* of as
+    many rows as there are lanes is transposed into a *line*, and transformed along that."""
+
+    height: int
+    width: int
+    real: Real
+    lanes: int
+
+    @property
+    def down(self) -> Transform:
+        return Transform(self.height // 2, folded=True)
+
+    @property
+    def across(self) -> Transform:
+        return Transform(self.width)
+
+    @property
+    def butterflies(self) -> object:
+        return butterflies_of(self.down, self.across)
+
+    @property
+    def pitch(self) -> int:
+        return odd_lines(self.width, self.real.bytes)
+
+    @property
+    def bytes(self) -> int:
+        return self.height * self.pitch * self.real.bytes
+
+    @property
+    def line_bytes(self) -> int:
+        return 2 * self.width * self.lanes * self.real.bytes
+
+    @property
+    def vectors(self) -> int:
+        """Complex ones."""
+        return self.height // 2 * self.width // self.lanes
+
+    def constants(self, prefix: str) -> Constants:
+        return {
+            f"A tile of {self.real.c_type}s. Its pitch leads from real to imaginary parts.": {
+                f"{prefix}_PITCH": self.pitch,
+                f"{prefix}_SIZE": self.height * self.pitch,
+            }
+        }
+
+    def transform_cycles(self, cpu: CpuModel, held_bytes: int) -> float:
+        """In one direction, with what goes with it, while this much memory is in use."""
+        vector = self.down.cycles + self.across.cycles + _TRANSPOSE_CYCLES + _COPY_CYCLES
+        spilled = self.line_bytes > cpu.l1_bytes // 2
+        vector += spilled * len(self.across.passes)
+        fetching = _TRIPS * self.bytes * _fetch_cycles(cpu, held_bytes)
+        return self.vectors * vector + self.height * _ROW_CYCLES + fetching
+
+
+def _fetch_cycles(cpu: CpuModel, held_bytes: int) -> float:
+    """For a byte, beyond what it takes from L2."""
+    past_l2, past_l3 = (max(1 - size / held_bytes, 0) for size in (cpu.l2_bytes, cpu.l3_bytes))
+    return past_l2 / cpu.l3_bytes_per_cycle + past_l3 / cpu.memory_bytes_per_cycle
+
+
+def steps_in(axis: Axis, side: int) -> int:
+    """Of a tile. Where the size is known, all tiles get about as many."""
+    most = (side - axis.extent) // axis.stride + 1
+    return ceil_div(axis.steps, ceil_div(axis.steps, most)) if axis.steps else most
+
+
+def tile_cycles(problem: Problem, tile: Tile, cpu: CpuModel) -> float:
+    """For all channels and filters."""
+    spectra = problem.group_channels * (1 + problem.group_filters) * tile.bytes
+    held = spectra + (problem.group_channels + (not problem.is_one_to_one)) * tile.bytes
+    own = min(held, (2 + problem.group_channels) * tile.bytes)
+    transforms = (problem.group_channels + problem.group_filters) * tile.transform_cycles(cpu, own)
+    product = tile.vectors * _PRODUCT_CYCLES + tile.bytes * _fetch_cycles(cpu, held)
+    return problem.groups * (transforms + problem.group_channels * problem.group_filters * product)
+
+
+def step_cycles(problem: Problem, tile: Tile, cpu: CpuModel, typical: tuple[int, int]) -> float:
+    """With the waste of tiles that the image fills in part."""
+    tiles = 1.0
+    for axis, side, size in zip(problem.axes, (tile.height, tile.width), typical, strict=True):
+        steps = steps_in(axis, side)
+        tiles *= ceil_div(size, steps) if axis.steps else max(size / steps + 0.5, 1)
+    return tiles * tile_cycles(problem, tile, cpu) / math.prod(typical)
+
+
+@lru_cache(maxsize=256)  # networks repeat their layers
+def choose_tile(problem: Problem, target: Target, typical: tuple[int, int], budget: int) -> Tile:
+    """The fastest whose spectra fit the budget of packed bytes, or else the smallest."""
+    real = problem.real
+    lanes = target.lanes(real.bytes)
+    sides = []
+    for axis, multiple in zip(problem.axes, (2 * lanes, lanes), strict=True):
+        most = max(_LARGEST_SIDE, _MOST_WINDOWS * axis.extent)
+        sides.append([side for side in lengths(multiple, most) if side >= axis.extent])
+    tiles = [Tile(height, width, real, lanes) for height, width in product(*sides)]
+    fitting = [tile for tile in tiles if tile.bytes * problem.kernels <= budget] or tiles[:1]
+    return min(fitting, key=lambda tile: step_cycles(problem, tile, target.cpu, typical))
