@@ -2,6 +2,7 @@
 
 from .convolutions import BOUND, DENSE, NARROW, SMALL_DENSE
 from .filters import BOUND_FILTERS, FILTERS, GAUSSIANS, PVA
+from .large_kernels import HARD_DATA, KERNEL_SIDES, LARGE_KERNELS
 from .models import MOSTLY_3X3, OTHER_MODELS, RESTORATION
 from .networks import NETWORKS
 from .opencv import OPENCV
@@ -24,6 +25,9 @@ CLASSES = {
         FILTERS,
         GAUSSIANS,
         OPENCV,
+        LARGE_KERNELS,
+        HARD_DATA,
+        KERNEL_SIDES,
         BOUND_FILTERS,
         PVA,
         SHUFFLES,
