@@ -108,6 +108,8 @@ def _choose(
     core = stage.core
     assert isinstance(core, FftCore)
     fits = problem.kernels * core.tile.bytes <= _budget(problem, lowering)
+    if problem.weights.form == "factors":  # whose passes need only rows, and are never far behind
+        fits = core.scratch_bytes <= lowering.target.cpu.l3_bytes
     if not fits or core.cycles * _caution(problem) >= cycles:
         return stages
     rivals = ("fft", core.cycles), (stages[0].core.describe()["algorithm"], cycles)
