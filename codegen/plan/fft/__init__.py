@@ -63,7 +63,7 @@ def filter_stages(node: "Filter", lowering: Lowering, others: Others) -> list[St
 def conv_stages(node: "Conv", lowering: Lowering, others: Others) -> list[Stage]:
     if node.transposed and any(window.stride > 1 for window in node.windows):
         return _without(node, "a stride of 1 when transposed; use auto", others)
-    if node.fixed:
+    if node.is_exact:
         return _without(node, "floats in a convolution; use auto, or filter2d", others)
     [conv] = correlations(node)
     filter_weights = conv.taps * (1 if node.transposed else conv.group_channels)
