@@ -1,6 +1,6 @@
-"""Blocks of each family of networks and, among the thorough tests, the benchmarks' whole zoo."""
+"""Blocks of each family of networks and, with `-m zoo`, the benchmarks' whole zoo."""
 
-import importlib
+import importlib.util
 
 import numpy as np
 import pytest
@@ -172,6 +172,8 @@ def test_blocks(block, dynamo, imported, tmp_path):
 
 
 @pytest.mark.thorough
+@pytest.mark.zoo
+@pytest.mark.skipif(not importlib.util.find_spec("torchvision"), reason="needs torchvision")
 @pytest.mark.parametrize("dynamo", [False, True], ids=["torchscript", "dynamo"])
 def test_the_zoo(dynamo, imported, tmp_path, monkeypatch, subtests):
     monkeypatch.syspath_prepend(ROOT)
