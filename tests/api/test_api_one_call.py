@@ -10,6 +10,7 @@ import convgen
 from convgen.one_call import calling
 from convgen.ops import OPS
 from convgen.spec.models import Op
+from support.marks import quick_first
 
 KINDS = [kind for kind in OPS if re.match("conv|filter|pixel_|upsample", kind)]
 RNG = np.random.default_rng(0)
@@ -107,12 +108,15 @@ def test_a_transposed_convolution_of_a_plain_list():
 
 @pytest.mark.parametrize(
     ("weight", "fields"),
-    [
-        ([1, 2, 1], {"qbits": 2, "border": "reflect"}),
-        ([[300], [-300]], {"output_dtype": np.int16}),
-        (np.full((3, 3), 1 / 8), {}),
-        ({"gaussian": 1}, {"stride": 2, "border": "symmetric"}),
-    ],
+    quick_first(
+        2,
+        [
+            ([1, 2, 1], {"qbits": 2, "border": "reflect"}),
+            ([[300], [-300]], {"output_dtype": np.int16}),
+            (np.full((3, 3), 1 / 8), {}),
+            ({"gaussian": 1}, {"stride": 2, "border": "symmetric"}),
+        ],
+    ),
 )
 def test_filters_of_an_integer_image(weight, fields):
     x = whole(6, 7, dtype=np.uint8)

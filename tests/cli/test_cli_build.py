@@ -12,6 +12,7 @@ import pytest
 import convgen
 from convgen.toolchain import host
 from support import TARGETS, cli, execute, python
+from support.marks import thorough
 from support.specs import BLUR, SCALE, saved
 
 SUM = "import scale; print(scale.kernel([[[[1]], [[1]]]]).sum())"
@@ -80,7 +81,7 @@ def test_a_build_that_fails_changes_nothing(tmp_path, monkeypatch):
     assert snapshot(tmp_path / "build") == before
 
 
-@pytest.mark.parametrize("last", ["weights.npz", "scale/__init__.py"])
+@pytest.mark.parametrize("last", [thorough("weights.npz"), "scale/__init__.py"])
 def test_a_build_that_is_killed_leaves_the_previous_module(last):
     cli("build", "specs/scale.yaml")
     set_weights(3, 4)

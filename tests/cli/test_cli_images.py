@@ -277,7 +277,7 @@ GEOMETRIES = {
 }
 
 
-@pytest.mark.parametrize("ops", quick_first(3, GEOMETRIES.values()), ids=GEOMETRIES)
+@pytest.mark.parametrize("ops", quick_first(2, GEOMETRIES.values()), ids=GEOMETRIES)
 def test_the_mask_stays_on_the_picture(ops):
     """The same square goes once as alpha, and once through the kernel itself."""
     write_png(Path("masked.png"), square()[..., 2:])

@@ -6,6 +6,7 @@ import pytest
 import convgen
 from support import check
 from support.convolutions import conv, spec_of, transposed
+from support.marks import thorough
 
 ROW = {"shape": [1, "W"], "layout": "HW"}
 SAME = {"padding": "same"}
@@ -69,7 +70,7 @@ def test_listed_weights_keep_their_bits():
     assert "{0x1.5798eep-27f, -0x0p+0f, 0x1.99999ap-4f}" in source
 
 
-@pytest.mark.parametrize("algorithm", ["direct", "im2col"])
+@pytest.mark.parametrize("algorithm", ["direct", thorough("im2col")])
 def test_line_filters_on_a_photo_are_exact(algorithm):
     from sklearn.datasets import load_sample_image
 

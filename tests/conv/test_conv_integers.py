@@ -18,6 +18,7 @@ from support.convolutions import (
     spec_of,
     transposed,
 )
+from support.marks import quick_first, thorough
 
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
 DTYPES = ["uint8", "uint8", "uint8", "int8", "uint16", "int16"]
@@ -59,7 +60,7 @@ def random_op(rng, few):
     return op, channels
 
 
-@pytest.mark.parametrize("few", [False, True], ids=["any channels", "few channels"])
+@pytest.mark.parametrize("few", [False, thorough(True)], ids=["any channels", "few channels"])
 @pytest.mark.parametrize(
     "seed",
     [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, 2 * SCALE))],
@@ -75,7 +76,9 @@ def test_random_layers_equal_the_reference(target, seed, few):
         kernel.random(shape_of(layout, channels, least + height, least + width, 2))
 
 
-@pytest.mark.parametrize(("channels", "dtype"), [(1, "uint8"), (3, "uint8"), (1, "int16")])
+@pytest.mark.parametrize(
+    ("channels", "dtype"), quick_first(1, [(1, "uint8"), (3, "uint8"), (1, "int16")])
+)
 def test_a_transposed_convolution_is_pyr_up(channels, dtype):
     weight = [[BINOMIAL.tolist()]] * channels
     fields = {"stride": 2, "padding": 2, "output_padding": 1, "border": "pyramid", "bias": False}
@@ -107,7 +110,7 @@ def demosaic():
     return spec_of([op, shuffle], 1, layout="HWC", dtype="uint8")
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", quick_first(2, TARGETS))
 def test_a_strided_convolution_and_a_shuffle_demosaic_in_one_stage(target):
     kernel, x = Checked(demosaic(), target), image(10, 302, 1)
     inside = np.s_[1:-1, 1:-1]

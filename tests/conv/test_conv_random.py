@@ -23,8 +23,8 @@ HEIGHTS = [1, 2, 3, 5, 6, 7, 12, 13, 25]
 
 def is_quick(target, algorithm, seed):
     if target == FLOAT_TARGETS[0]:
-        return seed != 1
-    return seed == 0 and algorithm in ("direct", "winograd")
+        return seed == 0
+    return seed == 0 and algorithm == "auto"
 
 
 @pytest.mark.parametrize(("target", "algorithm", "seed"), quick_if(is_quick, CASES))

@@ -7,6 +7,7 @@ from scipy import ndimage
 import convgen
 from support import TARGETS, Checked
 from support.filters import filter_spec, random_values
+from support.marks import thorough
 
 # Ours, and SciPy's.
 MODES = {
@@ -47,7 +48,7 @@ def side_by_side(dtype, ops, channels):
     ("dtype", "channels", "target"),
     [
         ("uint8", 1, TARGETS[0]),
-        ("float64", 3, TARGETS[0]),
+        thorough("float64", 3, TARGETS[0]),
         pytest.param("float32", 1, TARGETS[0], marks=pytest.mark.thorough),
         pytest.param("int16", 3, TARGETS[-1], marks=pytest.mark.thorough),
     ],
@@ -96,7 +97,7 @@ def test_strided_filters_in_bands():
     Checked(filter_spec("float32", *ops), thin_bands=True).random((101, 75, 1))
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize("dtype", ["uint8", thorough("float32")])
 def test_the_widest_gaussian_keeps_a_flat_image_flat(dtype):
     spec = filter_spec(dtype, {"weight": {"gaussian": 255.8}, "border": "mirror"})
     assert len(convgen.generate(spec)["filtered.c"]) < 200_000

@@ -96,9 +96,7 @@ NETWORKS = [espcn, fsrcnn, edsr, compact_real_esrgan, dncnn, unet, shape_arithme
 
 
 @pytest.mark.parametrize("dynamo", [False, thorough(True)], ids=["torchscript", "dynamo"])
-@pytest.mark.parametrize(
-    "network", quick_if(lambda each: each in (espcn, shape_arithmetic), NETWORKS)
-)
+@pytest.mark.parametrize("network", quick_if(lambda each: each is espcn, NETWORKS))
 def test_networks(network, dynamo, imported, tmp_path):
     torch.manual_seed(0)
     model = network().eval().requires_grad_(False)

@@ -6,11 +6,17 @@ import pytest
 
 from support import ROOT
 from support.manual import examples, run_examples
+from support.marks import quick_if
 
 PAGES = [page for page in [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")] if examples(page)]
+SLOW_PAGES = "ci.md", "filters.md"
 
 
-@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    quick_if(lambda page: page.name not in SLOW_PAGES, sorted(PAGES)),
+    ids=lambda page: page.name,
+)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run_examples(page, ROOT)

@@ -57,11 +57,8 @@ def random_chain(rng):
 
 
 def takes_its_turn(target, layout, half):
-    """The best target has each layout and each half once, and the others one of them."""
     turn = TARGETS.index(target)
-    if turn == 0:
-        return half == (layout == "NCHW")
-    return (layout, half) == [("NCHW", 0), ("NHWC", 1), ("NHWC", 0)][turn % 3]
+    return (layout, half) == [("NHWC", 0), ("NCHW", 1), ("NCHW", 0), ("NHWC", 1)][turn % 4]
 
 
 @pytest.mark.parametrize(

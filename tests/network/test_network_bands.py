@@ -6,7 +6,7 @@ import pytest
 import convgen
 from support import Checked
 from support.convolutions import conv, shape_of, spec_of
-from support.marks import thorough
+from support.marks import quick_first, thorough
 
 SHUFFLE = {"op": "pixel_shuffle", "scale": 2, "mode": "crd"}
 RESIDUAL = [
@@ -139,7 +139,8 @@ def test_casts(source, result, scale, x, expected):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "op"), [("uint8", "add"), ("int16", "multiply"), ("int32", "subtract")]
+    ("dtype", "op"),
+    quick_first(1, [("uint8", "add"), ("int16", "multiply"), ("int32", "subtract")]),
 )
 def test_integer_arithmetic_saturates_at_each_source(dtype, op):
     ops = [{"op": "cast", "dtype": dtype, "scale": -0.75, "name": "other"}]

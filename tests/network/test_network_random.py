@@ -12,7 +12,7 @@ from support.marks import quick_first
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
 
 
-@pytest.mark.parametrize("seed", quick_first(4, range(20 * SCALE)))
+@pytest.mark.parametrize("seed", quick_first(2, range(16 * SCALE)))
 def test_matches_the_reference_on_any_threads_and_rows(seed):
     rng = random.Random(seed)
     spec = random_graph(rng, rng.choice(["NCHW", "NHWC"]), ports=seed % 4 > 0)

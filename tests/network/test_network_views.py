@@ -35,7 +35,7 @@ def first_ops(spec):
 @pytest.mark.parametrize(
     ("ops", "stages"),
     [
-        (dense_block(16, 8, "winograd"), ["x0", "x1", "x2", "x3", "last"]),
+        thorough(dense_block(16, 8, "winograd"), ["x0", "x1", "x2", "x3", "last"]),
         thorough(dense_block(2, 1, "direct"), ["x0", "x1", "x2", "x3", "last"]),
         (SPLIT_BLOCK, ["both", "depthwise", "last"]),
     ],

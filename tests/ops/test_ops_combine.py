@@ -6,7 +6,7 @@ import pytest
 import convgen
 from support import TARGETS, Checked
 from support.convolutions import conv, shape_of
-from support.marks import thorough
+from support.marks import quick_first, thorough
 
 NAN, INF = np.nan, np.inf
 
@@ -36,12 +36,15 @@ def test_values(op, dtype, sources, expected):
 
 @pytest.mark.parametrize(
     ("layout", "channels", "dtype", "target"),
-    [
-        ("NHWC", 3, "float32", TARGETS[0]),
-        ("NHWC", 3, "uint8", TARGETS[-1]),
-        ("NHWC", 21, "float64", TARGETS[0]),
-        ("NCHW", 5, "int16", TARGETS[0]),
-    ],
+    quick_first(
+        2,
+        [
+            ("NHWC", 3, "float32", TARGETS[0]),
+            ("NHWC", 3, "uint8", TARGETS[-1]),
+            ("NHWC", 21, "float64", TARGETS[0]),
+            ("NCHW", 5, "int16", TARGETS[0]),
+        ],
+    ),
 )
 def test_one_channel_and_one_pixel_are_broadcast(layout, channels, dtype, target):
     shapes = {"mask": (1, "H", "W"), "gains": (channels, 1, 1), "level": (1, 1, 1)}

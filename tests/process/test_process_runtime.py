@@ -115,7 +115,7 @@ def test_calls_from_several_threads_at_once():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", ["fork", thorough("spawn")])
 def test_multiprocessing(method):
     kernel, inputs = convgen.compile(BLUR), images(3)
     expected = [kernel(x) for x in inputs]

@@ -26,7 +26,7 @@ def qbits_for(dtype, size):
 
 
 @pytest.mark.parametrize(
-    ("number", "types"), quick_if(lambda number, _: number in (0, 3, 4), enumerate(TYPE_PAIRS))
+    ("number", "types"), quick_if(lambda number, _: number in (0, 4), enumerate(TYPE_PAIRS))
 )
 def test_every_size_for_every_pair_of_types(number, types):
     """The sizes are chained, so bands cut the tiles at rows of all kinds."""
@@ -48,12 +48,14 @@ def test_every_size_for_every_pair_of_types(number, types):
         kernel(worst_image(dtype, np.ones((7, 7)), (16, 40, channels)), weights)
 
 
+@pytest.mark.thorough
 def test_planes_batches_and_a_last_row_of_tiles_with_two_rows():
     op = {"weight": random_values("int8", (5, 5)), "qbits": 0, "border": "replicate"}
     kernel = Checked(pva_spec("int8", op, tile=(6, 20), channels=2, layout="NCHW"), sanitize=True)
     kernel(random_values("int8", (3, 2, 14, 47)) // 100)
 
 
+@pytest.mark.thorough
 def test_bands_of_a_tall_chain_start_at_odd_rows():
     ops = [{"kernel": size, "qbits": 8, "border": "replicate"} for size in (7, 3, 7, 5)]
     Checked(pva_spec("int8", *ops, tile=(20, 128))).random((300, 2000, 1))

@@ -14,8 +14,10 @@ from convgen.bench.baseline import read_baseline
 from support import cli, execute
 from support.from_c import library, pointer
 from support.manual import run_examples
+from support.marks import quick_if
 
 RELEASE = Path(__file__).with_name("0.1.0")
+PAGES = sorted(RELEASE.glob("manual/*.md"))
 SAVED = RELEASE / "saved"
 LAYER = SAVED / "layer.yaml", "--shape", "1x2x32x32", "--threads", 1, "--seconds", 0.001, "--json"
 
@@ -25,11 +27,16 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", sorted(RELEASE.glob("manual/*.md")), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    quick_if(lambda page: page.stem in ("README", "python"), PAGES),
+    ids=lambda page: page.name,
+)
 def test_the_manuals_examples(page):
     run_examples(page, RELEASE)
 
 
+@pytest.mark.thorough
 def test_the_c_example():
     spec, example = RELEASE / "specs/espcn.yaml", RELEASE / "examples/c/upscale.c"
     cli("generate", spec)

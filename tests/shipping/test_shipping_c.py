@@ -19,7 +19,7 @@ from support.specs import BLUR, SCALE, saved
 STRICT = "-Wall", "-Wextra", "-Werror"
 COMPILABLE = [name for name, t in ALL_TARGETS.items() if t.machine in (None, host.MACHINE)]
 FOREIGN = ("aarch64", "neon") if host.MACHINE == "x86_64" else ("x86_64", "avx2")
-UNLIKE_SPECS = "box.yaml", "lines.yaml", "pva_3x3_uint8.yaml", "shuffle_pytorch.yaml"
+UNLIKE_SPECS = "box.yaml", "lines.yaml", "shuffle_pytorch.yaml"
 # Targets take turns, as every pair would take too long.
 each_spec_on_some_target = pytest.mark.parametrize(
     ("spec", "target"),
@@ -78,11 +78,6 @@ def test_gcc_compiles_under_the_users_cpu_flags(target, flags, tmp_path):
     gcc = tool(f"{ALL_TARGETS[target].machine}-linux-gnu-gcc")
     source = generated(ROOT / "specs/box.yaml", tmp_path, "--target", target)
     execute(gcc, *STRICT, "-Og", *flags.split(), "-c", source, cwd=tmp_path)
-
-
-def test_a_spec_verifies_under_the_sanitizers():
-    """.ci/run does so for all of them."""
-    assert cli("verify", ROOT / "specs/box.yaml", "--sanitize").out.startswith("ok")
 
 
 @pytest.mark.thorough

@@ -40,12 +40,12 @@ def every_op(channels):
     ("layout", "channels", "dtype", "target"),
     [
         ("NCHW", 6, "float32", TARGETS[0]),
-        ("NHWC", 150, "float32", TARGETS[0]),
-        *(
-            thorough(layout, channels, dtype, target)
-            for layout, channels in [("NCHW", 70), ("NHWC", 3), ("NHWC", 21), ("NHWC", 1100)]
-            for dtype, target in [("float32", TARGETS[-2]), ("float64", TARGETS[0])]
-        ),
+        thorough("NHWC", 150, "float32", TARGETS[0]),
+        thorough("NCHW", 70, "float32", TARGETS[-2]),
+        thorough("NHWC", 21, "float32", TARGETS[-2]),
+        thorough("NHWC", 1100, "float32", TARGETS[-2]),
+        thorough("NCHW", 70, "float64", TARGETS[0]),
+        thorough("NHWC", 3, "float64", TARGETS[0]),
         thorough("NHWC", 1, "float32", TARGETS[0]),
         thorough("NHWC", 3, "float32", TARGETS[0]),
         thorough("NHWC", 21, "float32", TARGETS[0]),

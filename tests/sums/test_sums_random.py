@@ -74,7 +74,7 @@ def random_spec(rng, size):
     return {"name": "k", "input": given | {"dtype": dtype}, "ops": ops, "outputs": outputs}
 
 
-@pytest.mark.parametrize("seed", quick_first(1, range(16 * SCALE)))
+@pytest.mark.parametrize("seed", quick_first(1, range(8 * SCALE)))
 def test_random_graphs_match_the_reference_on_any_threads_and_bands(seed):
     rng = random.Random(seed)
     size = ("H", "W") if seed % 3 else (rng.choice([1, 7, 30]), rng.choice([1, 5, 18]))

@@ -15,6 +15,7 @@ from convgen.verify import Failure, trials
 from support import Checked, cli
 from support.convolutions import conv, spec_of, transposed
 from support.from_c import plant_in_run
+from support.marks import thorough
 from support.specs import saved
 
 WEIGHTS = {
@@ -59,7 +60,7 @@ def plant_after_run(folder, spec, statements):
 @pytest.mark.parametrize("fault", WEIGHTS)
 @pytest.mark.parametrize(
     "op",
-    [conv(2, activation="silu"), transposed(2, 3, stride=2, weight_layout="IOHW")],
+    [conv(2, activation="silu"), thorough(transposed(2, 3, stride=2, weight_layout="IOHW"))],
     ids=lambda op: op["op"],
 )
 def test_wrong_weights_are_found_beside_an_outlier(op, fault):
