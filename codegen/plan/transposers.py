@@ -21,5 +21,5 @@ def transposer_cycles(routine: Transposer, lanes: int, strands: int, pixels: int
     """For `strands` channels of `pixels` pixels."""
     vectors = ceil_div(pixels, lanes)
     woven = vectors * strands * (1.5 + strands / 4) + 5
-    squares = vectors * ceil_div(strands, lanes) * lanes * 3.2 + 15
+    squares = vectors * ceil_div(strands, lanes) * lanes * 6 + 15  # most of it waiting for caches
     return {"weave": woven, "unweave": woven, "transpose": squares}[routine]

@@ -17,7 +17,9 @@ from .tiles import FMA_LATENCY, Tile, crowds_l1
 
 _MOST_UNROLLED_PRODUCTS = 256
 _UNIT_BYTES = 128  # of a pixel: two cache lines, which the hardware fetches together
-_BLOCK_BYTES = 5 * 1024  # of one row, so that the rows above it are still in L1
+# Of one row of a block: so few that the rows above it are still in L1, where the next are
+# prefetched; else enough for the hardware to follow.
+_NARROW_BLOCK_BYTES, _WIDE_BLOCK_BYTES = 5 * 1024, 16 * 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,7 @@ class Depthwise(ConvCore):
     unit_channels: int
     block_units: int
     source: Access
+    prefetches: bool
 
     @property
     def algorithm(self) -> str:
@@ -108,8 +111,12 @@ def over_channels(layer: Layer) -> Depthwise | None:
     pixels = min(range(most, 1, -1), key=cycles)
     size = size_of(layer.source.dtype)
     unit = _UNIT_BYTES // size if layer.destination.is_direct(False) else conv.channels
-    block_units = max(_BLOCK_BYTES // (unit * size * pixels * conv.columns.stride), 1)
-    across = max(_BLOCK_BYTES // (conv.channels * size * pixels), 1)
+    read = conv.rows.stride * conv.columns.stride
+    traffic = layer.pixels * (read + 1) * conv.channels * size
+    prefetches = not layer.in_network and traffic > layer.target.cpu.l3_bytes
+    row_bytes = _NARROW_BLOCK_BYTES if prefetches else _WIDE_BLOCK_BYTES
+    block_units = max(row_bytes // (unit * size * pixels * conv.columns.stride), 1)
+    across = max(row_bytes // (conv.channels * size * pixels), 1)
     if width := conv.columns.steps:
         across = min(across, ceil_div(width, pixels))
     packing = plan_packing(layer, Tile(1, pixels, layer.lanes, layer.lanes), across_groups=True)
@@ -127,4 +134,5 @@ def over_channels(layer: Layer) -> Depthwise | None:
         unit_channels=unit,
         block_units=block_units,
         source=layer.source,
+        prefetches=prefetches,
     )
