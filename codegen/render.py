@@ -188,5 +188,5 @@ def _environment() -> jinja2.Environment:
         with_constants=c_text.with_constants,
         lookup=lambda key, mapping: mapping[key],
     )
-    environment.globals.update(c_fields=c_text.c_fields, unhandled=_unhandled)
+    environment.globals.update(symbol=symbol, c_fields=c_text.c_fields, unhandled=_unhandled)
     return environment

@@ -191,11 +191,13 @@ def _segment(
         cycles += own
         restart_cycles += own * max(stage.core.grain.extra_rows - 1, 0) / pace.each_unit
     least_units = max(round(_BAND_OVER_RESTART * restart_cycles / cycles), 1)
+    # So that a narrow image does not ask for the whole budget, which is large where weights are.
+    most_rows = max(_MOST_BAND_ROWS, min(2 * math.isqrt(band_pixels), _MOST_BAND_ROWS * 8))
     return Segment(
         first_stage=first_stage,
         stage_count=len(run),
         unit_rows=bands.unit_rows,
-        most_units=max(_MOST_BAND_ROWS // bands.unit_rows, least_units),
+        most_units=max(most_rows // bands.unit_rows, least_units),
         band_pixels=band_pixels,
         thread_pixels=math.ceil(_ROUND_CYCLES * len(run) / cycles),
         kept_rows=int(kept_bytes / pixel_bytes),

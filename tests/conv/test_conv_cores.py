@@ -1,5 +1,6 @@
 """Each way through the cores, on shapes that make the planner take it."""
 
+import numpy as np
 import pytest
 
 import convgen
@@ -58,6 +59,25 @@ def test_core(case):
 @pytest.mark.parametrize("algorithm", ["direct", "winograd"])
 def test_threads_split_the_filters_of_a_small_map(algorithm, layout):
     Checked(spec_of([conv(384, algorithm=algorithm)], 64, 7, 7, 1, layout)).random()
+
+
+@pytest.mark.parametrize("channels", [96, 700])  # the long sum ends between taps, or within them
+def test_taps_that_meet_only_padding_are_skipped(channels):
+    spec = spec_of([conv(24, dilation=[7, 9], algorithm="direct")], channels, 9, 11, 2)
+    kernel = Checked(spec, threads=[5])
+    assert kernel.plan.stages[0].core.lists_taps
+    kernel.random()
+    weight = np.full((24, channels, 3, 3), 0.01)
+    weight[3, 5, 0, 0] = np.inf
+    y = kernel(np.ones((2, 9, 11, channels), np.float32), {"weight": weight})
+    assert np.isnan(y[0, 0, 0, 3]), "the padding is a zero, and no missing tap"
+
+
+def test_tiles_run_on_into_the_next_row():
+    ops = [conv(48, 1), conv(48, 1, stride=2, activation="relu"), conv(64, 2, stride=2)]
+    kernel = Checked(spec_of(ops, 80, 13, 17, 2), threads=[3], thin_bands=True)
+    assert all(stage.core.tile.listed for stage in kernel.plan.stages)
+    kernel.random()
 
 
 def test_a_padded_patch_of_few_channels():

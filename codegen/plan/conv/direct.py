@@ -26,6 +26,7 @@ _BLOCK_CYCLES = 150
 _MOST_BLOCK_PIXELS = 2048
 _MOST_LISTED = 8  # pixels of a tile: each takes a scalar register
 _LISTED_TILES_TRIED = 3
+_LISTED_TAP_CYCLES = 4  # for each pixel; and half as many again for each panel
 _GATHER_PRODUCTS = 8  # that take as long as gathering a value, which another core may hold
 _FETCH_PIXELS = 8  # whose products take as long as fetching the weights from L3
 
@@ -66,6 +67,18 @@ class Direct(ConvCore):
         return f"{self.algorithm}, lanes over {'pixels' if self.tile.pixel_lanes else 'filters'}"
 
     @property
+    def lists_taps(self) -> bool:
+        return self.microkernel.listed_taps > 1
+
+    @property
+    def step_products(self) -> float:
+        return super().step_products * (self.layer.taps_inside(1) if self.lists_taps else 1)
+
+    @property
+    def list_step(self) -> int:
+        return (math.prod(self.block) + self.tile.pixels) * self.tile.listed
+
+    @property
     def units(self) -> int:
         return ceil_div(self.packing.panels, self.unit_panels)
 
@@ -93,13 +106,17 @@ class Direct(ConvCore):
     @property
     def own_scratch(self) -> dict[str, int]:
         col_buffer = math.prod(self.block) * self.conv.terms * self.conv.real.bytes
-        listed = (math.prod(self.block) + self.tile.pixels) * self.tile.listed
+        pixel_bytes = self.conv.channels * self.conv.real.bytes
         return {
-            "patch": self.patch.bytes,
+            "patch": pixel_bytes if self.lists_taps else self.patch.bytes,
             "col_buffer": col_buffer if self.im2col else 0,
-            "inputs": listed * ADDRESS_BYTES,
-            "places": listed * self.store.place_bytes,
+            "inputs": self.microkernel.listed_taps * self.list_step * ADDRESS_BYTES,
+            "places": self.list_step * self.store.place_bytes,
         }
+
+    @property
+    def own_packed(self) -> dict[str, int]:
+        return {"finite": self.conv.real.bytes * self.lists_taps}
 
     @property
     def own_constants(self) -> Constants:
@@ -111,6 +128,7 @@ class Direct(ConvCore):
                 "TURN_WEIGHTS": self.microkernel.weights_per_term,
                 "BLOCK_ROWS": self.block[0],
                 "BLOCK_COLUMNS": self.block[1],
+                "LIST_STEP": self.list_step,
                 "BLOCK_UNITS": self.block_units,
                 "UNITS": self.units,
                 "UNIT_CHANNELS": self.conv.channels // self.units,
@@ -148,11 +166,21 @@ class Direct(ConvCore):
 def over_filters(layer: Layer, im2col: bool = False) -> Direct:
     plain = list(filter_tiles(layer))
     cores = [_plan(layer, min(plain, key=partial(_cycles_in_rows, layer)), im2col)]
-    if not im2col and not layer.joins_rows and layer.conv.channels > 1:
+    if not im2col and not layer.joins_rows and layer.conv.channels > 1 and layer.conv.taps:
         listed = [replace(tile, listed=True) for tile in plain if 1 < tile.pixels <= _MOST_LISTED]
-        listed.sort(key=partial(direct_cycles, layer))
-        cores += [_plan(layer, tile, im2col) for tile in listed[:_LISTED_TILES_TRIED]]
+        listed = sorted(listed, key=partial(direct_cycles, layer))[:_LISTED_TILES_TRIED]
+        cores += [_plan(layer, tile, im2col) for tile in listed]
+        if _is_readable(layer) and layer.conv.taps > 1 and not layer.conv.rescaling:
+            cores += [_plan(layer, tile, im2col, lists_taps=True) for tile in listed[:2]]
     return min(cores, key=lambda core: core.cycles)
+
+
+def _is_readable(layer: Layer) -> bool:
+    """Whether a tile with lanes over filters can take the source's pixels as they are."""
+    conv, source = layer.conv, layer.source
+    whole_words = conv.word_run % conv.arithmetic.taps == 0  # or the last reads past the source
+    as_samples = source.dtype == conv.arithmetic.sample and not layer.prologue
+    return not source.planar and as_samples and whole_words
 
 
 def _cycles_in_rows(layer: Layer, tile: Tile) -> float:
@@ -180,7 +208,7 @@ def over_pixels(layer: Layer) -> Direct | None:
     return _plan(layer, min(pixel_tiles(layer), key=partial(_cycles_in_rows, layer)), im2col=False)
 
 
-def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
+def _plan(layer: Layer, tile: Tile, im2col: bool, lists_taps: bool = False) -> Direct:
     conv, planar = layer.conv, tile.pixel_lanes
     group_panels = ceil_div(conv.group_filters, tile.filters)
     together = layer.destination.filters_kept_together(planar)
@@ -198,9 +226,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
     rows = smallest(block[0], dense(conv.rows), by_tap(conv.rows))
     point = conv.rows.is_point and conv.columns.is_point
     compact = dense(conv.columns).size(block[1]) <= 4 * by_tap(conv.columns).size(block[1])
-    in_place = point and compact and not planar and not im2col and not layer.source.planar
-    in_place &= layer.source.dtype == conv.arithmetic.sample and not layer.prologue
-    in_place &= conv.word_run % conv.arithmetic.taps == 0  # or the last word reads past the source
+    in_place = point and compact and not planar and not im2col and _is_readable(layer)
     in_place &= layer.source.pixel_step <= 4 * conv.channels  # or the patch is mostly gaps
     by_vectors = compact and layer.source.planar and conv.columns.stride > 1
     if planar:
@@ -225,18 +251,22 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
 
     height, width = (min(size or most, most) for size, most in zip(layer.size, block, strict=True))
     gather = 0 if in_place else patch.cycles(height, width)
+    sums = direct_cycles(layer, tile)
+    if lists_taps:
+        gather = conv.taps * height * width * _LISTED_TAP_CYCLES * (1 + packing.panels / 2)
+        sums *= layer.taps_inside(tile.pixels)
     weights_bytes = Arena(packing.regions).bytes
     fetch = fetch_cycles(weights_bytes, weights_bytes, layer.target) / (height * width)
     share = layer.padded_share(tile.rows, tile.columns)
     share = _listed_share(layer, tile, block) if tile.listed else share
     cycles = (
-        overlapped(direct_cycles(layer, tile) * share, fetch)
+        overlapped(sums * share, fetch)
         + (gather + _BLOCK_CYCLES * units / block_units) / (height * width)
         + (store.vector_cycles - 1) * packing.slots / layer.lanes
         + store.staging_cycles(conv.filters, width)
         + (1.5 * conv.taps * conv.channels if im2col else 0)
     )
-    kernel = _microkernel(layer, tile, patch, im2col)
+    kernel = _by_taps(layer, tile) if lists_taps else _microkernel(layer, tile, patch, im2col)
     terms = math.prod(block) // tile.pixels * packing.panels * kernel.terms
     lookahead = plan_lookahead(layer, store, touched_lines(layer, *block), terms)
     return Direct(
@@ -245,7 +275,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         packing=packing,
         store=store,
         # A few whole planes at a time is a pattern that the hardware follows by itself.
-        lookahead=None if by_groups else lookahead,
+        lookahead=None if by_groups or lists_taps else lookahead,
         cycles=cycles,
         tile=tile,
         microkernel=kernel,
@@ -254,7 +284,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool) -> Direct:
         unit_panels=unit_panels,
         block_units=block_units,
         im2col=im2col,
-        reads_in_place=in_place,
+        reads_in_place=in_place or lists_taps,
         has_far_weights=weights_bytes > layer.target.cpu.l2_bytes // 8,
         joins_rows=layer.joins_rows,
         joins_images=layer.joins_images,
@@ -288,6 +318,12 @@ def _block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int
         tiles = ceil_div(height, tile.rows)
         down = ceil_div(tiles, ceil_div(tiles, down + down // 4))
     return down * tile.rows, across * columns
+
+
+def _by_taps(layer: Layer, tile: Tile) -> Microkernel:
+    channel = Loop("c", range(0, layer.conv.group_channels, tile.fold))
+    kernel = microkernel(layer.conv.arithmetic, tile, (0, 0), [channel])
+    return replace(kernel, listed_taps=layer.conv.taps)
 
 
 def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microkernel:

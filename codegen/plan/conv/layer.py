@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import fmean
 
 from ...targets import Target
 from ..gather import PatchSource, Prologue, Samples
@@ -63,6 +64,20 @@ class Layer:
     @property
     def pixels(self) -> int:
         return self.images * math.prod(self.typical_steps)
+
+    def taps_inside(self, tile_columns: int) -> float:
+        """The share of a tile's taps that meet some pixel, and not only zero padding."""
+        if self.conv.border != "constant":
+            return 1
+        share = 1.0
+        for axis, steps, tile in zip(
+            self.conv.axes, self.typical_steps, (1, tile_columns), strict=True
+        ):
+            starts = (tap * axis.dilation - axis.pad_range[0] for tap in range(axis.taps))
+            size = steps * axis.stride + axis.extent - 1 - axis.pad_range[0] - axis.most_pad_after
+            inside = (min(size - start, steps * axis.stride) - max(-start, 0) for start in starts)
+            share *= fmean(min((n / axis.stride + tile - 1) / steps, 1) * (n > 0) for n in inside)
+        return share
 
     def padded_share(self, tile_rows: int, tile_columns: int) -> float:
         """Pixels that whole tiles compute, for each that is wanted."""

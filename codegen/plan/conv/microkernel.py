@@ -47,6 +47,7 @@ class Microkernel:
     input_steps: tuple[Integer, Integer]  # from a row, and a pixel or vector of them, to the next
     loops: tuple[Loop, ...]  # outermost first
     longest_sum: int = LONGEST_SUM
+    listed_taps: int = 1  # of a listed tile: so many lists of pixels, each run through all loops
 
     @property
     def weights_per_term(self) -> int:
@@ -80,8 +81,6 @@ class Microkernel:
 
     @property
     def _inputs(self) -> list[Integer]:
-        if self.tile.listed:
-            return [0, *(symbol(f"apart{pixel}") for pixel in range(1, self.tile.pixels))]
         return [self._offset(*place) for place in self.places]
 
     def _offset(self, row: int, column: int) -> Integer:
@@ -102,7 +101,7 @@ class Microkernel:
 
     @property
     def terms(self) -> int:
-        return math.prod(loop.count for loop in self.loops)
+        return self.listed_taps * math.prod(loop.count for loop in self.loops)
 
     @property
     def holds_vectors(self) -> bool:
@@ -114,7 +113,7 @@ class Microkernel:
         """For a long sum: a loop, and after how many of its turns a partial sum ends."""
         if self.terms <= self.longest_sum or not self.arithmetic.is_float:
             return None
-        level, body = 0, self.terms // self.loops[0].count
+        level, body = -1, self.terms // self.listed_taps  # the listed taps are a loop too
         while body > self.longest_sum:
             level += 1
             body //= self.loops[level].count

@@ -22,8 +22,9 @@ from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
 from .microkernel import Loop, Microkernel, microkernel
 from .packing import plan_packing
+from .tiles import Tile
 from .toom_cook import LARGEST_TILE, Transform, error_gain
-from .winograd_choice import LARGEST_STRIDED_TILE, Choice, direct_tile, transforms_of
+from .winograd_choice import LARGEST_STRIDED_TILE, Choice, direct_tile, last_tile, transforms_of
 from .winograd_guard import Guard, plan_guard
 from .winograd_weights import LONGEST_SUM, Transformed
 
@@ -43,6 +44,7 @@ class Winograd(ConvCore):
     down: Transform
     across: Transform
     products: tuple[Microkernel, ...]  # the most tiles first
+    last_products: Microkernel | None  # for a last panel that is narrower
     transformed: Transformed
     guard: Guard
     direct: Microkernel  # for the tiles that the guard turns away
@@ -104,7 +106,7 @@ class Winograd(ConvCore):
     @property
     def slots(self) -> int:
         """The last register tile of products may run past the transformed tiles."""
-        return self.block_tiles + len(self.products[0].scalars) - 1
+        return self.block_tiles + len((self.last_products or self.products[0]).scalars) - 1
 
     @property
     def position_weights(self) -> int:
@@ -165,6 +167,7 @@ class Winograd(ConvCore):
             "Register tiles for the products and for direct sums; the units that threads share.": {
                 "PRODUCT_TILES": len(products.scalars),
                 "FEWER_PRODUCT_TILES": len(self.products[-1].scalars),
+                "LAST_PRODUCT_TILES": len((self.last_products or products).scalars),
                 "PRODUCT_TURNS": products.terms,
                 "LONGEST_SUM": products.longest_sum,
                 "TURN_WEIGHTS": products.weights_per_term,
@@ -303,12 +306,12 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     piece = Loop("c", range(0, choice.transformed.channels, tile.fold))
     if position_step * conv.real.bytes % 1024 == 0:  # a tile would crowd a few cache sets
         position_step += CACHE_LINE // conv.real.bytes
-    products = (
-        microkernel(
-            conv.arithmetic, replace(tile, columns=count), (0, symbol("TILE_STEP")), [piece]
-        )
-        for count in dict.fromkeys((tile.columns, ceil_div(tile.columns, 2)))
-    )
+
+    def products(tile: Tile) -> Microkernel:
+        kernel = microkernel(conv.arithmetic, tile, (0, symbol("TILE_STEP")), [piece])
+        return replace(kernel, longest_sum=LONGEST_SUM)
+
+    counts, last = dict.fromkeys((tile.columns, ceil_div(tile.columns, 2))), last_tile(layer, tile)
 
     width = min(layer.steps[1] or chunk[1], chunk[1])
     cycles = choice.cycles + store.vector_cycles * ceil_div(packing.slots, lanes)
@@ -326,7 +329,8 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
         cycles=cycles,
         down=down,
         across=across,
-        products=tuple(replace(kernel, longest_sum=LONGEST_SUM) for kernel in products),
+        products=tuple(products(replace(tile, columns=count)) for count in counts),
+        last_products=last and products(last),
         transformed=choice.transformed,
         guard=plan_guard(conv, (down, across), lanes),
         direct=_direct(layer, choice, channel, position_step),

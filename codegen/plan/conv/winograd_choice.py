@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 
-from ...expression import ceil_div
+from ...expression import ceil_div, round_up
 from .correlation import Axis
 from .layer import Layer
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
@@ -57,6 +57,16 @@ def direct_tile(layer: Layer, choice: Choice) -> Tile:
     )
 
 
+def last_tile(layer: Layer, tile: Tile) -> Tile | None:
+    """For a last panel that has empty vectors: one without them, and of more Winograd tiles."""
+    vectors = ceil_div(layer.conv.filters % tile.filters, tile.lanes)
+    if layer.conv.groups > 1 or tile.fold > 1 or not 0 < vectors < tile.vectors:
+        return None
+    fitting = min((layer.target.registers - 1 - vectors) // vectors, _MOST_REGISTER_TILES)
+    columns = max(fitting // tile.columns, 1) * tile.columns
+    return replace(tile, columns=columns, filters=vectors * tile.lanes)
+
+
 def transforms_of(axis: Axis) -> list[Transform]:
     taps, stride = axis.taps, axis.stride
     most = min(
@@ -95,9 +105,10 @@ def _choices(
             wanted = _block_tiles(layer, tile_bytes, weights_bytes, way)
             passes = max(round(wanted / tile.columns), 1)
             needed = min(passes, ceil_div(all_tiles, tile.columns)) * tile.columns
-            sums = positions * panels * conv.group_channels / way.channels
-            adding = tile.columns * tile.vectors * way.in_pieces
-            products = sums * (tile.sum_cycles(way.channels) + 15 + adding) / tile.columns
+            sums = positions * conv.group_channels / way.channels
+            last = last_tile(layer, tile) or tile
+            products = sums * (panels - 1) * _pass_cycles(tile, way)
+            products += sums * _pass_cycles(last, way) * round_up(needed, last.columns) / needed
             products *= max(needed / all_tiles, 1)
             resident = weights_bytes + needed * tile_bytes
             fetch, making = _supply_cycles(layer, way, weights_bytes, resident, needed, all_tiles)
@@ -110,6 +121,12 @@ def _choices(
                 cycles *= 1.4
             block = needed if all(layer.steps) else passes * tile.columns
             yield Choice(down, across, tile, way, block, cycles * tiles_per_pixel)
+
+
+def _pass_cycles(tile: Tile, way: Transformed) -> float:
+    """For each Winograd tile of a register tile."""
+    adding = tile.columns * tile.vectors * way.in_pieces
+    return (tile.sum_cycles(way.channels) + 15 + adding) / tile.columns
 
 
 def _supply_cycles(
