@@ -21,6 +21,7 @@ LAYERS = {
     "dilated": (conv(24, dilation=[2, 3]), 19, "NCHW", "float32", TARGETS[-1]),
     "five taps": (conv(7, 5, border="reflect"), 16, "NHWC", "float64", TARGETS[0]),
     "strided": (conv(24, stride=2, algorithm="winograd"), 16, "NHWC", "float32", TARGETS[0]),
+    "first": (conv(32, 7, stride=2, algorithm="winograd"), 3, "NCHW", "float32", TARGETS[0]),
     "transposed": (transposed(3, 5, stride=2), 32, "NHWC", "float32", "avx512"),
 }
 each_layer = pytest.mark.parametrize(

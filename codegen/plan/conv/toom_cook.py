@@ -6,7 +6,8 @@ product of (x - q), both products over the other points q. Points come in pairs 
 rows share their even and odd halves.
 
 With a stride s, every s-th tap meets every s-th input. Each such phase is transformed by itself,
-and the phases' outputs are added.
+and the phases' outputs are added. Or all take the same points and are *merged*: their products are
+added, as those of channels are. That takes more products, but transforms fewer of them back.
 """
 
 import math
@@ -36,6 +37,7 @@ _PAIRS = {
     6: "5/16 7/8 13/8",
     7: "9/16 1 7/4",
 }
+_ZERO = ((0.0, "in[0]"),)  # as a sum's terms
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,16 @@ class Transform:
     weight_sums: tuple[Sum, ...]  # from in[i] to out[i]
     input_sums: tuple[Sum, ...]
     output_sums: tuple[Sum, ...]
-    weight_of: tuple[int, ...]  # for each transformed input, the transformed weight that it meets
+    weight_of: tuple[int, ...]  # for each position, which of the transformed weights it meets
     stride: int = 1
+    merged: int = 1  # phases; the transformed inputs and weights hold one after the other
 
     @property
     def inputs(self) -> int:
+        return (self.outputs - 1) * self.stride + self.taps
+
+    @property
+    def positions(self) -> int:
         return len(self.weight_of)
 
     @property
@@ -82,9 +89,11 @@ class Transform:
     @cached_property
     def error_gains(self) -> tuple[float, ...]:
         """How much each output magnifies rounding errors, on random data."""
-        inward, outward = (_matrix(s, self.inputs) for s in (self.input_sums, self.output_sums))
-        weights = _matrix(self.weight_sums, self.taps)[list(self.weight_of)]
-        products = np.square(weights).sum(axis=1) * np.square(inward).sum(axis=1)
+        inward = np.square(_matrix(self.input_sums, self.inputs)).sum(axis=1)
+        weights = np.square(_matrix(self.weight_sums, self.taps)).sum(axis=1)
+        met = weights.reshape(self.merged, -1)[:, list(self.weight_of)]
+        products = (met * inward.reshape(self.merged, -1)).sum(axis=0)
+        outward = _matrix(self.output_sums, self.positions)
         return tuple(np.sqrt(np.square(outward) @ products / self.taps).tolist())
 
 
@@ -118,17 +127,40 @@ def transform(outputs: int, taps: int, stride: int = 1) -> Transform:
     for first in range(1, min(stride, taps)):
         phase, tag = _of_phase(outputs, len(range(first, taps, stride))), f"_{first}"
         weights = _renamed(phase.weight_sums, (first, stride), whole.weights, tag)
-        inputs = _renamed(phase.input_sums, (first, stride), whole.inputs, tag)
+        inputs = _renamed(phase.input_sums, (first, stride), whole.positions, tag)
         whole = replace(
             whole,
             weight_sums=whole.weight_sums + weights,
             input_sums=whole.input_sums + inputs,
             output_sums=_added(
-                whole.output_sums, _renamed(phase.output_sums, (whole.inputs, 1), 0, tag)
+                whole.output_sums, _renamed(phase.output_sums, (whole.positions, 1), 0, tag)
             ),
             weight_of=whole.weight_of + tuple(whole.weights + w for w in phase.weight_of),
         )
     return whole
+
+
+@cache
+def merged(outputs: int, taps: int, stride: int) -> Transform:
+    """For more taps than the stride. A phase with a tap fewer has zeros at the point at infinity."""
+    longest = _of_phase(outputs, len(range(0, taps, stride)))
+    weights: tuple[Sum, ...] = ()
+    inputs: tuple[Sum, ...] = ()
+    for first in range(stride):
+        own_weights, own_inputs = longest.weight_sums, longest.input_sums
+        if len(range(first, taps, stride)) < longest.taps:
+            own_weights = tuple(_without(each, f"in[{longest.taps - 1}]") for each in own_weights)
+            own_inputs = (*own_inputs[:-1], Sum(own_inputs[-1].name, _ZERO))
+        place = (first, stride), first * longest.positions, f"_{first}"
+        weights += _renamed(own_weights, *place)
+        inputs += _renamed(own_inputs, *place)
+    return replace(
+        longest, taps=taps, stride=stride, merged=stride, weight_sums=weights, input_sums=inputs
+    )
+
+
+def _without(whole: Sum, variable: str) -> Sum:
+    return Sum(whole.name, tuple(term for term in whole.terms if term[1] != variable) or _ZERO)
 
 
 def _renamed(

@@ -50,6 +50,7 @@ class Winograd(ConvCore):
     direct: Microkernel  # for the tiles that the guard turns away
     patch: Patch
     position_step: int  # elements; the scratch memory is indexed [tile][position][channel]
+    kept_step: int  # from pixel to pixel of a tile that is kept as it is
     products_offset: int  # in a position: 0 where the products overwrite the inputs
     block_cells: int
     chunk_cells: int  # gathered, and staged, at once
@@ -71,12 +72,17 @@ class Winograd(ConvCore):
 
     @property
     def positions(self) -> int:
-        return self.down.inputs * self.across.inputs
+        return self.down.positions * self.across.positions
+
+    @property
+    def phases(self) -> int:
+        """That are merged, and lie side by side as channels do."""
+        return self.down.merged * self.across.merged
 
     @property
     def step_products(self) -> float:
         outputs = self.down.outputs * self.across.outputs
-        return self.positions * self.conv.group_channels * self.conv.filters / outputs
+        return self.positions * self.phases * self.conv.group_channels * self.conv.filters / outputs
 
     @property
     def cell_columns(self) -> int:
@@ -101,7 +107,8 @@ class Winograd(ConvCore):
     @property
     def tile_step(self) -> int:
         """With room for one more position: each one's products overwrite the one before."""
-        return odd_lines((self.positions + 1) * self.position_step, self.conv.real.bytes)
+        kept = self.down.inputs * self.across.inputs * self.kept_step
+        return odd_lines(max((self.positions + 1) * self.position_step, kept), self.conv.real.bytes)
 
     @property
     def slots(self) -> int:
@@ -127,7 +134,7 @@ class Winograd(ConvCore):
     @property
     def fetched_bytes(self) -> int:
         weights = self.transformed.positions * self.packing.panels * self.position_weights
-        return weights * self.conv.real.bytes
+        return self.phases * weights * self.conv.real.bytes
 
     @property
     def sharing_positions(self) -> int:
@@ -146,7 +153,11 @@ class Winograd(ConvCore):
                 ),
                 "OUTPUTS_DOWN": self.down.outputs,
                 "OUTPUTS_ACROSS": self.across.outputs,
+                "POSITIONS_DOWN": self.down.positions,
+                "POSITIONS_ACROSS": self.across.positions,
                 "POSITIONS": self.positions,
+                "MERGED_DOWN": self.down.merged,
+                "MERGED_ACROSS": self.across.merged,
                 "WEIGHTS_DOWN": self.down.weights,
                 "WEIGHTS_ACROSS": self.across.weights,
                 "CELL_COLUMNS": self.cell_columns,
@@ -162,7 +173,8 @@ class Winograd(ConvCore):
                 "TILE_STEP": self.tile_step,
                 "POSITION_STEP": self.position_step,
                 "PRODUCTS_OFFSET": self.products_offset,
-                "KEPT_ROW_STEP": self.across.inputs * self.position_step,
+                "KEPT_ROW_STEP": self.across.inputs * self.kept_step,
+                "KEPT_COLUMN_STEP": self.kept_step,
             },
             "Register tiles for the products and for direct sums; the units that threads share.": {
                 "PRODUCT_TILES": len(products.scalars),
@@ -269,7 +281,7 @@ def _direct(layer: Layer, choice: Choice, channel: Loop, column_step: int) -> Mi
     arithmetic = MARKED_FMA[conv.real.dtype] if conv.has_short_phases else conv.arithmetic
     steps = (
         symbol("KEPT_ROW_STEP") * conv.rows.stride,
-        symbol("POSITION_STEP") * conv.columns.stride,
+        symbol("KEPT_COLUMN_STEP") * conv.columns.stride,
     )
     return microkernel(arithmetic, tile, steps, loops)
 
@@ -301,11 +313,14 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     # Units that are multiplied one after the other all need the inputs.
     products_offset = round_up(conv.channels, lanes) * in_pieces
     products_end = products_offset + unit_panels * tile.filters if in_pieces else packing.slots
-    position_step = round_up(max(conv.channels, products_end), lanes)
+    position_step = round_up(max(down.merged * across.merged * conv.channels, products_end), lanes)
     channel = Loop("c", range(0, conv.group_channels, tile.fold))
     piece = Loop("c", range(0, choice.transformed.channels, tile.fold))
     if position_step * conv.real.bytes % 1024 == 0:  # a tile would crowd a few cache sets
         position_step += CACHE_LINE // conv.real.bytes
+    kept_step = (
+        position_step if down.merged * across.merged == 1 else round_up(conv.channels, lanes)
+    )
 
     def products(tile: Tile) -> Microkernel:
         kernel = microkernel(conv.arithmetic, tile, (0, symbol("TILE_STEP")), [piece])
@@ -319,13 +334,13 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     if layer.source.planar:
         cycles += patch.cycles(down.outputs, width) / (down.outputs * width)
     lines = touched_lines(layer, down.outputs, block_cells * cell_columns)
-    sums = down.inputs * across.inputs * packing.panels * (choice.block_tiles // tile.columns)
+    sums = down.positions * across.positions * packing.panels * (choice.block_tiles // tile.columns)
     return Winograd(
         conv=conv,
         lanes=lanes,
         packing=packing,
         store=store,
-        lookahead=None if in_pieces else plan_lookahead(layer, store, lines, sums * channel.count),
+        lookahead=None if in_pieces else plan_lookahead(layer, store, lines, sums * piece.count),
         cycles=cycles,
         down=down,
         across=across,
@@ -333,9 +348,10 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
         last_products=last and products(last),
         transformed=choice.transformed,
         guard=plan_guard(conv, (down, across), lanes),
-        direct=_direct(layer, choice, channel, position_step),
+        direct=_direct(layer, choice, channel, kept_step),
         patch=patch,
         position_step=position_step,
+        kept_step=kept_step,
         products_offset=products_offset,
         block_cells=block_cells,
         chunk_cells=chunk_cells,

@@ -9,11 +9,20 @@ from ...expression import ceil_div, round_up
 from .correlation import Axis
 from .layer import Layer
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
-from .toom_cook import LARGEST_TILE, MOST_OUTPUTS, Transform, error_gain, operations, transform
+from .toom_cook import (
+    LARGEST_TILE,
+    MOST_OUTPUTS,
+    Transform,
+    error_gain,
+    merged,
+    operations,
+    transform,
+)
 from .winograd_weights import Transformed, ways_to_transform
 
 # Inputs along an axis. A few larger tiles would fill L2, and conv/guard.h has room for no more.
-LARGEST_STRIDED_TILE = 13
+LARGEST_STRIDED_TILE = 15
+_MOST_MERGED_CHANNELS = 32  # with more, the products that merging adds outweigh its gain
 _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass empty
 _TILE_CYCLES = 150  # calls, and the guard's verdict
 _L2_STORE_CYCLES, _L3_STORE_CYCLES = 3, 4.5  # for each vector of weights that is transformed
@@ -39,7 +48,10 @@ def ranked(layer: Layer) -> list[Choice]:
         for tile in filter_tiles(layer, may_fold=layer.conv.groups == 1)
         if tile.columns <= _MOST_REGISTER_TILES and tile.columns * tile.vectors >= 4
     ]
-    gains = {shape: error_gain(*shape) for shape in product(downs, acrosses)}
+    pairs = list(product(downs, acrosses))
+    if layer.conv.groups == 1 and layer.conv.channels <= _MOST_MERGED_CHANNELS:
+        pairs += [(_merged(down), _merged(across)) for down, across in pairs]
+    gains = {shape: error_gain(*shape) for shape in pairs}
     limit = max(layer.most_error_gain, min(gains.values()))
     shapes = (shape for shape, gain in gains.items() if gain <= limit)
     choices = (choice for down, across in shapes for choice in _choices(layer, down, across, tiles))
@@ -78,11 +90,18 @@ def transforms_of(axis: Axis) -> list[Transform]:
     return [transform(outputs, taps, stride) for outputs in counts]
 
 
+def _merged(apart: Transform) -> Transform:
+    has_phases = apart.taps > apart.stride > 1
+    return merged(apart.outputs, apart.taps, apart.stride) if has_phases else apart
+
+
 def _choices(
     layer: Layer, down: Transform, across: Transform, tiles: list[Tile]
 ) -> Iterator[Choice]:
     conv, target = layer.conv, layer.target
-    positions, weights = down.inputs * across.inputs, down.weights * across.weights
+    positions, weights = down.positions * across.positions, down.weights * across.weights
+    pixels, phases = down.inputs * across.inputs, down.merged * across.merged
+    terms = phases * conv.group_channels
     cover = down.outputs * conv.rows.dilation, across.outputs * conv.columns.dilation
     tiles_per_pixel = layer.padded_share(*cover) / (down.outputs * across.outputs)
     all_tiles = max(round(layer.pixels * tiles_per_pixel), 1)
@@ -91,28 +110,29 @@ def _choices(
     output_vectors = conv.groups * ceil_div(conv.group_filters, layer.lanes)
     inward = down.inputs * operations(across.input_sums)
     inward += across.inputs * operations(down.input_sums)
-    outward = across.inputs * operations(down.output_sums)
+    outward = across.positions * operations(down.output_sums)
     outward += down.outputs * operations(across.output_sums)
     # Three operations a cycle, the loads and stores of two passes, and the survey.
-    transforms = _TILE_CYCLES + input_vectors * (inward / 3 + 4.7 * positions)
+    transforms = _TILE_CYCLES + input_vectors * (inward / 3 + 4.7 * pixels)
     transforms += output_vectors * (outward / 3 + 1.8 * positions)
-    tile_bytes = positions * max(input_vectors, output_vectors) * target.vector_bytes
+    mixed_vectors = ceil_div(phases * conv.channels, layer.lanes)
+    tile_bytes = positions * max(mixed_vectors, output_vectors) * target.vector_bytes
 
     for tile in tiles:
         panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
-        weights_bytes = weights * panels * conv.group_channels * tile.filters * conv.real.bytes
-        for way in ways_to_transform(layer, tile, weights):
+        weights_bytes = weights * panels * terms * tile.filters * conv.real.bytes
+        for way in ways_to_transform(layer, tile, weights, phases):
             wanted = _block_tiles(layer, tile_bytes, weights_bytes, way)
             passes = max(round(wanted / tile.columns), 1)
             needed = min(passes, ceil_div(all_tiles, tile.columns)) * tile.columns
-            sums = positions * conv.group_channels / way.channels
+            sums = positions * terms / way.channels
             last = last_tile(layer, tile) or tile
             products = sums * (panels - 1) * _pass_cycles(tile, way)
             products += sums * _pass_cycles(last, way) * round_up(needed, last.columns) / needed
             products *= max(needed / all_tiles, 1)
             resident = weights_bytes + needed * tile_bytes
             fetch, making = _supply_cycles(layer, way, weights_bytes, resident, needed, all_tiles)
-            with_inputs = resident + needed * positions * input_vectors * target.vector_bytes
+            with_inputs = resident + needed * pixels * input_vectors * target.vector_bytes
             spilling = 1.3 if with_inputs > target.cpu.l2_bytes else 1
             cycles = overlapped(products, fetch) + making + transforms * spilling
             if all_tiles < conv.group_filters / 2 and panels % 2:  # threads would split the filters

@@ -36,7 +36,7 @@ class Transformed:
     made_for: Literal["all calls", "each box", "each block"]
     positions: int
     panels: int
-    channels: int
+    channels: int  # of all merged phases
     panel_filters: int
     element_bytes: int
 
@@ -71,16 +71,18 @@ class Transformed:
         }
 
 
-def ways_to_transform(layer: Layer, tile: Tile, positions: int) -> Iterator[Transformed]:
+def ways_to_transform(
+    layer: Layer, tile: Tile, positions: int, phases: int
+) -> Iterator[Transformed]:
     conv, target, size = layer.conv, layer.target, layer.conv.real.bytes
     panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
-    whole = positions, panels, conv.group_channels, tile.filters, size
+    whole = positions, panels, phases * conv.group_channels, tile.filters, size
     whole_bytes = math.prod(whole)
     if whole_bytes <= layer.spare_bytes:
         yield Transformed("all calls", *whole)
     elif whole_bytes <= target.cpu.l3_bytes // 4:
         yield Transformed("each box", *whole)
-    if whole_bytes > min(target.cpu.l2_bytes, target.cpu.l3_bytes // 4):
+    if phases == 1 and whole_bytes > min(target.cpu.l2_bytes, target.cpu.l3_bytes // 4):
         fitting = min(target.cpu.l2_bytes // 2 // (positions * tile.filters * size), LONGEST_SUM)
         lengths = range(fitting - fitting % tile.fold, _SHORTEST_PIECE - 1, -tile.fold)
         channels = next((n for n in lengths if conv.group_channels % n == 0), conv.group_channels)
