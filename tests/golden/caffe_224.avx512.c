@@ -255,7 +255,7 @@ CG_NOINLINE void cg_0_conv1_tile(const float *input, const float *weights, const
     f32v acc_s5_v0 = f32_zero(); f32v acc_s5_v1 = f32_zero(); f32v acc_s5_v2 = f32_zero(); f32v acc_s5_v3 = f32_zero();
     const int64_t k_turns = 27, k_step = 1;
     CG_ROLLED for (int64_t k = 0; k < k_turns; k++) {
-        const float *const at_k = input + k * k_step;
+        const float *at_k = input + k * k_step;
         const f32v v0 = f32_in_register(f32_load(weights));
         const f32v v1 = f32_in_register(f32_load(weights + LANES));
         const f32v v2 = f32_in_register(f32_load(weights + LANES * 2));
@@ -522,7 +522,7 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* conv1 */
     {.run = cg_0_conv1_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_conv1,
-     .packed_offset = 0, .step_cycles = 120.5, .rows = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 0, .step_cycles = 133, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 1, .columns = 6, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
               .repeated = 0.0139, .extra_rows = 0.5, .extra_columns = 1.5},

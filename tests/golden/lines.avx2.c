@@ -315,14 +315,14 @@ CG_NOINLINE void cg_0_lines_tile(const float *input, const float *weights, const
     f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero(); f32v acc_s1_v2 = f32_zero(); f32v acc_s1_v3 = f32_zero(); f32v acc_s1_v4 = f32_zero(); f32v acc_s1_v5 = f32_zero();
     const int64_t c_turns = 3, c_step = 144;
     CG_ROLLED for (int64_t c = 0; c < c_turns; c++) {
-        const float *const at_c = input + c * c_step;
+        const float *at_c = input + c * c_step;
         const int64_t ky_turns = 7, ky_step = 880;
         CG_ROLLED for (int64_t ky = 0; ky < ky_turns; ky++) {
-            const float *const at_ky = at_c + ky * ky_step;
+            const float *at_ky = at_c + ky * ky_step;
             const int64_t kx_turns = 7;
             static const int64_t kx_offsets[] = {0, 432, 1, 433, 2, 434, 3};
             CG_ROLLED for (int64_t kx = 0; kx < kx_turns; kx++) {
-                const float *const at_kx = at_ky + kx_offsets[kx];
+                const float *at_kx = at_ky + kx_offsets[kx];
                 const f32v s0 = f32_splat(weights[0]);
                 const f32v s1 = f32_splat(weights[1]);
                 const f32v v0 = f32_in_register(f32_load(at_kx));
@@ -417,7 +417,7 @@ static void cg_0_lines_block(const cg_job *job, const cg_padding *padding, cg_bl
         const int64_t channel = panel / GROUP_PANELS * GROUP_CHANNELS - channels.begin;
         const float *const weights = packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS, *const parameters = packed + panel * PANEL_FILTERS;
         for (int64_t row = 0; row < rows; row += TILE_ROWS) {
-            const float *const input = channel * PATCH_CHANNEL_STEP + (patch + row * WINDOW_ROW_STEP);
+            const float *const input = patch + row * WINDOW_ROW_STEP + channel * PATCH_CHANNEL_STEP;
             cg_0_lines_place places[TILE_ROWS];
             for (int64_t i = 0; i < TILE_ROWS; i++)
                 places[i] = cg_0_lines_place_at(job, staged, block, cg_min(row + i, rows - 1), filter);
@@ -554,7 +554,7 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* lines */
     {.run = cg_0_lines_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_lines,
-     .packed_offset = 0, .step_cycles = 41.36, .rows = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 0, .step_cycles = 55.69, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 6, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
               .repeated = 0.0816, .extra_rows = 0.5, .extra_columns = 1.5},

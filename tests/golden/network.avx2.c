@@ -79,7 +79,6 @@
 #define PATCH_ROW_STEP 6160
 #define PATCH_STRAND_STEP 6136
 #define PATCH_COLUMN_STEP 3
-#define PATCH_CHANNEL_STEP 1
 /* From the window of one output to that of the next. */
 #define WINDOW_ROW_STEP 6160
 #define WINDOW_COLUMN_STEP 3
@@ -249,7 +248,7 @@ CG_NOINLINE void cg_0_expand_tile(const float *input, const float *weights, cons
     f32v acc_s13_v0 = f32_zero();
     const int64_t c_turns = 3, c_step = 1;
     CG_ROLLED for (int64_t c = 0; c < c_turns; c++) {
-        const float *const at_c = input + c * c_step;
+        const float *at_c = input + c * c_step;
         const f32v v0 = f32_in_register(f32_load(weights));
         const f32v s0 = f32_splat(at_c[0]);
         acc_s0_v0 = cg_mac_f32(acc_s0_v0, s0, v0);
@@ -366,7 +365,7 @@ static void cg_0_expand_block(const cg_job *job, const cg_padding *padding, cg_b
         const int64_t channel = panel / GROUP_PANELS * GROUP_CHANNELS - channels.begin;
         const float *const weights = packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS, *const parameters = packed + panel * PANEL_FILTERS;
         for (int64_t row = 0; row < rows; row += TILE_ROWS) {
-            const float *const input = channel * PATCH_CHANNEL_STEP + (in_place
+            const float *const input = channel + (in_place
                 ? (const float *)cg_plane_row(source, block->image, top + row * STRIDE_DOWN, 0) + left * PATCH_COLUMN_STEP
                 : patch + row * WINDOW_ROW_STEP);
             cg_0_expand_place places[TILE_ROWS];
@@ -435,7 +434,6 @@ static void cg_0_expand_run(const cg_job *job)
 #undef PATCH_ROW_STEP
 #undef PATCH_STRAND_STEP
 #undef PATCH_COLUMN_STEP
-#undef PATCH_CHANNEL_STEP
 #undef WINDOW_ROW_STEP
 #undef WINDOW_COLUMN_STEP
 #undef GIVEN_CHANNEL_STEP
@@ -487,10 +485,9 @@ static void cg_0_expand_run(const cg_job *job)
 #define TILE_INPUTS 10
 #define TILE_LAST_INPUT 9
 #define BLOCK_ROWS 64
-#define BLOCK_COLUMNS 160
+#define BLOCK_COLUMNS 512
 #define UNIT_CHANNELS 32
-#define BLOCK_UNITS 5
-#define PREFETCH_STEP 8
+#define BLOCK_UNITS 16
 #define SOURCE_PIXEL_STEP 8
 /* Steps in the weights as they are given. */
 #define GIVEN_CHANNEL_STEP 9
@@ -573,18 +570,11 @@ static void cg_1_depthwise_pack(const void *const *arrays, void *memory)
 }
 
 /* A row is NULL where it is padded with zeros. */
-CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const uintptr_t below[2], const float *packed, cg_1_depthwise_place place, cg_range channels)
+CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const float *packed, cg_1_depthwise_place place, cg_range channels)
 {
     const float *weights = packed + PACKED_WEIGHTS + channels.begin * (TAPS_DOWN * TAPS_ACROSS);
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
-        /* What the tile below will read anew, and write. The hardware does not follow narrow blocks. */
-        if (PREFETCH_STEP == LANES || c % PREFETCH_STEP == 0) {
-            CG_UNROLL for (int i = 0; i < TILE_COLUMNS * STRIDE_ACROSS; i++)
-                cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)((left + i) * SOURCE_PIXEL_STEP + c) * sizeof(float));
-            CG_UNROLL for (int i = 0; i < TILE_COLUMNS; i++)
-                cg_prefetch((uintptr_t)cg_1_depthwise_advanced(place, i, c).output + below[1]);
-        }
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
         CG_ROLLED for (int ky = 0; ky < TAPS_DOWN; ky++, weights += TAPS_ACROSS * LANES) {
             if (!rows[ky])
@@ -640,19 +630,12 @@ CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const
 }
 
 /* A column's offset is negative where it is padded with zeros. */
-CG_NOINLINE void cg_1_depthwise_edge_tile(const float *const *rows, int64_t left, const uintptr_t below[2],
+CG_NOINLINE void cg_1_depthwise_edge_tile(const float *const *rows,
     const int64_t *offsets, const float *packed, cg_1_depthwise_place place, cg_range channels, int64_t pixels)
 {
     const float *weights = packed + PACKED_WEIGHTS + channels.begin * (TAPS_DOWN * TAPS_ACROSS);
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
-        /* What the tile below will read anew, and write. The hardware does not follow narrow blocks. */
-        if (PREFETCH_STEP == LANES || c % PREFETCH_STEP == 0) {
-            CG_UNROLL for (int i = 0; i < TILE_COLUMNS * STRIDE_ACROSS; i++)
-                cg_prefetch((uintptr_t)rows[2] + below[0] + (uintptr_t)((left + i) * SOURCE_PIXEL_STEP + c) * sizeof(float));
-            CG_UNROLL for (int i = 0; i < TILE_COLUMNS; i++)
-                cg_prefetch((uintptr_t)cg_1_depthwise_advanced(place, i, c).output + below[1]);
-        }
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
         CG_ROLLED for (int ky = 0; ky < TAPS_DOWN; ky++, weights += TAPS_ACROSS * LANES) {
             if (!rows[ky])
@@ -729,19 +712,18 @@ static void cg_1_depthwise_row(const cg_job *job, const cg_padding *padding, con
         const int64_t y = cg_border_index(row->rows.begin * STRIDE_DOWN + ky * DILATION_DOWN - padding->top, source->height, BORDER);
         rows[ky] = y < 0 ? NULL : (const float *)cg_plane_row(source, row->image, y, 0);
     }
-    const uintptr_t below[2] = {(uintptr_t)source->row_pitch * STRIDE_DOWN, (uintptr_t)job->output->row_pitch};
     const cg_1_depthwise_place start = cg_1_depthwise_place_at(job, (float *)job->scratch + SCRATCH_STAGED, row, 0, 0);
     for (int64_t x = row->columns.begin; x < row->columns.end; x += TILE_COLUMNS) {
         const int64_t left = x * STRIDE_ACROSS - padding->left, pixels = row->columns.end - x;
         const cg_1_depthwise_place place = cg_1_depthwise_advanced(start, x - row->columns.begin, 0);
         if (left >= 0 && left + TILE_LAST_INPUT < source->width && pixels >= TILE_COLUMNS) {
-            cg_1_depthwise_tile(rows, left, below, (const float *)job->packed, place, row->filters);
+            cg_1_depthwise_tile(rows, left, (const float *)job->packed, place, row->filters);
             continue;
         }
         int64_t offsets[TILE_INPUTS];
         for (int i = 0; i < TILE_INPUTS; i++)
             offsets[i] = cg_border_index(left + tile_columns[i], source->width, BORDER) * SOURCE_PIXEL_STEP;
-        cg_1_depthwise_edge_tile(rows, left, below, offsets, (const float *)job->packed, place, row->filters, pixels);
+        cg_1_depthwise_edge_tile(rows, offsets, (const float *)job->packed, place, row->filters, pixels);
     }
 }
 
@@ -777,7 +759,6 @@ static void cg_1_depthwise_run(const cg_job *job)
 #undef BLOCK_COLUMNS
 #undef UNIT_CHANNELS
 #undef BLOCK_UNITS
-#undef PREFETCH_STEP
 #undef SOURCE_PIXEL_STEP
 #undef GIVEN_CHANNEL_STEP
 #undef GIVEN_ROW_STEP

@@ -54,7 +54,11 @@
 #define NEW_INPUTS_ACROSS 4
 #define OUTPUTS_DOWN 2
 #define OUTPUTS_ACROSS 4
+#define POSITIONS_DOWN 4
+#define POSITIONS_ACROSS 6
 #define POSITIONS 24
+#define MERGED_DOWN 1
+#define MERGED_ACROSS 1
 #define WEIGHTS_DOWN 4
 #define WEIGHTS_ACROSS 6
 #define CELL_COLUMNS 4
@@ -70,6 +74,7 @@
 #define POSITION_STEP 8
 #define PRODUCTS_OFFSET 0
 #define KEPT_ROW_STEP 48
+#define KEPT_COLUMN_STEP 8
 /* Register tiles for the products and for direct sums; the units that threads share. */
 #define PRODUCT_TILES 2
 #define FEWER_PRODUCT_TILES 1
@@ -243,7 +248,7 @@ static const cg_guard_plan cg_0_op0_guard = {
     .envelope_channels = 8, .ratio = 64, .longest_sum = LONGEST_SUM,
     .negligible_load = 0.0028210507240014953, .tap_share = 0.16666666666666666,
     .probes = 2, .quads = 6, .pixels = cg_0_op0_quads, .slacks = cg_0_op0_slacks,
-    .column_step = INPUT_COLUMN_STEP, .survey_step = POSITION_STEP,
+    .column_step = INPUT_COLUMN_STEP, .survey_step = KEPT_COLUMN_STEP,
 };
 
 CG_INLINE void cg_0_op0_weights_across(f32v *out, const f32v *in)
@@ -273,8 +278,8 @@ CG_INLINE void cg_0_op0_weights_down(f32v *out, const f32v *in)
 /* Transforms a piece of a panel, whose first tap is at `taps`. */
 CG_NOINLINE void cg_0_op0_transform_weights(float *to, const float *taps)
 {
-    for (int64_t k = 0; k < PIECE_WEIGHTS; k += LANES) {
-        f32v half[TAPS_DOWN][WEIGHTS_ACROSS];
+    for (int64_t k = 0; k < PIECE_WEIGHTS / (MERGED_DOWN * MERGED_ACROSS); k += LANES) {
+        f32v half[TAPS_DOWN][MERGED_ACROSS * WEIGHTS_ACROSS];
         CG_UNROLL for (int ky = 0; ky < TAPS_DOWN; ky++) {
             f32v in[TAPS_ACROSS];
             CG_UNROLL for (int kx = 0; kx < TAPS_ACROSS; kx++) {
@@ -284,12 +289,12 @@ CG_NOINLINE void cg_0_op0_transform_weights(float *to, const float *taps)
             }
             cg_0_op0_weights_across(half[ky], in);
         }
-        CG_ROLLED for (int j = 0; j < WEIGHTS_ACROSS; j++) {
-            f32v in[TAPS_DOWN], out[WEIGHTS_DOWN];
+        CG_ROLLED for (int j = 0; j < MERGED_ACROSS * WEIGHTS_ACROSS; j++) {
+            f32v in[TAPS_DOWN], out[MERGED_DOWN * WEIGHTS_DOWN];
             CG_UNROLL for (int ky = 0; ky < TAPS_DOWN; ky++)
                 in[ky] = half[ky][j];
             cg_0_op0_weights_down(out, in);
-            CG_UNROLL for (int i = 0; i < WEIGHTS_DOWN; i++)
+            CG_UNROLL for (int i = 0; i < MERGED_DOWN * WEIGHTS_DOWN; i++)
                 f32_store(to + (int64_t)(j * WEIGHTS_DOWN + i) * TRANSFORMED_STEP + k, out[i]);
         }
     }
@@ -338,7 +343,7 @@ CG_NOINLINE void cg_0_op0_transform_input(float *to, const float *const *rows, i
 {
     for (int64_t c = 0; c < CHANNELS; c += LANES) {
         const int64_t lanes = LANES;
-        f32v half[INPUTS_DOWN][INPUTS_ACROSS];
+        f32v half[INPUTS_DOWN][MERGED_ACROSS * POSITIONS_ACROSS];
         CG_ROLLED for (int i = 0; i < INPUTS_DOWN; i++) {
             f32v in[INPUTS_ACROSS];
             CG_UNROLL for (int j = 0; j < INPUTS_ACROSS; j++)
@@ -348,13 +353,13 @@ CG_NOINLINE void cg_0_op0_transform_input(float *to, const float *const *rows, i
             CG_UNROLL for (int j = INPUTS_ACROSS - NEW_INPUTS_ACROSS; j < INPUTS_ACROSS; j++)
                 cg_prefetch((uintptr_t)(rows[i] + offset + c) + (uintptr_t)(j * INPUT_COLUMN_STEP + NEXT_TILE_STEP) * sizeof(float));
         }
-        CG_ROLLED for (int j = 0; j < INPUTS_ACROSS; j++) {
-            f32v in[INPUTS_DOWN], out[INPUTS_DOWN];
+        CG_ROLLED for (int j = 0; j < MERGED_ACROSS * POSITIONS_ACROSS; j++) {
+            f32v in[INPUTS_DOWN], out[MERGED_DOWN * POSITIONS_DOWN];
             CG_UNROLL for (int i = 0; i < INPUTS_DOWN; i++)
                 in[i] = half[i][j];
             cg_0_op0_in_down(out, in);
-            CG_UNROLL for (int i = 0; i < INPUTS_DOWN; i++)
-                f32_store(to + (int64_t)(j * INPUTS_DOWN + i) * POSITION_STEP + c, out[i]);
+            CG_UNROLL for (int i = 0; i < MERGED_DOWN * POSITIONS_DOWN; i++)
+                f32_store(to + (int64_t)(j * POSITIONS_DOWN + i) * POSITION_STEP + c, out[i]);
         }
     }
 }
@@ -384,18 +389,18 @@ CG_NOINLINE void cg_0_op0_transform_output(const float *from, const float *param
     int64_t x, cg_range rows, int64_t pixels, int64_t filters)
 {
     for (int64_t k = 0; k < filters; k += LANES) {
-        f32v half[INPUTS_ACROSS][OUTPUTS_DOWN];
-        CG_ROLLED for (int j = 0; j < INPUTS_ACROSS; j++) {
-            f32v in[INPUTS_DOWN];
-            CG_UNROLL for (int i = 0; i < INPUTS_DOWN; i++)
-                in[i] = f32_in_register(f32_load(from + (int64_t)(j * INPUTS_DOWN + i) * POSITION_STEP + k));
+        f32v half[POSITIONS_ACROSS][OUTPUTS_DOWN];
+        CG_ROLLED for (int j = 0; j < POSITIONS_ACROSS; j++) {
+            f32v in[POSITIONS_DOWN];
+            CG_UNROLL for (int i = 0; i < POSITIONS_DOWN; i++)
+                in[i] = f32_in_register(f32_load(from + (int64_t)(j * POSITIONS_DOWN + i) * POSITION_STEP + k));
             cg_0_op0_out_down(half[j], in);
-            CG_UNROLL for (int i = 0; i < INPUTS_DOWN; i++)
-                cg_prefetch((uintptr_t)(from + (int64_t)(j * INPUTS_DOWN + i) * POSITION_STEP + k + LANES));
+            CG_UNROLL for (int i = 0; i < POSITIONS_DOWN; i++)
+                cg_prefetch((uintptr_t)(from + (int64_t)(j * POSITIONS_DOWN + i) * POSITION_STEP + k + LANES));
         }
         CG_ROLLED for (int64_t i = rows.begin; i < rows.end; i++) {
-            f32v in[INPUTS_ACROSS], out[OUTPUTS_ACROSS];
-            CG_UNROLL for (int j = 0; j < INPUTS_ACROSS; j++)
+            f32v in[POSITIONS_ACROSS], out[OUTPUTS_ACROSS];
+            CG_UNROLL for (int j = 0; j < POSITIONS_ACROSS; j++)
                 in[j] = half[j][i];
             cg_0_op0_out_across(out, in);
             const cg_0_op0_place place = cg_0_op0_advanced(places[i], x, 0);
@@ -413,7 +418,7 @@ CG_NOINLINE void cg_0_op0_keep_input(float *to, const float *const *rows, int64_
     CG_ROLLED for (int i = 0; i < INPUTS_DOWN; i++, to += KEPT_ROW_STEP) {
         CG_ROLLED for (int64_t c = 0; c < CHANNELS; c += LANES) {
             CG_ROLLED for (int j = 0; j < INPUTS_ACROSS; j++)
-                f32_store(to + j * POSITION_STEP + c, f32_load_first(rows[i] + offset + j * INPUT_COLUMN_STEP + c, LANES));
+                f32_store(to + j * KEPT_COLUMN_STEP + c, f32_load_first(rows[i] + offset + j * INPUT_COLUMN_STEP + c, LANES));
         }
     }
 }
@@ -424,12 +429,13 @@ CG_NOINLINE void cg_0_op0_direct_sums(f32v *sums, const float *input, const floa
     f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero(); f32v acc_s1_v2 = f32_zero(); f32v acc_s1_v3 = f32_zero();
     const int64_t ky_turns = 3, ky_step = 48;
     CG_ROLLED for (int64_t ky = 0; ky < ky_turns; ky++) {
-        const float *const at_ky = input + ky * ky_step;
+        const float *at_ky = input + ky * ky_step;
         const int64_t kx_c_turns = 12, kx_c_step = 2;
         CG_ROLLED for (int64_t kx_c = 0; kx_c < kx_c_turns; kx_c++) {
-            const float *const at_kx_c = at_ky + kx_c * kx_c_step;
+            const float *at_kx_c = at_ky + kx_c * kx_c_step;
+            CG_ONE_POINTER(at_kx_c); /* or GCC keeps what neighbouring windows share, and runs out of registers */
             const f32v s0 = f32_repeat2(at_kx_c);
-            const f32v s1 = f32_repeat2(at_kx_c + POSITION_STEP);
+            const f32v s1 = f32_repeat2(at_kx_c + KEPT_COLUMN_STEP);
             const f32v v0 = f32_in_register(f32_load(weights));
             acc_s0_v0 = cg_mac_f32(acc_s0_v0, s0, v0);
             acc_s1_v0 = cg_mac_f32(acc_s1_v0, s1, v0);
@@ -469,7 +475,7 @@ CG_NOINLINE void cg_0_op0_sum_directly(const float *input, const float *packed, 
             CG_ROLLED for (int64_t left = 0; left < width; left += DIRECT_COLUMNS) {
                 const int64_t columns = cg_min(width - left, DIRECT_COLUMNS);
                 if (input)
-                    cg_0_op0_direct_sums(sums, input + top * (STRIDE_DOWN * KEPT_ROW_STEP) + left * (STRIDE_ACROSS * POSITION_STEP) + panel / GROUP_PANELS * GROUP_CHANNELS, packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS);
+                    cg_0_op0_direct_sums(sums, input + top * (STRIDE_DOWN * KEPT_ROW_STEP) + left * (STRIDE_ACROSS * KEPT_COLUMN_STEP) + panel / GROUP_PANELS * GROUP_CHANNELS, packed + PACKED_WEIGHTS + panel * PANEL_WEIGHTS);
                 CG_ROLLED for (int64_t i = cg_max(rows.begin - top, 0); i < cg_min(rows.end - top, DIRECT_ROWS); i++) {
                     const cg_0_op0_place place = cg_0_op0_advanced(places[top + i], x + left * DILATION_ACROSS, filter - panels.begin * PANEL_FILTERS);
                     CG_ROLLED for (int64_t k = 0; k < filters; k += LANES) {
@@ -489,7 +495,7 @@ CG_INLINE void cg_0_op0_pass2(float *to, const float *input, const float *weight
     f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero(); f32v acc_s1_v2 = f32_zero(); f32v acc_s1_v3 = f32_zero();
     const int64_t c_turns = 4, c_step = 2;
     CG_ROLLED for (int64_t c = 0; c < c_turns; c++) {
-        const float *const at_c = input + c * c_step;
+        const float *at_c = input + c * c_step;
         const f32v s0 = f32_repeat2(at_c);
         const f32v s1 = f32_repeat2(at_c + TILE_STEP);
         const f32v v0 = f32_in_register(f32_load(weights));
@@ -524,7 +530,7 @@ CG_INLINE void cg_0_op0_pass1(float *to, const float *input, const float *weight
     f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero(); f32v acc_s0_v2 = f32_zero(); f32v acc_s0_v3 = f32_zero();
     const int64_t c_turns = 4, c_step = 2;
     CG_ROLLED for (int64_t c = 0; c < c_turns; c++) {
-        const float *const at_c = input + c * c_step;
+        const float *at_c = input + c * c_step;
         const f32v s0 = f32_repeat2(at_c);
         const f32v v0 = f32_load(weights);
         acc_s0_v0 = cg_mac_f32(acc_s0_v0, s0, v0);
@@ -704,7 +710,11 @@ static void cg_0_op0_run(const cg_job *job)
 #undef NEW_INPUTS_ACROSS
 #undef OUTPUTS_DOWN
 #undef OUTPUTS_ACROSS
+#undef POSITIONS_DOWN
+#undef POSITIONS_ACROSS
 #undef POSITIONS
+#undef MERGED_DOWN
+#undef MERGED_ACROSS
 #undef WEIGHTS_DOWN
 #undef WEIGHTS_ACROSS
 #undef CELL_COLUMNS
@@ -719,6 +729,7 @@ static void cg_0_op0_run(const cg_job *job)
 #undef POSITION_STEP
 #undef PRODUCTS_OFFSET
 #undef KEPT_ROW_STEP
+#undef KEPT_COLUMN_STEP
 #undef PRODUCT_TILES
 #undef FEWER_PRODUCT_TILES
 #undef PRODUCT_TURNS
