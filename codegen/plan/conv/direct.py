@@ -115,10 +115,6 @@ class Direct(ConvCore):
         }
 
     @property
-    def own_packed(self) -> dict[str, int]:
-        return {"finite": self.conv.real.bytes * self.lists_taps}
-
-    @property
     def own_constants(self) -> Constants:
         return {
             "Tiles, the largest block, and the units that threads share.": {

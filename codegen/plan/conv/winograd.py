@@ -345,7 +345,7 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
         down=down,
         across=across,
         products=tuple(products(replace(tile, columns=count)) for count in counts),
-        last_products=last and products(last),
+        last_products=products(last) if last else None,
         transformed=choice.transformed,
         guard=plan_guard(conv, (down, across), lanes),
         direct=_direct(layer, choice, channel, kept_step),
