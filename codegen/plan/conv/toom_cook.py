@@ -142,7 +142,7 @@ def transform(outputs: int, taps: int, stride: int = 1) -> Transform:
 
 @cache
 def merged(outputs: int, taps: int, stride: int) -> Transform:
-    """For more taps than the stride. A phase with a tap fewer has zeros at the point at infinity."""
+    """For more taps than the stride. A phase with a tap fewer has zeros at infinity."""
     longest = _of_phase(outputs, len(range(0, taps, stride)))
     weights: tuple[Sum, ...] = ()
     inputs: tuple[Sum, ...] = ()
