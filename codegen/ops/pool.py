@@ -77,6 +77,9 @@ class AvgPoolOp(PoolOp):
     dtypes = FLOATS
     count_padding: bool | None = None
 
+    def commutes_with(self, source: Tensor) -> bool:
+        return not (self.count_padding and source.quantize and source.quantize.zero_point)
+
     @model_validator(mode="after")
     def _says_what_counts(self) -> Self:
         if self.count_padding is None and self.padding != ((0, 0), (0, 0)):

@@ -111,7 +111,14 @@ class Quantizable(Op):
         if not self.quantize:
             return joined(site, [*nodes, inner], inner)
         output, inner = stored_as(inner.output, self.quantize), renamed(inner, "unrounded")
+        if is_exact and self.commutes_with(site.source):  # it reads the integers themselves
+            steps = replace(inner.output, quantize=site.source.quantize)
+            nodes, inner = [], replace(inner, sources=site.sources, output=steps)
         return joined(site, [*nodes, inner, conversion(inner.output, output, site)], inner)
+
+    def commutes_with(self, source: Tensor) -> bool:
+        """Whether scaling and shifting its source does the same to its result, as for a mean."""
+        return False
 
     def stepwise(self, site: Site, **fields: Any) -> Node | None:
         """As one chain in float32, unless a source is wider."""

@@ -34,6 +34,9 @@ class ReduceOp(Quantizable):
         "space"
     )
 
+    def commutes_with(self, source: Tensor) -> bool:
+        return self.kind != "sum" and self.over != "channels"
+
     def resolve(self, site: Site) -> Node:
         site.require_dtype(FLOATS)
         source = site.source

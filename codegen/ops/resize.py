@@ -56,6 +56,9 @@ class ResizeOp(Quantizable):
             raise ValueError("`cubic_coefficient` must be from -2 to 0, as -0.75 and -0.5 are")
         return self
 
+    def commutes_with(self, source: Tensor) -> bool:
+        return True
+
     def resolve(self, site: Site) -> Node:
         site.require_dtype(FLOATS)
         source = site.source

@@ -6,8 +6,6 @@ from ..graph.nodes import Tensor
 from ..runtime.weights import Weight
 from .formula import VALUE, Formula
 
-QUANTIZE = "quantize"  # the name of an op that rounds and saturates
-
 
 @dataclass(frozen=True)
 class VectorOp:
@@ -20,6 +18,8 @@ class VectorOp:
     operand: int | None = None
     recalls: int | None = None
     keeps: int | None = None  # the number under which its own result is kept
+    # If it rounds and saturates: a shorter way, which leaves the integer in each lane's low bits.
+    low_bits: Formula | None = None
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,9 @@ class Chain:
     operands: tuple[Tensor, ...] = ()
     kept: tuple[Tensor, ...] = ()  # in registers, where the chain branches
 
-    def then(self, name: str, formula: Formula) -> "Chain":
-        return replace(self, vector_ops=(*self.vector_ops, VectorOp(name, formula)))
+    def then(self, name: str, formula: Formula, low_bits: Formula | None = None) -> "Chain":
+        op = VectorOp(name, formula, low_bits=low_bits)
+        return replace(self, vector_ops=(*self.vector_ops, op))
 
     def with_parameter(self, name: str, formula: Formula, weight: Weight | None) -> "Chain":
         if weight is None:
@@ -61,4 +62,4 @@ def chain_cycles(vector_ops: tuple[VectorOp, ...]) -> float:
 
 
 def ends_whole(vector_ops: tuple[VectorOp, ...]) -> bool:
-    return bool(vector_ops) and vector_ops[-1].name == QUANTIZE
+    return bool(vector_ops) and vector_ops[-1].low_bits is not None

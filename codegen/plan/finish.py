@@ -7,7 +7,7 @@ import numpy as np
 
 from ..c_text import Constants
 from .arithmetic import REALS, Real
-from .chain import VectorOp, ends_whole
+from .chain import VectorOp
 from .views import Access
 
 
@@ -92,11 +92,6 @@ class Finish:
     def converted_dtypes(self) -> list[str]:
         read = dict.fromkeys(access.dtype for access in self.operands)
         return [dtype for dtype in read if dtype != self.real.dtype]
-
-    @property
-    def ends_whole(self) -> bool:
-        """Whether the chain leaves whole numbers that the output holds."""
-        return ends_whole(self.vector_ops) if self.vector_ops else self.starts_whole
 
     @property
     def output_bits(self) -> int:

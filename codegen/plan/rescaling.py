@@ -68,7 +68,8 @@ class Rescaling:
     def terms(self) -> tuple[str, ...]:
         """What is packed for each filter."""
         if self.scales:
-            return ("start", "factor", "rest") if self.bias_dtype else ("start", "factor")
+            start = "float_start" if self.arithmetic.is_float else "start"
+            return (start, "factor", "rest") if self.bias_dtype else (start, "factor")
         wanted = {"start": True, "shift": self.qbits is None, "lift": self.bias_dtype is not None}
         return tuple(term for term in wanted if wanted[term])
 

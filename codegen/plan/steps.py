@@ -15,7 +15,7 @@ from ..graph.nodes import Tensor
 from ..runtime.weights import Weight
 from . import formula as v
 from .arithmetic import Real, Span
-from .chain import QUANTIZE, Chain
+from .chain import Chain
 from .formula import ARGUMENT, VALUE, Formula
 from .pointwise import Pointwise
 
@@ -49,9 +49,13 @@ def finished(
     zero, limits = output.quantize.zero_point, Span.of(output.dtype)
     low, high = np.clip([bounds.low, bounds.high], limits.low - zero, limits.high - zero).tolist()
     steps = VALUE + _NOISE * 1.5 - _NOISE * 1.5 if real.bits == 64 else VALUE
-    if is_finite:
-        return chain.then(QUANTIZE, v.clip(steps, low, high) + real.rounder - (real.rounder - zero))
-    return chain.then(QUANTIZE, v.saturate(steps, low, high) + zero)
+    if not is_finite:
+        whole = v.saturate(steps, low, high)
+        return chain.then("quantize", whole + zero, whole + (real.rounder + zero))
+    rounded = v.clip(steps, low, high) + real.rounder
+    # An even zero point moves no tie, so one addition does for both.
+    low_bits = rounded + zero if zero % 2 else v.clip(steps, low, high) + (real.rounder + zero)
+    return chain.then("quantize", rounded - (real.rounder - zero), low_bits)
 
 
 @dataclass(frozen=True, kw_only=True)

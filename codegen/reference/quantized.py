@@ -138,6 +138,7 @@ def _sums(
     unit = own.scale * np.float64(scales)
     exact = bias / unit
     whole = np.rint(np.clip(exact, -_LARGEST_WHOLE_BIAS, _LARGEST_WHOLE_BIAS))
+    whole = np.float64(np.float32(whole))
     is_whole = np.abs(exact - whole) <= np.abs(exact) * _BIAS_ROUNDINGS
     with np.errstate(over="ignore"):
         rest = np.float32(np.where(is_whole, 0, (exact - whole) * unit / _step(form)))

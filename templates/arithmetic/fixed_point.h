@@ -55,20 +55,21 @@ static inline cg_sum_terms cg_terms_of(double bias, int bias_qbits, int qbits, i
     return terms;
 }
 
-/* A result is (sum + start) * factor + rest. The last two are the bits of floats. */
+/* A result is (sum + start) * factor + rest. All but `start` are the bits of floats. */
 typedef struct {
     int64_t start;
-    uint32_t factor, rest;
+    uint32_t float_start, factor, rest; /* the first serves where nothing is lacking */
 } cg_scaling_terms;
 
 /* A bias that is a whole number of the sum's units, but for its roundings to float, leaves no rest. */
 static inline cg_scaling_terms cg_scaling_of(double bias, float source_scale, float weight_scale, float output_scale, int64_t lacking)
 {
     const double unit = (double)source_scale * weight_scale, exact = bias / unit, most = 0x1p30, rounder = 0x1.8p52;
-    const double whole = ((exact > most ? most : exact > -most ? exact : -most) + rounder) - rounder;
+    const float whole = (float)(((exact > most ? most : exact > -most ? exact : -most) + rounder) - rounder);
     const int is_whole = __builtin_fabs(exact - whole) <= __builtin_fabs(exact) * 0x1p-22;
     const float factor = (float)unit / output_scale, rest = is_whole ? 0 : (float)((exact - whole) * unit / output_scale);
-    cg_scaling_terms terms = {(int64_t)whole + lacking, 0, 0};
+    cg_scaling_terms terms = {(int64_t)whole + lacking, 0, 0, 0};
+    memcpy(&terms.float_start, &whole, sizeof whole);
     memcpy(&terms.factor, &factor, sizeof factor);
     memcpy(&terms.rest, &rest, sizeof rest);
     return terms;

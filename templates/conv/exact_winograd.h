@@ -3,11 +3,6 @@
 #ifndef CONVGEN_CONV_EXACT_WINOGRAD_H
 #define CONVGEN_CONV_EXACT_WINOGRAD_H
 
-static const int16_t cg_tap_factors[6][3] = {
-    {6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6},
-};
-
-/* The same factors. */
 CG_INLINE void cg_transform_taps(cg_u16v to[6], const cg_u16v taps[3])
 {
     const cg_u16v outer = 0 - (taps[0] + taps[2]), even = taps[0] + 4 * taps[2];

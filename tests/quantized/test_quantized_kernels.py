@@ -62,6 +62,8 @@ NETWORK = [
     {"op": "multiply", "from": ["sum", "gate"], "name": "gated", "quantize": q(0.06, 20)},
     {"op": "max_pool", "kernel": 3, "stride": 1, "padding": 1, "name": "pooled"},
     {"op": "concat", "from": ["stem", "pooled"], "name": "joined", "quantize": q(0.06, 20)},
+    {"op": "resize", "scale": 1.5, "mode": "linear", "quantize": q(0.05, 30)},
+    {"op": "avg_pool", "kernel": 2, "quantize": q(0.05, 30)},
     {"op": "reduce", "quantize": q(0.02, 10)},
     {"op": "linear", "filters": 5, "bias": True, "name": "scores"},
 ]
@@ -75,6 +77,8 @@ def test_a_network_equals_the_reference_and_adds_in_the_store(target):
     kernel = Checked(spec_of(NETWORK, 3, layout="NCHW", outputs=["joined", "scores"]), target)
     kernel.random([2, 3, 21, 37])
     assert {("branch", "sum"), ("gate", "gated")} <= {stage.ops for stage in kernel.plan.stages}
+    between = (stage.output for stage in kernel.plan.stages if stage.step_pixels == 1)
+    assert [tensor.name for tensor in between if not tensor.quantize] == ["scores"]
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def over_channels(layer: Layer) -> Depthwise | None:
     conv, taps = layer.conv, layer.conv.columns.taps
     depthwise = conv.groups > 1 and conv.group_channels == conv.group_filters == 1
     most = min(
-        layer.target.registers - 2 - taps,
+        layer.target.registers - (3 if conv.rescaling else 2) - taps,
         _MOST_UNROLLED_PRODUCTS // max(taps, 1),
         max(8, 3 * taps - 1),
     )

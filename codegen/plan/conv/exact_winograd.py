@@ -4,7 +4,7 @@ Its matrices are scaled until they are whole, which keeps inputs and weights wit
 multiplies each result by 576 = 9 * 64. Sums may wrap: 9 has an inverse modulo 2^32, so any result
 under 2^25 is recovered. Channels are summed in chunks that can't reach that.
 
-Weights are packed as for a direct sum, and a row of positions is transformed into L1 for each
+Weights are packed as for a direct sum, and two rows of positions are transformed into L1 for each
 block. That costs a few per cent, where transformed weights would be four times as large.
 """
 
@@ -33,8 +33,9 @@ if TYPE_CHECKING:
 NEEDS = "8-bit tensors, int8 weights, 3x3 taps, no stride, dilation or groups, and even channels"
 
 _SIDE, _POSITIONS, _TAPS = 4, 36, 9
+_POSITIONS_AT_ONCE = 12  # whose weights are transformed
 _LARGEST_CHUNK = (2**25 - 1) // (_TAPS * 128 * 128)  # of channels, whose samples are centred
-_USUAL_CHUNK = 128  # its transformed weights stay in L1
+_USUAL_CHUNK = 128  # half as many run as fast, in L1 but with twice the transforms of sums
 _FEWEST_TILES, _MOST_TILES = 24, 64  # in a block, which share each transform of the weights
 # For one vector: of a tile's inputs, of its sums, and of a filter's taps.
 _INPUT_CYCLES, _OUTPUT_CYCLES, _WEIGHT_CYCLES = 80, 65, 45
@@ -77,6 +78,11 @@ class ExactWinograd(ConvCore):
         return odd_lines(self.block_tiles * self.tile_step, 2)
 
     @property
+    def weights_step(self) -> int:
+        """Words from one position's transformed weights to the next one's."""
+        return odd_lines(self.microkernel.terms * self.packing.panel_filters, 4)
+
+    @property
     def units(self) -> int:
         return ceil_div(self.packing.panels, self.unit_panels)
 
@@ -86,7 +92,7 @@ class ExactWinograd(ConvCore):
         return {
             "patch": self.patch.bytes,
             "inputs": 2 * _POSITIONS * self.position_step,
-            "weights": math.isqrt(_POSITIONS) * self.microkernel.terms * panel_bytes,
+            "weights": 4 * _POSITIONS_AT_ONCE * self.weights_step,
             "sums": self.block_tiles * _POSITIONS * panel_bytes,
             "totals": self.block_tiles * _SIDE**2 * panel_bytes * (self.chunks > 1),
         }
@@ -97,6 +103,7 @@ class ExactWinograd(ConvCore):
             "A product takes some tiles, and a chunk of the channels in words of two.": {
                 "PRODUCT_TILES": self.microkernel.tile.pixels,
                 "TURN_WEIGHTS": self.microkernel.weights_per_term,
+                "WEIGHTS_STEP": self.weights_step,
                 "CHUNKS": self.chunks,
                 "CHUNK_WORDS": self.microkernel.terms,
             },

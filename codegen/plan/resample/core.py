@@ -54,7 +54,7 @@ class Resample(Node):
 
     def lower(self, lowering: Lowering) -> list[Stage]:
         (source,), (step_rows, reach) = self.sources, self.rows
-        real = REALS.get(source.dtype, REALS["float32"])  # which holds 16-bit integers exactly
+        real = REALS.get(self.output.dtype, REALS["float32"])  # which holds 16-bit integers
         ending = plan_ending(self, lowering, real, Chain())
         core = self.core(lowering.access(source), ending.finish)
         return [ending.stage(core, Source(source, reach), step_rows=step_rows)]
