@@ -3,7 +3,7 @@ and integers alike, and the floating-point types that pointwise ops work in."""
 
 import math
 from bisect import bisect
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -177,7 +177,6 @@ class Arithmetic:
     cycles: float = 0.5
     # The most that a word's positive weights, or its negative ones, may add up to.
     word_limit: int | None = None
-    takes_zeros: bool = True  # a zero is no tap, but 0 times a NaN or an infinity is NaN
 
     @property
     def is_float(self) -> bool:
@@ -249,13 +248,9 @@ def _floats(dtype: str, prefix: str = "") -> Arithmetic:
     return Arithmetic(prefix + REALS[dtype].prefix, 1, dtype, dtype, dtype)
 
 
-FMA = {dtype: replace(_floats(dtype), takes_zeros=False) for dtype in REALS}
-# A weight of 0 is no tap.
-MASKED_FMA = {
-    dtype: replace(_floats(dtype, "masked_"), operations=2, cycles=0.7) for dtype in REALS
-}
-# Only a weight of -0 is no tap.
-MARKED_FMA = {dtype: replace(_floats(dtype, "marked_"), takes_zeros=False) for dtype in REALS}
+FMA = {dtype: _floats(dtype) for dtype in REALS}
+# A weight of -0 is no tap.
+MARKED_FMA = {dtype: _floats(dtype, "marked_") for dtype in REALS}
 # Exact for all weights of 16 bits: 255 x 255 products of 32 bits stay under 2^53.
 _WHOLE_FLOAT64 = _floats("float64")
 WHOLE_FLOAT32 = _floats("float32")

@@ -29,6 +29,7 @@ typedef struct {
     cg_range inner;         /* blocks that start here read in_place */
     int64_t count, skew; /* blocks start at multiples of their size, less the skew */
     const char *words;
+    int64_t term; /* that a pass across makes the row sums of */
     uint32_t centre;
     int qbits;
 } cg_rows;
@@ -44,6 +45,7 @@ typedef struct {
     int64_t reach; /* the samples that a block's loads span; 0 if none is read in place */
     int64_t strip_pixels, strip_grain;
     int64_t staged_pitch, row_sum_bytes;
+    int64_t across_bytes, last_pass; /* in the packed passes */
     int64_t staged, sums, lists, border_pixels; /* where these are in the scratch memory, after the spare rows */
     void (*stage)(char *to, const char *row, const cg_strip *strip); /* a row of NULL is all constant */
     void (*sum_across)(const cg_rows *rows);                         /* NULL unless row sums are kept */
@@ -124,12 +126,11 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
     /* A store that crosses a cache line costs double. In a long row, aligning is worth one more block. */
     const int aligns = count >= 12 * sweep->block && output.row_pitch % CG_VECTOR_BYTES == 0;
     const uintptr_t first_output = (uintptr_t)cg_plane_row(&output, image, ys.begin, plane) + (uintptr_t)output_offset;
-    const int64_t skew = aligns ? (int64_t)(first_output % CG_VECTOR_BYTES) / sweep->output_bytes : 0;
+    const int64_t skew = aligns ? (int64_t)(first_output % CG_VECTOR_BYTES) / sweep->output_bytes % sweep->block : 0;
 
-    cg_rows pass = {NULL, NULL, NULL, ahead, strip->inner, cg_max(count, sweep->block), skew, NULL, packed->centre, packed->qbits};
+    cg_rows pass = {NULL, NULL, NULL, ahead, strip->inner, cg_max(count, sweep->block), skew, NULL, 0, packed->centre, packed->qbits};
     int64_t taken = kept - cg_round_up(kept, rows), slot = (taken + ring_rows) % ring_rows;
     for (int64_t y = ys.begin, wanted = ring_rows; y < ys.end; y += rows, wanted += ring_rows - kept) {
-        pass.words = (const char *)(packed + 1);
         for (; taken < wanted; taken += rows, slot += slot + rows < ring_rows ? rows : rows - ring_rows) {
             CG_UNROLL for (int64_t i = 0; i < rows; i++) {
                 const uintptr_t to = sweep->sum_across ? fresh[i] : ring[slot + i];
@@ -140,7 +141,8 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
                 if (sweep->reach && !sweep->sum_across)
                     ring_in_place[slot + i] = ring_in_place[slot + i + (slot + i < ring_rows ? ring_rows : -ring_rows)] = fresh_in_place[i];
             }
-            if (sweep->sum_across && taken < read_rows) {
+            for (pass.term = 0; sweep->sum_across && taken < read_rows && pass.term < packed->terms; pass.term++) {
+                pass.words = (const char *)(packed + 1) + pass.term * sweep->across_bytes;
                 pass.from = fresh;
                 pass.in_place = fresh_in_place;
                 pass.to = ring + slot;
@@ -158,7 +160,7 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
             places[i] = y + i >= ys.end ? NULL : (char *)cg_plane_row(&output, image, y + i, plane) + output_offset;
             outputs[i] = (uintptr_t)(places[i] && !narrow ? places[i] : spare + i * sweep->block * sweep->output_bytes);
         }
-        pass.words += sweep->sum_across ? packed->second_pass : 0;
+        pass.words = (const char *)(packed + 1) + sweep->last_pass;
         pass.from = ring + slot;
         pass.in_place = ring_in_place + slot;
         pass.to = outputs;

@@ -52,7 +52,11 @@ class FilterCore(Core):
     @property
     def headers(self) -> tuple[str, ...]:
         integers = integer_headers(self.methods[0].target)
-        return (*FLOAT_HEADERS, *integers, "filter/weights.h", "filter/sweep.h")
+        return (
+            *FLOAT_HEADERS,
+            *integers,
+            *(f"filter/{part}.h" for part in ("weights", "factors", "packing", "sweep")),
+        )
 
     @property
     def method_names(self) -> list[str]:
@@ -72,15 +76,23 @@ class FilterCore(Core):
                 "QBITS": geometry.qbits,
                 "MOST_BITS": self.most_bits,
                 "STEP": geometry.step,
-            }
+            },
+            "In bytes.": {"PACKED_TAPS": self.dense_taps_start},
         }
 
     @property
     def packed_bytes(self) -> int:
-        return _PACKED_HEAD_BYTES + max(
-            sum(each.packed_words * size_of(each.arithmetic.word) for each in method.passes)
-            for method in self.methods
-        )
+        return self.dense_taps_start + self.dense_taps_bytes
+
+    @property
+    def dense_taps_start(self) -> int:
+        return _PACKED_HEAD_BYTES + max(method.packed_bytes for method in self.methods)
+
+    @property
+    def dense_taps_bytes(self) -> int:
+        """A sum of several terms needs the kernel itself, for windows that hold an infinity."""
+        geometry, in_terms = self.geometry, any(method.terms > 1 for method in self.methods)
+        return in_terms * geometry.height * geometry.width * size_of(geometry.input)
 
     @property
     def scratch_bytes(self) -> int:

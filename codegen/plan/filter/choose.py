@@ -3,25 +3,27 @@ are data a few, of which the pack function takes the first that the weights allo
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from typing import get_args
 
 import numpy as np
 
-from ...expression import round_up
 from ...runtime.fixed_point import for_filter
+from ...spec import limits
 from ...targets import Target
-from ..arithmetic import FMA, MASKED_FMA, Arithmetic, Span, integer_arithmetics, size_of, sum_span
+from ..arithmetic import FMA, Arithmetic, Span, integer_arithmetics, size_of, sum_span
 from .geometry import Geometry
 from .lanes import Elements, Operand, can_gather, operands, paired
 from .methods import Method, Reading, most_qbits
 from .passes import Pass
-from .taps import Stack, Taps, factors, find_stacks, find_stacks_of_pairs, takes_weights
+from .taps import Stack, Taps, factors, find_stacks, find_stacks_of_pairs, rank, takes_weights
 
 # Another method costs compile time, so it must be this much faster than the one it falls back on.
 _WORTH_A_METHOD = 1.5
 _TALLEST_FUSED = 7  # a vector of sums is live for each row of the kernel
 _SPARE_REGISTERS = 8  # for operands, weights and products
+_MOST_TERMS = 4
+_LEAST_ROWS = 4  # with fewer, too few products share a load
 _MOST_ROWS = 6  # more save few loads, and crowd the cache
 _MOST_FRESH_ROWS = 16  # that a tile moves on by; the code for them is unrolled
 
@@ -34,7 +36,14 @@ def for_listed(geometry: Geometry, kernels: list[tuple[Taps, ...]], target: Targ
         for method in _methods(geometry, kernel, target, listed=True)
     ]
     candidates.sort(key=lambda candidate: candidate[0].cycles)
-    return next(method for method, kernel in candidates if _is_exact(method, kernel))
+    exact = (method for method, kernel in candidates if _is_exact(method, kernel))
+    # Only a float kernel of zeros has none, since a listed pass has at least one word.
+    best = next(exact, None) or _sparse(candidates[0][0])
+    if geometry.is_float and not best.separable and len(kernels) == 1:
+        terms = rank(kernels[0][0], geometry.input, _most_terms(geometry))
+        if terms and _beats(in_terms := _in_terms(geometry, terms, target), best):
+            return in_terms
+    return best
 
 
 def for_data(geometry: Geometry, weight_dtype: str, target: Target) -> tuple[Method, ...]:
@@ -42,8 +51,25 @@ def for_data(geometry: Geometry, weight_dtype: str, target: Target) -> tuple[Met
     if geometry.is_float:
         return _for_floats(geometry, target)
     if geometry.fractions:
-        return _for_fractions(geometry, target)
-    return _for_integers(geometry, weight_dtype, target)
+        methods = _for_fractions(geometry, target)
+    else:
+        methods = _for_integers(geometry, weight_dtype, target)
+    return tuple(m if m.separable or m.passes[0].unrolled else _sparse(m) for m in methods)
+
+
+def _sparse(method: Method) -> Method:
+    return replace(method, passes=tuple(replace(each, sparse=True) for each in method.passes))
+
+
+def _most_terms(geometry: Geometry) -> int:
+    """Packing has room for the factors of one kernel of the largest size."""
+    return min(_MOST_TERMS, 2 * limits.FILTER_SIDE // (geometry.height + geometry.width))
+
+
+def _in_terms(geometry: Geometry, terms: int, target: Target) -> Method:
+    kernel = np.ones((1, geometry.width)), np.ones((geometry.height, terms))
+    unfused = (m for m in _methods(geometry, kernel, target, listed=False) if not m.fused)
+    return _sparse(min(unfused, key=lambda method: method.cycles))
 
 
 def _for_any_taps(geometry: Geometry, target: Target) -> tuple[list[Method], list[Method]]:
@@ -57,12 +83,12 @@ def _for_any_taps(geometry: Geometry, target: Target) -> tuple[list[Method], lis
 
 
 def _for_floats(geometry: Geometry, target: Target) -> tuple[Method, ...]:
-    """Weights with zeros have methods of their own, so that others pay nothing for the masks."""
-    dense, separable = (
-        [next(m for m in methods if m.first == arithmetic) for arithmetic in _floats(geometry)]
-        for methods in _for_any_taps(geometry, target)
-    )
-    return (*separable, *dense) if _beats(separable[0], dense[0]) else tuple(dense)
+    """A zero is no tap, so weights with zeros need a sparse method. Small ones have another too."""
+    (dense, *_), (separable, *_) = _for_any_taps(geometry, target)
+    methods = [separable] * (separable.fused and _beats(separable, dense))
+    in_terms = (_in_terms(geometry, terms, target) for terms in range(_most_terms(geometry), 0, -1))
+    methods += islice((method for method in in_terms if _beats(method, dense)), 1)
+    return *methods, *[dense] * dense.passes[0].unrolled, _sparse(dense)
 
 
 def _for_fractions(geometry: Geometry, target: Target) -> tuple[Method, ...]:
@@ -148,7 +174,7 @@ def _methods(
     geometry: Geometry, kernel: tuple[Taps, ...], target: Target, listed: bool
 ) -> Iterator[Method]:
     """Every method that the image's type allows. `kernel` is the taps, or a row and a column."""
-    arithmetics = _floats(geometry) if geometry.is_float else integer_arithmetics(target)
+    arithmetics = (FMA[geometry.input],) if geometry.is_float else integer_arithmetics(target)
     for arithmetic, shifts in product(arithmetics, (1, 2)):
         offset, stride = arithmetic.offset_for(geometry.input), geometry.stride[1]
         if offset is None or not can_gather(arithmetic, geometry.step):
@@ -158,7 +184,7 @@ def _methods(
             continue
         phases = min(stride // pace, geometry.width)
         stacks = find_stacks(kernel[0], arithmetic.taps, shifts, phases)
-        rows, vectors = _tile(arithmetic, geometry, target, shifts * stacks[0].words * (shifts > 1))
+        vectors = _vectors(arithmetic, geometry, target)
         fetched = operands(
             arithmetic, geometry.width, geometry.step, vectors, target.vector_bytes, shifts, pace
         )
@@ -179,17 +205,14 @@ def _methods(
                 continue
             # Narrowing takes the top bit for a sign, so only a shift makes room for other readings.
             cramped = not last.arithmetic.is_float and last.arithmetic.sum_bits < 64
-            height = (
-                round_up(max(rows * vectors // last.vectors, 2) - 1, 2) if last.down == 2 else rows
+            method = Method(
+                geometry, target, passes, offset, in_place, fused, "signed", 1, pace=pace
+            )
+            method = replace(
+                method, rows=_rows(method), terms=kernel[-1].shape[1] if kernel[1:] else 1
             )
             for reading in get_args(Reading)[: None if geometry.qbits and cramped else 1]:
-                yield Method(
-                    geometry, target, passes, offset, in_place, fused, reading, height, pace
-                )
-
-
-def _floats(geometry: Geometry) -> tuple[Arithmetic, ...]:
-    return FMA[geometry.input], MASKED_FMA[geometry.input]
+                yield replace(method, reading=reading)
 
 
 def _fused(down: Pass, column: Taps, listed: bool) -> Pass:
@@ -206,8 +229,7 @@ def _down_passes(
     """A second pass reads the first one's sums as they are, or else two rows to a lane."""
     total, held = first.arithmetic.accumulator, [each.elements for each in first.operands]
     for each in arithmetics:
-        alike = each.accumulator == each.sample == total
-        if alike and each.takes_zeros == first.arithmetic.takes_zeros:
+        if each.accumulator == each.sample == total:
             yield Pass(each, find_stacks(column, 1), _in_turn(held, 1), advance)
         elif (each.taps, each.sample) == (2, "int16") and total in ("int16", "int32"):
             pairs = [own for elements in held for _, own in paired(elements, size_of(total))]
@@ -220,13 +242,21 @@ def _in_turn(vectors: list[Elements], taps: int) -> tuple[Operand, ...]:
     return tuple(Operand((n * len(own) * taps,), None, own) for n, own in enumerate(vectors))
 
 
-def _tile(
-    arithmetic: Arithmetic, geometry: Geometry, target: Target, words: int
-) -> tuple[int, int]:
-    """Rows, and vectors enough for whole output vectors, such that `words` stay in registers."""
-    vectors = max(size_of(arithmetic.accumulator) // size_of(geometry.output), arithmetic.taps, 2)
-    rows = (target.registers - max(_SPARE_REGISTERS, words + vectors)) // vectors
-    return max(min(rows, _MOST_ROWS, _MOST_FRESH_ROWS // geometry.advance), 1), vectors
+def _vectors(arithmetic: Arithmetic, geometry: Geometry, target: Target) -> int:
+    """Enough for whole output vectors, if the registers then hold enough rows."""
+    narrowing = size_of(arithmetic.accumulator) // size_of(geometry.output)
+    roomy = (target.registers - _SPARE_REGISTERS) // _LEAST_ROWS
+    return max(min(narrowing, 1 << roomy.bit_length() - 1), arithmetic.taps, 2)
+
+
+def _rows(method: Method) -> int:
+    """As many as leave registers for the weights. Fused sums are live for a few rows only."""
+    first, vectors = method.passes[0], method.vectors
+    weights = first.shifts * first.stacks[0].words * (first.shifts > 1)
+    rows = (method.target.registers - max(_SPARE_REGISTERS, weights + vectors)) // vectors
+    most = min(_MOST_ROWS, _MOST_FRESH_ROWS // method.geometry.advance)
+    grain = max(method.stored_rows, method.passes[-1].down)
+    return max((most if method.fused else min(rows, most)) // grain, 1) * grain
 
 
 def _is_exact(method: Method, kernel: tuple[Taps, ...]) -> bool:
@@ -234,7 +264,7 @@ def _is_exact(method: Method, kernel: tuple[Taps, ...]) -> bool:
     geometry = method.geometry
     if not all(
         takes_weights(each.arithmetic, factor, each.shifts, each.phases)
-        and (each.arithmetic.takes_zeros or not each.multiplies_a_zero(factor))
+        and not (geometry.is_float and each.multiplies_a_zero(factor))
         for each, factor in zip(method.passes, kernel, strict=True)
     ):
         return False

@@ -37,6 +37,7 @@ class Method:
     fused: bool  # the sums across stay in registers, and those of the halo are made twice
     reading: Reading
     rows: int
+    terms: int = 1  # the most products of a column and a row that it adds up
     pace: int = 1  # the stride across, where a word's taps take it up with no gathering
 
     @property
@@ -127,9 +128,33 @@ class Method:
             return sums.high - sums.low <= (1 << self.last.sum_bits) - (1 << self.geometry.qbits)
         return self.sums.holds(sums)
 
+    @property
+    def stored_rows(self) -> int:
+        """That are narrowed together, to fill a vector."""
+        return ceil_div(self.target.vector_bytes, self.block * self.output_bytes)
+
+    @property
+    def stored_lanes(self) -> list[range]:
+        """The 32-bit lanes of that vector that go to each row."""
+        lanes = self.target.lanes(4) // self.stored_rows
+        return [range(row * lanes, (row + 1) * lanes) for row in range(self.stored_rows)]
+
+    @property
+    def starts_at_zero(self) -> bool:
+        """Whether its sums do, whatever the weights."""
+        return not (self.geometry.qbits or self.geometry.fractions or self.offset)
+
+    @property
+    def words_across(self) -> int:
+        return self.passes[0].packed_bytes // size_of(self.first.word)
+
     @cached_property
     def output_vectors(self) -> tuple[OutputVector, ...]:
-        elements = [operand.elements for operand in self.passes[-1].operands]
+        elements = [
+            tuple(row * self.block + element for element in operand.elements)
+            for row in range(self.stored_rows)
+            for operand in self.passes[-1].operands
+        ]
         return output_vectors(elements, self.sum_bytes, self.output_bytes)
 
     @property
@@ -211,15 +236,25 @@ class Method:
         return odd_lines(self.staged_lead + samples * size_of(self.first.sample))
 
     @property
+    def term_samples(self) -> int:
+        """One term's ring of row sums."""
+        blocks = ceil_div(self.strip_pixels * self.geometry.step, self.block) + 1
+        return blocks * self.block * self.ring_rows
+
+    @property
+    def packed_bytes(self) -> int:
+        """Each term has a first pass of its own."""
+        return sum(each.packed_bytes for each in (*self.passes[:1] * self.terms, *self.passes[1:]))
+
+    @property
     def scratch(self) -> Arena:
         elements = self.strip_pixels * self.geometry.step
-        blocks = ceil_div(elements, self.block) + 1
         return Arena(
             {
                 # For results that have no place in the output: rows a block apart, which overlap.
                 "spare": (elements + self.rows * self.block) * self.output_bytes,
                 "staged": self.staged_rows * self.staged_pitch,
-                "sums": blocks * self.ring_rows * self.block * self.row_sum_bytes,
+                "sums": self.terms * self.term_samples * self.row_sum_bytes,
                 "lists": 4 * self.ring_rows * _POINTER_BYTES,
                 "border": 2 * self.geometry.width * _POINTER_BYTES,
             }
@@ -239,7 +274,7 @@ class Method:
             vector = finishing.plus(down).plus(first, self.ring_rows / self.rows).cycles
         elif self.separable:
             keeping = Work(instructions=self.pairs_rows + bool(geometry.row_qbits), load_cycles=1)
-            vectors = geometry.advance * across.vectors / self.vectors
+            vectors = self.terms * geometry.advance * across.vectors / self.vectors
             vector = (first.plus(keeping).cycles + 1) * vectors
             vector += finishing.plus(self.passes[1].work(self.rows, 0.5)).cycles
         else:
@@ -250,7 +285,8 @@ class Method:
 
     @property
     def name(self) -> str:
-        return f"{'separable' if self.separable else 'dense'}_{self.first.instruction}"
+        kind = ("separable" if self.separable else "dense") + "_sparse" * self.passes[0].sparse
+        return f"{kind}_{self.first.instruction}"
 
     @property
     def pass_names(self) -> tuple[str, ...]:
@@ -268,6 +304,7 @@ class Method:
                 "BLOCK": self.block,
                 "VECTORS": self.vectors,
                 "OUTPUT_VECTORS": len(self.output_vectors),
+                "STORED_ROWS": self.stored_rows,
                 "MOST_IN_TURN": MOST_FLOAT_TAPS_IN_TURN,
             },
             "A staged row has PHASES phases. In each, the windows are PACE samples apart.": {
@@ -278,6 +315,7 @@ class Method:
             },
             "The rows that a tile reads, and those that it prefetches.": {
                 "RING_ROWS": self.ring_rows,
+                "TERM_SAMPLES": self.term_samples,
                 "ROWS_AHEAD": self.rows_ahead,
             },
             "In bytes.": self.scratch.starts("SCRATCH", 1),
@@ -286,6 +324,8 @@ class Method:
     def describe(self) -> dict[str, object]:
         return {
             "separable": self.separable,
+            "terms": self.terms,
+            "sparse": self.passes[0].sparse,
             "fused": self.fused,
             "in_place": self.in_place,
             "instructions": [each.arithmetic.instruction for each in self.passes],

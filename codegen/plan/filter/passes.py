@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from ...expression import ceil_div, round_up
 from ..arithmetic import Arithmetic, size_of
 from .lanes import Operand
 from .taps import Stack, Taps
@@ -14,6 +15,9 @@ from .taps import Stack, Taps
 MOST_FLOAT_TAPS_IN_TURN = 256
 _MOST_UNROLLED_WORDS = 28
 _MOST_UNROLLED_STACKS = 8
+_SHORT_STACKS = (3, 2, 1)  # words; for what a sparse pass's longest stacks leave over
+_TABLE_HEAD_BYTES = 32  # cg_stack_table
+_STACK_BYTES = 8  # cg_stack
 _WORD_KINDS = {
     "uint32": "CG_INTEGER_WORDS",
     "uint64": "CG_LONG_WORDS",
@@ -26,8 +30,8 @@ _WORD_KINDS = {
 class StackGroup:
     """Stacks `begin` to `end`, which all have one length."""
 
-    begin: int
-    end: int
+    begin: int | str
+    end: int | str
     words: int
 
 
@@ -60,6 +64,8 @@ class Pass:
     down: int = 1  # a word's taps lie side by side, or with 2 one above the other
     constants: tuple[int, ...] = ()  # its weights, where the compiler is to see them
     gaps: tuple[int, ...] = ()  # rows of a fused pass down that are no taps
+    # Packing finds the stacks among the weights that are not zero. `stacks` are the most there are.
+    sparse: bool = False
 
     @property
     def across(self) -> int:
@@ -97,7 +103,28 @@ class Pass:
         )
 
     @property
+    def lengths(self) -> list[int]:
+        """Of its stacks, longest first."""
+        longest = self.stacks[0].words
+        shorter = (words for words in _SHORT_STACKS if words < longest and self.sparse)
+        return sorted({*shorter, *(stack.words for stack in self.stacks)}, reverse=True)
+
+    @property
+    def table_bytes(self) -> int:
+        """For a sparse pass's stacks. No two stacks of one word are neighbours in a column."""
+        stacks = sum(stack.count * ceil_div(stack.words, 2) for stack in self.stacks)
+        return self.sparse * (_TABLE_HEAD_BYTES + stacks * _STACK_BYTES)
+
+    @property
+    def packed_bytes(self) -> int:
+        words = self.packed_words * size_of(self.arithmetic.word)
+        return self.table_bytes + round_up(words, _STACK_BYTES)
+
+    @property
     def groups(self) -> tuple[StackGroup, ...]:
+        if self.sparse:
+            ends = ["0", *(f"table->ends[{n}]" for n in range(len(self.lengths)))]
+            return tuple(map(StackGroup, ends, ends[1:], self.lengths))
         groups, begin = [], 0
         for words, stacks in groupby(stack.words for stack in self.stacks):
             groups.append(StackGroup(begin, begin := begin + len(list(stacks)), words))
@@ -110,7 +137,8 @@ class Pass:
     @property
     def unrolled(self) -> bool:
         stacks = sum(stack.count for stack in self.stacks)
-        return self.words <= _MOST_UNROLLED_WORDS and stacks <= _MOST_UNROLLED_STACKS
+        few = self.words <= _MOST_UNROLLED_WORDS and stacks <= _MOST_UNROLLED_STACKS
+        return few and not self.sparse
 
     @property
     def is_long(self) -> bool:
@@ -136,4 +164,5 @@ class Pass:
             products = fetches * sum(size.bit_count() > 1 for size in sizes)
             return Work(products * arithmetic.cycles, words + fetches * len(sizes))
         instructions = words * arithmetic.operations + preparing
-        return Work(words * arithmetic.cycles, instructions, loads * load_cycles)
+        splats = words * self.shifts / rows / self.vectors
+        return Work(words * arithmetic.cycles, instructions, loads * load_cycles + splats / 2)

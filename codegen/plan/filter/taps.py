@@ -1,6 +1,6 @@
 """What the planner works out from a kernel's weights: bounds, factors and stacks of taps.
 
-filter/weights.h works out bounds and factors too. Listed weights need them before there is any C,
+templates/filter works out bounds and factors too. Listed weights need them before there is any C,
 and data needs them in C programs, which have no Python.
 """
 
@@ -42,12 +42,14 @@ def factors(taps: Taps, pixels: str) -> tuple[Taps, Taps] | None:
         return None
     # Floats that are multiples of 1/256 count exactly, so their factors must be exact too.
     unit = 1 if integers else 256
-    whole = np.abs(taps).max() * unit < 2**53 and not (taps * unit % 1).any()
+    whole = _counts_exactly(taps, unit)
     total = np.abs(taps[y]).sum()
     scale = np.gcd.reduce((taps[y] * unit).astype(np.int64)) / unit if whole else total
     while not integers and scale < total:  # so that the first pass can't overflow
         scale *= 2
-    row = taps[y : y + 1] / (scale * np.sign(taps[y, x]))
+    # A column that adds up to more than 0 takes no negations where its weights are constants.
+    sign = np.sign(taps[y, x]) * (-1 if taps[:, x].sum() < 0 else 1)
+    row = taps[y : y + 1] / (scale * sign)
     column = taps[:, x : x + 1] / row[0, x]
     if integers:
         column = np.trunc(column)
@@ -55,6 +57,25 @@ def factors(taps: Taps, pixels: str) -> tuple[Taps, Taps] | None:
     return (
         (row, column) if (np.abs(column * row - taps) <= tolerance * np.abs(taps)).all() else None
     )
+
+
+def rank(taps: Taps, pixels: str, most: int) -> int | None:
+    """How many products of a column and a row add up to a float kernel. See filter/factors.h."""
+    # Half of what packing allows, so that it agrees however its arithmetic rounds.
+    sizes, tolerance = np.abs(taps), FACTOR_TOLERANCES[pixels] / 2
+    if not taps.all() or _counts_exactly(taps, 256):
+        return None
+    for terms in range(1, most + 1):
+        y, x = np.unravel_index(np.abs(taps).argmax(), taps.shape)
+        taps = taps - np.outer(taps[:, x] / taps[y, x], taps[y])
+        rest = np.abs(taps)
+        if rest.max() <= tolerance * sizes.max() and rest.sum() <= tolerance * sizes.sum():
+            return terms
+    return None
+
+
+def _counts_exactly(taps: Taps, unit: int) -> bool:
+    return bool(np.abs(taps).max() < 2**53 / unit and not (taps * unit % 1).any())
 
 
 def _words(taps: Taps, across: int, shifts: int) -> Taps:
