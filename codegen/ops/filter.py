@@ -14,6 +14,7 @@ from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.fft import filter_stages
 from ..plan.filter import lower_filter
+from ..plan.filter.box import largest_mean_sum
 from ..plan.lowering import Lowering
 from ..plan.pva import lower_pva
 from ..plan.stage import Stage
@@ -97,6 +98,7 @@ class Filter(Node):
     border_value: float
     algorithm: f.FilterAlgorithm
     row_qbits: int = 0  # of factored weights: the sums across are rounded by these bits first
+    divisor: int = 1  # of a box's sum, where no shift will do
     error_steps: float | None = None  # the most that a result is off, if the spec lists fractions
 
     @property
@@ -139,9 +141,17 @@ def _with_factors(op: FilterOp, node: Filter, backend: str) -> Filter:
     )
     if pixels in FLOATS:
         return replace(node, weight=_factored(node, column, row, pixels))
+    area = math.prod(node.weight.shape)
+    has_mean = op.weight.kind == "box" and not op.qbits and largest_mean_sum(pixels, area) < 2**32
+    needs_taps = backend == "pva" or op.weight_dtype in FIXED_POINT or op.algorithm == "fft"
+    if has_mean and not needs_taps:
+        ones = _factored(node, np.ones_like(column), np.ones_like(row), "uint8")
+        if area.bit_count() == 1:
+            return replace(node, weight=ones, qbits=area.bit_length() - 1)
+        return replace(node, weight=ones, divisor=area)
     # Where the PVA can take a kernel, the host is to give the same picture.
     suits_pva = max(node.weight.shape) <= WIDEST_PVA_KERNEL
-    if suits_pva or backend == "pva" or op.weight_dtype in FIXED_POINT or op.algorithm == "fft":
+    if suits_pva or needs_taps:
         listed = op.model_copy(update={"weight": np.outer(column, row)})
         return _with_fixed_weights(listed, node, backend)
     whole = op.are_whole(np.concatenate([column, row]), origin)

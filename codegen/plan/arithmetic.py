@@ -3,7 +3,7 @@ and integers alike, and the floating-point types that pointwise ops work in."""
 
 import math
 from bisect import bisect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import NamedTuple
 

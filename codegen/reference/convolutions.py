@@ -162,7 +162,8 @@ def _results(
     )
     rests = np.reshape([b % 1 * 2**qbits // 1 for b in biases], (-1, 1, 1))
     sums = replace(products, bias=rests).sums()
-    rounded = sums.then(lambda y: saturate((y >> qbits) + steps, dtype))
+    divisor = int(weights.get("divisor", 1))  # of a mean, which has no qbits
+    rounded = sums.then(lambda y: saturate(((y + divisor // 2) // divisor >> qbits) + steps, dtype))
     return replace(rounded, dtype=dtype)
 
 

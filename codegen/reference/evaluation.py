@@ -172,8 +172,9 @@ def _prepare(spec: Spec, graph: Graph, arrays: Mapping[str, Array]) -> list[tupl
 def _with_qbits(node: Filter | Conv, qbits: int, weight: Array) -> dict[str, Array]:
     """Fractions that are data count to MOST_BITS bits of their magnitudes' sum."""
     if isinstance(node, Filter) and node.weight.factored:
-        shifts = {"row_qbits": np.array(node.row_qbits), "qbits": np.array(node.qbits)}
-        return dict(zip(("column", "row"), node.weight.factors, strict=True)) | shifts
+        column, row = node.weight.factors
+        scaling = {"row_qbits": node.row_qbits, "qbits": qbits, "divisor": node.divisor}
+        return {"column": column, "row": row} | {k: np.array(v) for k, v in scaling.items()}
     if not node.weight.pixels:
         return {"weight": weight, "qbits": np.array(qbits)}
     finest = MOST_BITS - np.frexp(np.abs(weight).sum())[1].clip(min=0)

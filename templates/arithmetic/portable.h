@@ -29,4 +29,21 @@ CG_INLINE cg_u32v cg_mac_pair_s16(cg_u32v sums, cg_u32v a, cg_u32v b)
     return sums + (cg_u32v)low + (cg_u32v)high;
 }
 
+/* Half a vector, extended to lanes of twice the width. */
+#define CG_DEFINE_LOAD_WIDENED(name, wide)                                         \
+    CG_INLINE cg_u32v cg_load_widened_##name(const void *from)                     \
+    {                                                                              \
+        name##_t half __attribute__((vector_size(CG_VECTOR_BYTES / 2)));           \
+        memcpy(&half, from, sizeof half);                                          \
+        return (cg_u32v)__builtin_convertvector(half, wide);                       \
+    }
+
+CG_DEFINE_LOAD_WIDENED(uint8, cg_u16v)
+CG_DEFINE_LOAD_WIDENED(int8, cg_s16v)
+CG_DEFINE_LOAD_WIDENED(uint16, cg_u32v)
+CG_DEFINE_LOAD_WIDENED(int16, cg_s32v)
+
+/* The upper halves of 16-bit lanes' products. */
+CG_INLINE cg_u32v cg_multiply_high_u16(cg_u32v a, uint16_t b) { return (a & 0xffff) * b >> 16 | ((a >> 16) * b & 0xffff0000); }
+
 #endif

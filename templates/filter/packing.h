@@ -44,6 +44,7 @@ typedef struct {
     cg_span pixels;
     int qbits, row_qbits;
     double tolerance; /* of a product of factors; 0 for integers */
+    double *factors;  /* room for each term's column and row */
 } cg_precision;
 
 /* After this comes the first pass, for each of the most terms, and then the second. Each is its table
@@ -183,7 +184,7 @@ static inline int cg_pack_method(const cg_method *method, const cg_precision *pr
 
     const int64_t across_bytes = method->passes[0]->packed_bytes;
     char *const second = to + method->most_terms * across_bytes;
-    double column[2 * CG_LONGEST_FILTER_SIDE] = {0}, *const row = column + taps->height * method->most_terms;
+    double *const column = precision->factors, *const row = column + taps->height * method->most_terms;
     const cg_taps across = {row, cg_read_double, 1, taps->width, 0}, down = {column, cg_read_double, taps->height, 1, 0};
     if (precision->row_qbits) { /* the rounding depends on each factor's scale */
         for (int i = 0; i < taps->height + taps->width; i++)

@@ -2,8 +2,6 @@
 #ifndef CONVGEN_FILTER_WEIGHTS_H
 #define CONVGEN_FILTER_WEIGHTS_H
 
-enum { CG_LONGEST_FILTER_SIDE = 2047 };
-
 typedef struct {
     double low, high;
 } cg_span;

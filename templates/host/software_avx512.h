@@ -159,6 +159,12 @@ SOFT_FUNCTION __m512i _mm512_maskz_mul_epi32(__mmask8 mask, __m512i a, __m512i b
     SOFT_MASKED_LANES(si, s64, (int64_t)x.s32[2 * i] * y.s32[2 * i]);
 }
 
+SOFT_FUNCTION __m512i _mm512_mulhi_epu16(__m512i a, __m512i b)
+{
+    SOFT_OPERANDS;
+    SOFT_EACH_LANE(si, u16, (uint16_t)((uint32_t)x.u16[i] * y.u16[i] >> 16));
+}
+
 #define SOFT_BYTES_PRODUCT(index) (x.u8[index] * y.s8[index])
 #define SOFT_BYTE_PAIR(index) (SOFT_BYTES_PRODUCT(2 * (index)) + SOFT_BYTES_PRODUCT(2 * (index) + 1))
 #define SOFT_SHORTS_PRODUCT(index) (uint32_t)(x.s16[index] * y.s16[index])

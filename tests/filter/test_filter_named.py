@@ -6,7 +6,7 @@ from scipy import ndimage
 
 import convgen
 from support import TARGETS, Checked
-from support.filters import filter_spec, random_values
+from support.filters import filter_spec, random_values, side_by_side
 from support.marks import thorough
 
 # Ours, and SciPy's.
@@ -37,11 +37,6 @@ def scipy_filter(x, weight, mode, cval):
     )
     y = ndimage.correlate(wide, np.outer(*value)[..., None])
     return y[tuple(slice(before, -after or None) for before, after in padded)]
-
-
-def side_by_side(dtype, ops, channels):
-    named = [{"name": f"f{n}", "from": "input", **op} for n, op in enumerate(ops)]
-    return filter_spec(dtype, *named, channels=channels, outputs=[op["name"] for op in named])
 
 
 @pytest.mark.parametrize(

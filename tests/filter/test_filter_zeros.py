@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import convgen
-from support import TARGETS
+from support import TARGETS, Checked
 from support.filters import filter_spec
 from support.marks import thorough
 
@@ -49,3 +49,15 @@ def test_bound_zeros(target, size):
     for weights in (each[:size, :size] for each in KERNELS):
         bound = kernel.bind(weight=weights)
         assert_only_taps_carry(lambda x, bound=bound: bound(x)[..., 0], weights)
+
+
+def test_sparse_weights_of_any_pattern():
+    """With a stride's phases, and with pairs of taps that move by a tap for every other pixel."""
+    rng = np.random.default_rng(0)
+    for dtype, stride in (("float32", [1, 2]), ("int16", 1)):
+        op = {"name": "f", "kernel": [11, 8], "stride": stride, "algorithm": "direct"}
+        kernel = Checked(filter_spec(dtype, op))
+        assert kernel.plan.stages[0].core.methods[-1].passes[0].sparse
+        checkers = np.indices((11, 8)).sum(axis=0) % 2
+        for mask in (checkers, checkers[:, :1], *(rng.random((11, 8)) < p for p in (0.1, 0.8))):
+            kernel.random((9, 70, 1), {"f.weight": mask * rng.integers(-3, 4, (11, 8))})

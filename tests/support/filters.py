@@ -19,6 +19,12 @@ def filter_spec(dtype, *ops, channels=1, layout="HWC", height="H", width="W", **
     }
 
 
+def side_by_side(dtype, ops, channels):
+    """Each op reads the input, and is an output."""
+    named = [{"name": f"f{n}", "from": "input", **op} for n, op in enumerate(ops)]
+    return filter_spec(dtype, *named, channels=channels, outputs=[op["name"] for op in named])
+
+
 def random_values(dtype, shape, seed=0):
     limits = np.iinfo(dtype)
     return np.random.default_rng(seed).integers(limits.min, limits.max + 1, shape, dtype)

@@ -55,7 +55,7 @@ def filter_stages(node: "Filter", lowering: Lowering, others: Others) -> list[St
         is_filter=True,
         qbits=node.qbits,
     )
-    if node.row_qbits:  # its sums are rounded twice, which no transform can do
+    if node.row_qbits or node.divisor > 1:  # a transform's sums can only be shifted, once
         return others()
     return _choose(node, problem, Chain(), lowering, others)
 

@@ -11,7 +11,9 @@ from ...graph.requirements import Requirement
 from ...runtime.fixed_point import MOST_BITS
 from ...targets import Target
 from ..arithmetic import FLOAT_HEADERS, Span, integer_headers, size_of
+from ..memory import Arena
 from ..stage import Core, Grain, Reach, Source, Stage, streaming_grain
+from .box import box_core
 from .choose import for_data, for_listed
 from .geometry import Geometry
 from .methods import Method
@@ -77,16 +79,23 @@ class FilterCore(Core):
                 "MOST_BITS": self.most_bits,
                 "STEP": geometry.step,
             },
-            "In bytes.": {"PACKED_TAPS": self.dense_taps_start},
+            "In bytes.": self.packed.starts("PACKED", 1),
         }
 
     @property
     def packed_bytes(self) -> int:
-        return self.dense_taps_start + self.dense_taps_bytes
+        return self.packed.bytes
 
     @property
-    def dense_taps_start(self) -> int:
-        return _PACKED_HEAD_BYTES + max(method.packed_bytes for method in self.methods)
+    def packed(self) -> Arena:
+        geometry, terms = self.geometry, max(m.terms * m.separable for m in self.methods)
+        return Arena(
+            {
+                "passes": _PACKED_HEAD_BYTES + max(method.packed_bytes for method in self.methods),
+                "factors": terms * (geometry.height + geometry.width) * size_of("float64"),
+                "taps": self.dense_taps_bytes,
+            }
+        )
 
     @property
     def dense_taps_bytes(self) -> int:
@@ -130,13 +139,17 @@ def filter_stage(node: "Filter", core: Core, rules: tuple[Requirement, ...] = ()
 
 
 def lower_filter(node: "Filter", planar: bool, target: Target) -> Stage:
-    cores: list[Core] = [_direct_core(node, planar, target)]
-    return filter_stage(node, min(cores, key=lambda core: core.step_cycles))
+    geometry = _geometry(node, planar)
+    box = box_core(node, geometry, target)
+    stages = [replace(filter_stage(node, box), weights=())] if box else []
+    if node.divisor == 1:
+        stages.append(filter_stage(node, _direct_core(node, geometry, target)))
+    return min(stages, key=lambda stage: stage.core.step_cycles)
 
 
-def _direct_core(node: "Filter", planar: bool, target: Target) -> FilterCore:
+def _geometry(node: "Filter", planar: bool) -> Geometry:
     source, weight = node.sources[0], node.weight
-    geometry = Geometry(
+    return Geometry(
         height=weight.shape[0],
         width=weight.shape[1],
         planes=source.channels if planar else 1,
@@ -149,6 +162,10 @@ def _direct_core(node: "Filter", planar: bool, target: Target) -> FilterCore:
         row_qbits=node.row_qbits,
         fractions=weight.pixels is not None,
     )
+
+
+def _direct_core(node: "Filter", geometry: Geometry, target: Target) -> FilterCore:
+    weight = node.weight
     shown: dict[str, object] = {}
     if weight.values is None:
         methods = for_data(geometry, weight.dtype, target)

@@ -9,7 +9,6 @@ from typing import get_args
 import numpy as np
 
 from ...runtime.fixed_point import for_filter
-from ...spec import limits
 from ...targets import Target
 from ..arithmetic import FMA, Arithmetic, Span, integer_arithmetics, size_of, sum_span
 from .geometry import Geometry
@@ -40,7 +39,7 @@ def for_listed(geometry: Geometry, kernels: list[tuple[Taps, ...]], target: Targ
     # Only a float kernel of zeros has none, since a listed pass has at least one word.
     best = next(exact, None) or _sparse(candidates[0][0])
     if geometry.is_float and not best.separable and len(kernels) == 1:
-        terms = rank(kernels[0][0], geometry.input, _most_terms(geometry))
+        terms = rank(kernels[0][0], geometry.input, _MOST_TERMS)
         if terms and _beats(in_terms := _in_terms(geometry, terms, target), best):
             return in_terms
     return best
@@ -59,11 +58,6 @@ def for_data(geometry: Geometry, weight_dtype: str, target: Target) -> tuple[Met
 
 def _sparse(method: Method) -> Method:
     return replace(method, passes=tuple(replace(each, sparse=True) for each in method.passes))
-
-
-def _most_terms(geometry: Geometry) -> int:
-    """Packing has room for the factors of one kernel of the largest size."""
-    return min(_MOST_TERMS, 2 * limits.FILTER_SIDE // (geometry.height + geometry.width))
 
 
 def _in_terms(geometry: Geometry, terms: int, target: Target) -> Method:
@@ -86,7 +80,7 @@ def _for_floats(geometry: Geometry, target: Target) -> tuple[Method, ...]:
     """A zero is no tap, so weights with zeros need a sparse method. Small ones have another too."""
     (dense, *_), (separable, *_) = _for_any_taps(geometry, target)
     methods = [separable] * (separable.fused and _beats(separable, dense))
-    in_terms = (_in_terms(geometry, terms, target) for terms in range(_most_terms(geometry), 0, -1))
+    in_terms = (_in_terms(geometry, terms, target) for terms in range(_MOST_TERMS, 0, -1))
     methods += islice((method for method in in_terms if _beats(method, dense)), 1)
     return *methods, *[dense] * dense.passes[0].unrolled, _sparse(dense)
 

@@ -113,6 +113,13 @@ def paired(elements: Elements, lane_bytes: int) -> list[tuple[Pick, Elements]]:
     ]
 
 
+def packs(sum_bytes: int, output: str) -> tuple[str, ...]:
+    """The types that integer sums are narrowed through, with saturation."""
+    if size_of(output) == sum_bytes:
+        return ()
+    return ("int16", output) if size_of(output) == 1 and sum_bytes > 2 else (output,)
+
+
 def output_vectors(
     sums: list[Elements], lane_bytes: int, output_bytes: int
 ) -> tuple[OutputVector, ...]:

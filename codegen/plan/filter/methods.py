@@ -11,7 +11,7 @@ from ...targets import CACHE_LINE, Target
 from ..arithmetic import WHOLE_DOUBLES, Arithmetic, Span, size_of
 from ..memory import Arena, odd_lines
 from .geometry import Geometry
-from .lanes import OutputVector, Pick, output_vectors, paired
+from .lanes import OutputVector, Pick, output_vectors, packs, paired
 from .passes import MOST_FLOAT_TAPS_IN_TURN, Pass, Work
 from .staging import Gathering, gathering
 
@@ -159,11 +159,7 @@ class Method:
 
     @property
     def packs(self) -> tuple[str, ...]:
-        """The types that integer sums are narrowed through, with saturation."""
-        output = self.geometry.output
-        if self.output_bytes == self.sum_bytes:
-            return ()
-        return ("int16", output) if self.output_bytes == 1 and self.sum_bytes > 2 else (output,)
+        return packs(self.sum_bytes, self.geometry.output)
 
     @property
     def kept_rows(self) -> int:
