@@ -73,8 +73,9 @@ class Depthwise(ConvCore):
         return Grain(
             columns=self.tile_columns,
             units=ceil_div(self.conv.channels, self.unit_channels),
+            repeated=0.5,  # the layers around it share rows, so channels lie in others' caches
             extra_rows=1,
-            extra_columns=3,
+            extra_columns=6,
         )
 
     @property

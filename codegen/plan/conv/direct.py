@@ -27,7 +27,7 @@ _MOST_BLOCK_PIXELS = 2048
 _MOST_LISTED = 8  # pixels of a tile: each takes a scalar register
 _LISTED_TILES_TRIED = 3
 _LISTED_TAP_CYCLES = 4  # for each pixel; and half as many again for each panel
-_GATHER_PRODUCTS = 8  # that take as long as gathering a value, which another core may hold
+_GATHER_PRODUCTS = 32  # that take as long as gathering a value, which another core may hold
 _FETCH_PIXELS = 8  # whose products take as long as fetching the weights from L3
 
 
