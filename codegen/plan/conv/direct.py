@@ -334,5 +334,4 @@ def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microk
     steps = symbol("WINDOW_ROW_STEP"), LANES if tile.pixel_lanes else symbol("WINDOW_COLUMN_STEP")
     if tile.stacked == 1:
         return microkernel(arithmetic, tile, steps, loops)
-    kernel = microkernel(arithmetic, tile, steps, loops[:-1])
-    return replace(kernel, longest_sum=LONGEST_SUM // tile.stacked)
+    return microkernel(arithmetic, tile, steps, loops[:-1], LONGEST_SUM // tile.stacked)

@@ -122,7 +122,11 @@ class Microkernel:
 
 
 def microkernel(
-    arithmetic: Arithmetic, tile: Tile, input_steps: tuple[Integer, Integer], loops: list[Loop]
+    arithmetic: Arithmetic,
+    tile: Tile,
+    input_steps: tuple[Integer, Integer],
+    loops: list[Loop],
+    longest_sum: int = LONGEST_SUM,
 ) -> Microkernel:
     """Joins loops that walk the input as one, and drops those of a single turn."""
     joined: list[Loop] = []
@@ -134,4 +138,15 @@ def microkernel(
             offsets = range(0, outer.count * loop.count * loop.step, loop.step)
             loop = Loop(f"{outer.name}_{loop.name}", offsets)
         joined.append(loop)
-    return Microkernel(arithmetic, tile, input_steps, tuple(joined))
+    if joined and arithmetic.is_float:
+        joined += _in_pieces(joined.pop(), longest_sum)
+    return Microkernel(arithmetic, tile, input_steps, tuple(joined), longest_sum)
+
+
+def _in_pieces(loop: Loop, longest_sum: int) -> list[Loop]:
+    """As two loops if it is too long for one sum, so that no counter slows the inner one."""
+    lengths = (n for n in range(longest_sum, longest_sum // 3, -1) if loop.count % n == 0)
+    if loop.count <= longest_sum or not loop.step or not (length := next(lengths, 0)):
+        return [loop]
+    pieces = range(0, loop.count * loop.step, length * loop.step)
+    return [Loop("piece", pieces), Loop(loop.name, range(0, length * loop.step, loop.step))]

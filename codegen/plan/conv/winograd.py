@@ -323,8 +323,7 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     )
 
     def products(tile: Tile) -> Microkernel:
-        kernel = microkernel(conv.arithmetic, tile, (0, symbol("TILE_STEP")), [piece])
-        return replace(kernel, longest_sum=LONGEST_SUM)
+        return microkernel(conv.arithmetic, tile, (0, symbol("TILE_STEP")), [piece], LONGEST_SUM)
 
     counts, last = dict.fromkeys((tile.columns, ceil_div(tile.columns, 2))), last_tile(layer, tile)
 
