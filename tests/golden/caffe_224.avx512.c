@@ -525,7 +525,7 @@ static const cg_stage_plan cg_stages[] = {
      .packed_offset = 0, .step_cycles = 133, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 1, .columns = 6, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
-              .repeated = 0.0139, .extra_rows = 0.5, .extra_columns = 1.5},
+              .repeated = 0.0556, .extra_rows = 0.5, .extra_columns = 1.5},
      .unit_steps = 0, .lag = 0},
 };
 

@@ -557,7 +557,7 @@ static const cg_stage_plan cg_stages[] = {
      .packed_offset = 0, .step_cycles = 55.69, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 6, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
-              .repeated = 0.0816, .extra_rows = 0.5, .extra_columns = 1.5},
+              .repeated = 0.327, .extra_rows = 0.5, .extra_columns = 1.5},
      .unit_steps = 0, .lag = 0},
 };
 

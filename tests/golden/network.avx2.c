@@ -894,8 +894,8 @@ static const cg_stage_plan cg_stages[] = {
     {.run = cg_1_depthwise_run, .first_source = 1, .source_count = 2, .output = cg_tensor_of_skip,
      .packed_offset = 192, .step_cycles = 9.719, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1},
-     .grain = {.rows = 1, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 0, .repeated = 0,
-              .extra_rows = 1, .extra_columns = 3},
+     .grain = {.rows = 1, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 0, .repeated = 0.5,
+              .extra_rows = 1, .extra_columns = 6},
      .unit_steps = 1, .lag = 1},
     /* enlarge */
     {.run = cg_2_enlarge_run, .first_source = 3, .source_count = 1, .output = cg_tensor_of_enlarge,
