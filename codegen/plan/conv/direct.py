@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ...c_text import Constants
-from ...expression import ceil_div, round_up, symbol
+from ...expression import ceil_div, symbol
 from ...targets import CACHE_LINE
 from ..gather import Patch, Prologue, by_phase, by_tap, dense, plan_patch, smallest
 from ..memory import ADDRESS_BYTES, Arena
 from ..stage import Grain
 from ..store import plan_store
 from ..views import Access
+from .blocks import largest_block, listed_share
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
@@ -23,7 +24,6 @@ from .packing import plan_packing
 from .tiles import Tile, direct_cycles, fetch_cycles, filter_tiles, overlapped, pixel_tiles
 
 _BLOCK_CYCLES = 150
-_MOST_BLOCK_PIXELS = 2048
 _MOST_LISTED = 8  # pixels of a tile: each takes a scalar register
 _LISTED_TILES_TRIED = 3
 _LISTED_TAP_CYCLES = 4  # for each pixel; and half as many again for each panel
@@ -183,21 +183,6 @@ def _cycles_in_rows(layer: Layer, tile: Tile) -> float:
     return direct_cycles(layer, tile) * layer.padded_share(tile.rows, tile.columns)
 
 
-def _listed_share(layer: Layer, tile: Tile, block: tuple[int, int]) -> float:
-    """Pixels that a block's whole tiles compute, for each that is wanted."""
-    (height, width), (rows, columns) = layer.steps, block
-    if not (height and width):
-        return 1 + (tile.pixels - 1) / 2 / min(rows * columns, layer.pixels)
-    counts = [h * w for h in _shares(height, rows) for w in _shares(width, columns)]
-    return sum(round_up(count, tile.pixels) for count in counts) / sum(counts)
-
-
-def _shares(size: int, most: int) -> list[int]:
-    """The first few of an axis's blocks."""
-    count = ceil_div(size, most)
-    return [size * (n + 1) // count - size * n // count for n in range(min(count, 4))]
-
-
 def over_pixels(layer: Layer) -> Direct | None:
     if layer.conv.arithmetic.taps > 1:
         return None
@@ -218,7 +203,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool, lists_taps: bool = False) -> D
     # Planes of different groups have nothing in common, so they are taken a few at a time.
     by_groups = conv.groups > 1 and planar and layer.source.planar
     unit_channels = conv.channels // units if by_groups else conv.channels
-    block = _block(layer, tile, unit_channels, conv.terms if im2col else 0)
+    block = largest_block(layer, tile, unit_channels, conv.terms if im2col else 0)
     rows = smallest(block[0], dense(conv.rows), by_tap(conv.rows))
     point = conv.rows.is_point and conv.columns.is_point
     compact = dense(conv.columns).size(block[1]) <= 4 * by_tap(conv.columns).size(block[1])
@@ -254,7 +239,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool, lists_taps: bool = False) -> D
     weights_bytes = Arena(packing.regions).bytes
     fetch = fetch_cycles(weights_bytes, weights_bytes, layer.target) / (height * width)
     share = layer.padded_share(tile.rows, tile.columns)
-    share = _listed_share(layer, tile, block) if tile.listed else share
+    share = listed_share(layer, tile, block) if tile.listed else share
     cycles = (
         overlapped(sums * share, fetch)
         + (gather + _BLOCK_CYCLES * units / block_units) / (height * width)
@@ -286,34 +271,6 @@ def _plan(layer: Layer, tile: Tile, im2col: bool, lists_taps: bool = False) -> D
         joins_images=layer.joins_images,
         layer=layer,
     )
-
-
-def _block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int, int]:
-    """Its patch takes a part of L2; more if many weights must pass for each block."""
-    conv, target = layer.conv, layer.target
-    weights_bytes = conv.words * conv.filters * conv.real.bytes
-    budget = target.cpu.l2_bytes // (3 if weights_bytes > target.cpu.l2_bytes // 8 else 8)
-    if channels < conv.channels:
-        budget = target.cpu.l1_bytes * 3 // 4
-    read = channels * min(conv.rows.stride * conv.columns.stride, max(conv.taps, 1)) + col_terms
-    written = channels * conv.filters // conv.channels
-    pixels = min(
-        budget // (max(read, written // 2) * conv.arithmetic.sample_bytes), _MOST_BLOCK_PIXELS
-    )
-    # Tall enough that the rows above and below are a small part of the patch.
-    least_rows = 4 * max(conv.rows.extent - conv.rows.stride, 0) // conv.rows.stride
-    height, width = layer.size
-    least_rows = max(min(least_rows, math.isqrt(pixels // 2), height or pixels), 1)
-    columns = 1 if tile.listed else tile.columns
-    across = max(pixels // least_rows // columns, 1)
-    if width:
-        tiles = ceil_div(width, columns)
-        across = ceil_div(tiles, ceil_div(tiles, across + across // 4))
-    down = max(round(pixels / (across * columns * tile.rows)), 1)
-    if height:
-        tiles = ceil_div(height, tile.rows)
-        down = ceil_div(tiles, ceil_div(tiles, down + down // 4))
-    return down * tile.rows, across * columns
 
 
 def _by_taps(layer: Layer, tile: Tile) -> Microkernel:
