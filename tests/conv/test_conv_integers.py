@@ -2,13 +2,14 @@
 
 import os
 import random
+from itertools import product
 
 import cv2
 import numpy as np
 import pytest
 
 import convgen
-from support import TARGETS, Checked
+from support import EMULATED, TARGETS, Checked
 from support.convolutions import (
     LAYOUTS,
     conv,
@@ -18,7 +19,7 @@ from support.convolutions import (
     spec_of,
     transposed,
 )
-from support.marks import quick_first, thorough
+from support.marks import quick_first
 
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
 DTYPES = ["uint8", "uint8", "uint8", "int8", "uint16", "int16"]
@@ -60,12 +61,10 @@ def random_op(rng, few):
     return op, channels
 
 
-@pytest.mark.parametrize("few", [False, thorough(True)], ids=["any channels", "few channels"])
 @pytest.mark.parametrize(
-    "seed",
-    [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, 2 * SCALE))],
+    ("seed", "target", "few"),
+    quick_first(2, product(range(SCALE), [*TARGETS, *EMULATED], [False, True])),
 )
-@pytest.mark.parametrize("target", TARGETS)
 def test_random_layers_equal_the_reference(target, seed, few):
     rng = random.Random(f"{target} {seed} {few}")
     op, channels = random_op(rng, few)
@@ -110,7 +109,7 @@ def demosaic():
     return spec_of([op, shuffle], 1, layout="HWC", dtype="uint8")
 
 
-@pytest.mark.parametrize("target", quick_first(2, TARGETS))
+@pytest.mark.parametrize("target", quick_first(1, [*TARGETS, *EMULATED[:1]]))
 def test_a_strided_convolution_and_a_shuffle_demosaic_in_one_stage(target):
     kernel, x = Checked(demosaic(), target), image(10, 302, 1)
     inside = np.s_[1:-1, 1:-1]

@@ -1,26 +1,17 @@
 """filter2d on the host against the reference."""
 
 import itertools
-import platform
-import shutil
 
 import numpy as np
 import pytest
 
 import convgen
-from support import FLOAT_TARGETS, TARGETS, Checked
+from support import EMULATED, FLOAT_TARGETS, TARGETS, Checked
 from support.filters import INTEGERS, filter_spec, random_values, worst_image
 from support.marks import quick_first, thorough
 
 BORDERS = ("constant", "replicate", "reflect", "symmetric", "wrap")
 BELL = np.array([2, 9, 23, 40, 54, 54, 40, 23, 9, 2])
-FOREIGN = {"x86_64": ("aarch64", ("neon_dot", "neon")), "aarch64": ("x86_64", ("avx2",))}
-
-
-def emulated_targets():
-    machine, targets = FOREIGN.get(platform.machine(), ("", ()))
-    tools = (f"qemu-{machine}", f"{machine}-linux-gnu-gcc")
-    return targets if all(map(shutil.which, tools)) else ()
 
 
 def sweep(kernel, channels, weights=None):
@@ -63,9 +54,7 @@ def combinations():
     for dtype, output, channels in zip(INTEGERS, outputs, (1, 3, 5, 1), strict=True):
         yield TARGETS[0], dtype, output, channels
     turns = [("uint16", "uint8", 1), ("uint8", "uint16", 1), ("int8", "int8", 3)]
-    for target, turn in zip(
-        (*TARGETS[1:], *emulated_targets()), itertools.cycle(turns[1:] + turns)
-    ):
+    for target, turn in zip((*TARGETS[1:], *EMULATED), itertools.cycle(turns[1:] + turns)):
         yield target, *turn
 
 

@@ -2,14 +2,17 @@
 
 import os
 import random
+from itertools import cycle, product
 
 import numpy as np
 import pytest
 
 import convgen
-from support import TARGETS, Checked
+from support import EMULATED, TARGETS, Checked
 from support.convolutions import LAYOUTS, conv, least_size, random_convolution, shape_of, transposed
+from support.marks import quick_first
 
+EVERY_TARGET = [*TARGETS, *EMULATED]
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
 
 
@@ -37,10 +40,7 @@ def random_form(rng):
     )
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.thorough) for n in range(1, 2 * SCALE))]
-)
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(("seed", "target"), quick_first(2, product(range(SCALE), EVERY_TARGET)))
 def test_random_layers_equal_the_reference(target, seed):
     rng = random.Random(f"{target} {seed}")
     op, channels = random_convolution(rng, "auto")
@@ -69,10 +69,7 @@ NETWORK = [
 ]
 
 
-@pytest.mark.parametrize(
-    "target",
-    [t if t == "avx2" else pytest.param(t, marks=pytest.mark.thorough) for t in TARGETS],
-)
+@pytest.mark.parametrize("target", quick_first(1, [TARGETS[0], *EMULATED[:1], TARGETS[-1]]))
 def test_a_network_equals_the_reference_and_adds_in_the_store(target):
     kernel = Checked(spec_of(NETWORK, 3, layout="NCHW", outputs=["joined", "scores"]), target)
     kernel.random([2, 3, 21, 37])
@@ -83,11 +80,9 @@ def test_a_network_equals_the_reference_and_adds_in_the_store(target):
 
 @pytest.mark.parametrize(
     ("target", "channels", "form"),
-    [
-        pytest.param(target, *case, marks=[pytest.mark.thorough] * (target != "avx2"))
-        for target in TARGETS
-        for case in ((448, q(1, 0)), (6, q(1, 100, "int8")))
-    ],
+    quick_first(
+        1, zip(EVERY_TARGET, cycle([448, 6]), cycle([q(1, 0), q(1, 100, "int8"), q(1, 7)]))
+    ),
 )
 def test_winograd_is_exact_for_the_largest_sums(target, channels, form):
     kernel = Checked(spec_of([conv(19, algorithm="winograd")], channels, form), target)

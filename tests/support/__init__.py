@@ -1,5 +1,6 @@
 """What the tests of every area share."""
 
+import shutil
 from pathlib import Path
 
 from convgen import targets
@@ -21,8 +22,17 @@ _HEADERS = [targets.TARGETS[name].simd for name in TARGETS]
 FLOAT_TARGETS = [TARGETS[_HEADERS.index(header)] for header in dict.fromkeys(_HEADERS)]
 # The last before `portable` that this CPU really runs, so convgen.compile takes it too.
 LEAST_SIMD = host.runnable_targets()[-2:][0]
+_MACHINE, _FOREIGN = {
+    "x86_64": ("aarch64", ("neon_dot", "neon")),
+    "aarch64": ("x86_64", ("avx2",)),
+}.get(host.MACHINE, ("", ()))
+# Those of the other architecture, where QEMU can run them.
+EMULATED = (
+    _FOREIGN if all(map(shutil.which, (f"qemu-{_MACHINE}", f"{_MACHINE}-linux-gnu-gcc"))) else ()
+)
 
 __all__ = [
+    "EMULATED",
     "FLOAT_TARGETS",
     "IN_SOFTWARE",
     "LEAST_SIMD",
