@@ -93,6 +93,7 @@ def test_random_chains_on_arm(layout, dtype):
         pytest.param("NCHW", "uint8", "crd", (4, 4), 3, 18, 9, id="short planar rows"),
         pytest.param("NCHW", "complex64", "dcr", (2, 3), 2, 11, 3, id="short rows of dcr"),
         pytest.param("NHWC", "float16", "crd", (2, 2), 3, 21, 3, id="short interleaved rows"),
+        pytest.param("NHWC", "uint8", "crd", (3, 3), 3, 5, 12, id="rows of one block"),
         pytest.param("NHWC", "float32", "crd", (3, 3), 203, 2, 3, id="many channels"),
         pytest.param("NHWC", "uint8", "dcr", (2, 2), 135, 2, 5, id="long runs"),
         pytest.param("NHWC", "bool", "crd", (9, 9), 70, 1, 2, id="large scale"),

@@ -24,6 +24,7 @@ from .weave import MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
 _MOST_STREAMS = 4  # each holds one of the few write-combining buffers
 _OVERFLOW = 1.25  # input and output of this many times the last cache gain nothing from it
 _NARROWEST_VECTOR = 16
+_MANY_BLOCKS = 3  # in a row; with fewer, the overlap of the last one matters
 _STAGED_BYTES = 8192  # a quarter of L1
 _LONG_ROW = 1024  # stands in for a size that comes with the call
 
@@ -157,6 +158,9 @@ class Shuffling(Move):
     def scratch_bytes(self) -> int:
         return _STAGED_BYTES + self.rows * self.stages_below if self.stages_below else 0
 
+    def describe(self) -> dict[str, object]:
+        return super().describe() | (self.step_weave.describe() if self.step_weave else {})
+
     @property
     def step_cycles(self) -> float:
         return super().step_cycles * (1 if self.inverse else self.rows * self.columns)
@@ -257,6 +261,8 @@ def _step_weave(
     shortest_row = width * size * (1 if core.planar else core.columns * channels)
     step = width * block * channels
     fills_vectors = shortest_row >= 2 * target.vector_bytes or copies_well(shortest_row, target)
+    if core.weaves and not core.planar and not core.across_channels:
+        fills_vectors &= width >= _MANY_BLOCKS * core.weaves[0].records
     if fills_vectors or not fits(step * size, target):
         return None
     if core.planar:
