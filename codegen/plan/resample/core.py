@@ -1,7 +1,8 @@
 """What pools and resizes share; see templates/resample/sweep.c.j2.
 
 The rows that an output row reads are combined into a line, in the cache, which then gets its
-border. Each output pixel combines some pixels of that line.
+border. Each output pixel combines some pixels of that line. Where there are more rows to write
+than to read and picking pixels is the slow part, the two steps change places.
 """
 
 from abc import abstractmethod
@@ -23,7 +24,8 @@ from ..views import Access
 _LINES_BYTES = 16 * KIB
 _MOST_LINES = 32  # made before any is read, since a load waits long for stores that it straddles
 _LEAST_WINDOWS = 4  # side by side in a line, so that little of it is made twice
-_TABLE_ELEMENTS = 1024  # of a row, where each has its own place and weights
+# Of a row, where each has its own place and weights. Tables 4 KiB apart would share cache sets.
+_TABLE_ELEMENTS = 880
 _POINTER_BYTES = 8
 
 
@@ -95,6 +97,10 @@ class Resampling(Core):
         return "picked"
 
     @property
+    def across_first(self) -> bool:
+        return False
+
+    @property
     def stores_directly(self) -> bool:
         finish = self.finish
         in_place = self.lanes_hold == "channels" or finish.output.is_dense(finish.channels)
@@ -162,8 +168,10 @@ class Resampling(Core):
         (down, across), size = self.taps, self.finish.real.bytes
         weights = max(across.weights, 1)
         tables = ((weights + 1) * size + _POINTER_BYTES) * _TABLE_ELEMENTS
-        rows = _MOST_LINES * (down.count + weights + 2) * _POINTER_BYTES
-        return round_up(sum(self._array_lengths.values()) * size + tables + rows, CACHE_LINE)
+        rows = _MOST_LINES * (2 * down.count + weights + 2) * _POINTER_BYTES
+        swept = self.across_first * down.count * self._array_lengths["RESULTS_LENGTH"]
+        arrays = (sum(self._array_lengths.values()) + swept) * size
+        return round_up(arrays + tables + rows, CACHE_LINE)
 
     @property
     def grain(self) -> Grain:

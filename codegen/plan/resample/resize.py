@@ -27,6 +27,7 @@ Coordinates = Literal[
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 _MOST_FRACTION_ROWS = 16  # that a step writes, unless the scale is whole
+_LEAST_ENLARGING = 1.5  # at which it pays to resize across first
 _MOST_DRIFT = 2  # in rows of the smaller tensor, for sizes in numbers to count as in proportion
 
 
@@ -144,6 +145,7 @@ class Resize(Resample):
             step_rows=self.rows[0],
             interpolation=self.interpolation,
             likely_stride=float(1 / (self._ratio(-1) or 1)),
+            adds_rows=(self._ratio(0) or 1) >= _LEAST_ENLARGING,
         )
 
 
@@ -154,6 +156,11 @@ class Resizing(Resampling):
 
     interpolation: Interpolation
     likely_stride: float
+    adds_rows: bool
+
+    @property
+    def across_first(self) -> bool:
+        return self.adds_rows and self.lanes_hold == "picked"
 
     @property
     def taps(self) -> tuple[Taps, ...]:

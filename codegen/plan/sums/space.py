@@ -69,6 +69,11 @@ class Partials(SpaceCore):
     strip_pixels: int  # that its vectors hold at once
 
     @property
+    def takes_planes(self) -> bool:
+        """Several at once."""
+        return self.source.planar and self.strip_channels > 1
+
+    @property
     def strip_vectors(self) -> int:
         return ceil_div(self.strip_pixels * self.strip_channels, self.lanes)
 
@@ -198,6 +203,8 @@ def _partials(node: Node, statistic: Statistic, lowering: Lowering) -> tuple[Par
     if access.is_dense(channels) and math.lcm(channels, lanes) <= most_vectors * lanes:
         period = math.lcm(channels, lanes)
         pixels = period * max(_LEAST_VECTORS * lanes // period, 1) // channels
+    if access.planar and source.channels >= _LEAST_VECTORS:
+        channels, pixels = _LEAST_VECTORS, lanes
     rows = _piece_rows(source, lowering)
     piece = rows, _LONG_PIECE_COLUMNS if pixels > 1 else _PIECE_COLUMNS
     sizes = source.height or _TYPICAL_SIZE, source.width or _TYPICAL_SIZE
