@@ -79,7 +79,9 @@ class Case(ABC):
     def runner(self, contender: str, settings: Settings) -> Runner:
         if contender != OURS:
             return self.peer_runner(contender, settings)
-        kernel = convgen.compile(self.spec(), target=settings.target).bind(self.weights())
+        kernel = convgen.compile(self.spec(), target=settings.target)
+        if weights := self.weights():
+            kernel = kernel.bind(weights)
         x, threads = self.input(), settings.threads
         out = kernel(x, threads=threads)
 

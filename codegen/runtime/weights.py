@@ -73,7 +73,7 @@ def accept(
     takes = f"the kernel takes {brief(wanted) or 'no weights'}"
     owners = {name.rpartition(".")[0] for name in wanted}
     arrays: dict[str, Array] = {}
-    problems = []
+    problems, struct = [], empty_struct(weights)
     for key in given:
         name = str(key)
         if len(owners) == 1 and name in ("weight", "weight_scale", "bias", "slope"):
@@ -82,7 +82,7 @@ def accept(
             problems.append(f"{name} is given twice")
         elif name in wanted:
             try:
-                arrays[name] = canonical(wanted[name], given[key])
+                arrays[name] = put(struct, name, canonical(wanted[name], given[key]))
             except WeightError as error:
                 problems.append(str(error))
         elif name in ops or name.rpartition(".")[0] in ops:
@@ -116,12 +116,29 @@ def struct_bytes(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> byte
     return struct_array(weights, arrays).tobytes()
 
 
+def empty_struct(weights: Sequence[Weight]) -> Array:
+    """The C struct NAME_weights. Fields take no memory until they are written."""
+    return np.zeros((), np.dtype([(w.name, w.dtype, w.shape) for w in weights], align=True))
+
+
+def put(struct: Array, name: str, array: Array) -> Array:
+    """Gives the field, to be kept in the array's place, so that a model is in memory only once."""
+    struct[name] = array
+    return struct[name]
+
+
 def struct_array(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> Array:
-    """The C struct NAME_weights, holding accepted arrays."""
-    fields = np.dtype([(w.name, w.dtype, w.shape) for w in weights], align=True)
-    struct = np.zeros((), fields)
-    for name, array in complete(weights, arrays).items():
-        struct[name] = array
+    """The C struct NAME_weights, holding accepted arrays: the one that they lie in, if they do."""
+    whole, struct = complete(weights, arrays), empty_struct(weights)
+    home = next((array.base for array in whole.values()), None)
+    if (
+        isinstance(home, np.ndarray)
+        and home.dtype == struct.dtype
+        and all(home[n].__array_interface__ == a.__array_interface__ for n, a in whole.items())
+    ):
+        return home
+    for name, array in whole.items():
+        put(struct, name, array)
     return struct
 
 
