@@ -10,7 +10,7 @@ from itertools import accumulate
 from ..graph.nodes import Tensor
 from ..targets import Target
 from .bands import Bands, Pace, plan_bands
-from .segments import cut_segments
+from .segments import cut_segments, typical_bytes
 from .stage import Stage
 from .views import Buffer, Placement, View
 
@@ -118,7 +118,7 @@ def _tensors_of(stage: Stage) -> list[Tensor]:
 def _storage(
     runs: Sequence[Sequence[Stage]], bands: Sequence[Bands | None], views: Mapping[str, View]
 ) -> list[Storage]:
-    """Buffers that are never live at once share a slot. The one freed last is still in cache."""
+    """Buffers that are never live at once share a slot."""
     uses: dict[Buffer, list[tuple[int, int]]] = defaultdict(list)  # segment, and stage in it
     for number, run in enumerate(runs):
         for index, stage in enumerate(run):
@@ -136,15 +136,20 @@ def _storage(
         events += [(first, False, order, buffer), (last, True, order, buffer)]
     slots: dict[Buffer, int] = {}
     free: dict[bool, list[int]] = defaultdict(list)  # whole buffers keep to slots of their own
-    count = 0
+    sizes: list[float] = []  # of each slot
     for _, is_end, _, buffer in sorted(events):
         pool = free[segment_of[buffer] is None]
         if is_end:
             pool.append(slots[buffer])
-        elif pool:
-            slots[buffer] = pool.pop()
-        else:
-            slots[buffer], count = count, count + 1
+            continue
+        size = typical_bytes(buffer.tensor)
+        if not pool:
+            pool.append(len(sizes))
+            sizes.append(size)
+        # The least that holds it, or else the largest. Of like ones, the last freed is in cache.
+        slot = min(reversed(pool), key=lambda slot: (sizes[slot] < size, abs(sizes[slot] - size)))
+        pool.remove(slot)
+        slots[buffer], sizes[slot] = slot, max(sizes[slot], size)
 
     def storage_of(buffer: Buffer) -> Storage:
         segment = segment_of[buffer]

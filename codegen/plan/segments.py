@@ -75,11 +75,11 @@ def _levels(stages: Sequence[Stage], links: Sequence[Link]) -> list[int]:
         if len(later) == 1 and not any(link.reach.is_whole for link in outward[index]):
             writers = (link.writer for link in inward[index] if is_banded(link.writer))
             exposed = {stages[writer].output for writer in writers}
-            if sum(map(_typical_bytes, exposed)) <= _typical_bytes(stages[index].output):
+            if sum(map(typical_bytes, exposed)) <= typical_bytes(stages[index].output):
                 levels[index] = later.pop()
     return levels
 
 
-def _typical_bytes(tensor: Tensor) -> float:
+def typical_bytes(tensor: Tensor) -> float:
     sizes = (e if isinstance(e, int) else slope(e) * _TYPICAL_SIZE for e in tensor.extents)
     return float(tensor.channels * tensor.element_bytes * math.prod(sizes))
