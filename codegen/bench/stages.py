@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..graph import signature
 from ..plan.summary import estimated_cycles, method_of
 from ..render import render
 from ..toolchain.objects import host_sources
@@ -40,10 +39,7 @@ def time_stages(work: Work, seconds: float) -> list[StageTime]:
         call()
         quickest, calls = np.minimum(quickest, times), calls + 1
 
-    calling = signature(graph)
-    extents = calling.extents([x.shape for x in work.inputs])
-    sizes = dict(zip(calling.arguments, extents, strict=True))
-    cycles = estimated_cycles(plan, sizes)
+    cycles = estimated_cycles(plan, graph.sizes_for([x.shape for x in work.inputs]))
     flops = _flops(work, cycles)
     return [
         StageTime(stage.ops, method_of(stage), own, count / own / 1e9 if count and own else None, c)

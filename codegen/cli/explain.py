@@ -1,29 +1,13 @@
 """convgen explain."""
 
 import json
-from collections.abc import Mapping, Sequence
-from itertools import groupby
-from typing import Any
+from typing import Annotated
+
+from typer import Option
 
 from ..api import describe_plans
-from .console import print_table, report, shape_text
+from .console import report
 from .options import Backend, Json, ShapeTexts, SpecFile, TargetName, plan_jobs
-
-_LAYERS_ABREAST = 3
-_HEADLINE = (
-    "name",
-    "target",
-    "other_targets",
-    "backend",
-    "layout",
-    "input_shape",
-    "output_shape",
-    "inputs",
-    "outputs",
-    "ops",
-    "stages",
-    "bands",
-)
 
 
 def explain(
@@ -31,105 +15,17 @@ def explain(
     target: TargetName = None,
     backend: Backend = None,
     shape: ShapeTexts = None,
+    details: Annotated[
+        bool, Option("--details", help="Add every op, stage and buffer, and what their words mean.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Show the plan: shapes, algorithms, fused stages and buffers."""
+    """Show where a kernel's time goes, what is fused, and its memory."""
+    from .explaining import print_plans
+
     jobs = plan_jobs([spec], target, backend, shape, weights=False)
-    plans = [describe_plans(job.plans) for job in jobs]
     if as_json:
+        plans = [describe_plans(job.plans) for job in jobs]
         report(json.dumps(plans if spec.is_dir() else plans[0], indent=2))
-        return
-    each = (each for plan in plans for each in (plan, *plan.get("other_targets", ())))
-    for number, plan in enumerate(each):
-        if number:
-            report("")
-        _print_plan(plan)
-
-
-def _print_plan(plan: Mapping[str, Any]) -> None:
-    sides = (plan["inputs"], plan["outputs"])
-    shapes = " -> ".join(", ".join(map(shape_text, ports.values())) for ports in sides)
-    report(f"{plan['name']}: {shapes} ({plan['layout']}), {plan['backend']} on {plan['target']}")
-    if None in plan["input_shape"]:
-        report("A ? comes with each call; --shape gives it a value.")
-    _print_records("Ops", [_without(op, "caffe") for op in plan["ops"]])
-    for stage, names in _grouped(_titled(plan["stages"])):
-        _print_section(f"Stage{'s' * (len(names) > 1)}: {', '.join(names)}", stage)
-    _print_section("Memory", _without(plan, *_HEADLINE))
-    layers = _grouped({op["name"]: op["caffe"] for op in plan["ops"] if "caffe" in op})
-    for first in range(0, len(layers), _LAYERS_ABREAST):
-        values, names = zip(*layers[first : first + _LAYERS_ABREAST], strict=True)
-        rows = ([key, *(_text(key, layer[key]) for layer in values)] for key in values[0])
-        print_table("Caffe's quantities", ["", *map("\n".join, names)], rows)
-
-
-def _titled(stages: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Stages by their ops. A transposed convolution may be several, which are numbered."""
-    titled = {}
-    for ops, run in groupby(stages, lambda stage: " + ".join(stage["ops"])):
-        parts = list(run)
-        for number, stage in enumerate(parts, 1):
-            title = f"{ops} ({number} of {len(parts)})" if parts[1:] else ops
-            titled[title] = _without(stage, "ops")
-    return titled
-
-
-def _print_section(title: str, data: Mapping[str, Any]) -> None:
-    """Plain values share a table. Mappings and lists of them get their own."""
-    nested = {k: v for k, v in data.items() if isinstance(v, Mapping) or _is_list_of(v, Mapping)}
-    plain = [(key, _text(key, value)) for key, value in _without(data, *nested).items()]
-    if plain:
-        print_table(title, ("", ""), plain)
-    for key, value in nested.items():
-        if isinstance(value, Mapping):
-            _print_section(f"{title} > {key}", value)
-        else:
-            _print_records(f"{title} > {key}", value)
-
-
-def _print_records(title: str, records: Sequence[Mapping[str, Any]]) -> None:
-    columns = list(dict.fromkeys(key for record in records for key in record))
-    rows = ([_text(key, r[key]) if key in r else "" for key in columns] for r in records)
-    print_table(title, columns, rows)
-
-
-def _text(key: str, value: Any) -> str:
-    if value is None:
-        return "none" if key == "bands" else "?"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:g}"
-    if isinstance(value, Mapping):
-        return ", ".join(f"{name} {_text(name, item)}" for name, item in value.items())
-    if not isinstance(value, list | tuple):
-        return str(value)
-    if key.endswith("_shape"):
-        return shape_text(value)
-    if not _is_list_of(value, list | tuple):
-        return ", ".join(_text("", item) for item in value) or "none"
-    if key == "padding":
-        return " ".join(f"[{_text('', pair)}]" for pair in value)
-    if _is_list_of(value[0], list | tuple):
-        return "\n\n".join(_text("", matrix) for matrix in value)
-    cells = [[_text("", item) for item in row] for row in value]
-    width = max((len(cell) for row in cells for cell in row), default=0)
-    return "\n".join(" ".join(cell.rjust(width) for cell in row) for row in cells)
-
-
-def _grouped(sections: Mapping[str, Any]) -> list[tuple[Any, list[str]]]:
-    """Each distinct section once, with the names that have it."""
-    groups: dict[str, tuple[Any, list[str]]] = {}
-    for name, section in sections.items():
-        groups.setdefault(repr(section), (section, []))[1].append(name)
-    return list(groups.values())
-
-
-def _is_list_of(value: Any, kind: Any) -> bool:
-    return (
-        isinstance(value, list | tuple) and bool(value) and all(isinstance(v, kind) for v in value)
-    )
-
-
-def _without(data: Mapping[str, Any], *keys: str) -> dict[str, Any]:
-    return {key: value for key, value in data.items() if key not in keys}
+    else:
+        print_plans(jobs, details)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
@@ -209,6 +209,13 @@ class Graph:
         """Multiplications and additions, as the direct algorithm counts them."""
         each, tensor = node.products
         return 2 * each * self.elements(tensor) // tensor.channels
+
+    def sizes_for(self, shapes: Sequence[Sequence[int]]) -> dict[str, int]:
+        """The values of the arguments, for inputs of these shapes."""
+        given = [
+            dict(zip(p.layout, s, strict=True)) for p, s in zip(self.inputs, shapes, strict=True)
+        ]
+        return {each.name: given[each.input].get(each.axis, 1) for each in self.arguments}
 
     def shape_of(self, tensor: Tensor, layout: str) -> tuple[Integer, ...]:
         sizes = dict(zip("NCHW", (self.batch, tensor.channels, *tensor.extents), strict=True))
