@@ -11,7 +11,7 @@ from random import Random, randrange
 
 from .case import BUILD, OURS, BenchmarkClass, Case, Kind, Settings
 from .classes import CLASSES
-from .figures import choices, memory, overheads, scaling, teams, variants
+from .figures import choices, memory, overheads, pytorch, scaling, teams, variants
 from .race import Entry, Track, warm_caches
 from .report import markdown, progress_line
 from .results import Figure, Results, Timing
@@ -21,7 +21,16 @@ Options = argparse.Namespace
 
 def _options() -> Options:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Races convgen's peers.")
-    parts = [*CLASSES, "variants", "choices", "overheads", "threads", "scaling", "memory"]
+    parts = [
+        *CLASSES,
+        "variants",
+        "choices",
+        "overheads",
+        "pytorch",
+        "threads",
+        "scaling",
+        "memory",
+    ]
     add = parser.add_argument
     add("--class", dest="parts", nargs="+", choices=parts, default=parts, help="default: all")
     add("--case", nargs="+", default=[""], metavar="TEXT", help="cases whose name holds a TEXT")
@@ -87,6 +96,8 @@ def _figures(options: Options, track: Track) -> Iterator[Figure]:
         yield from choices.measure(drawn, options.target)
     if "overheads" in options.parts:
         yield from overheads.measure(options.target)
+    if "pytorch" in options.parts:
+        yield from pytorch.measure(options.target)
     if "threads" in options.parts:
         yield from teams.measure(options.target)
     for network in _chosen(options, "scaling", scaling.GOALS):

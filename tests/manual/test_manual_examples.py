@@ -9,7 +9,7 @@ from support.manual import examples, run_examples
 from support.marks import quick_if
 
 PAGES = [page for page in [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")] if examples(page)]
-SLOW_PAGES = "ci.md", "filters.md"
+SLOW_PAGES = "ci.md", "filters.md", "pytorch.md"
 
 
 @pytest.mark.parametrize(

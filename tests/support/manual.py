@@ -4,6 +4,7 @@
 - sh: the lines that start with `convgen `.
 - yaml: a whole spec must plan. If its first line is `# NAME.yaml`, it is saved under that name.
 
+A script that imports torch is skipped without it.
 `<!-- not run -->` on the line before a block leaves it out.
 """
 
@@ -11,7 +12,10 @@ import re
 import shlex
 import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
+
+import pytest
 
 import convgen
 
@@ -45,6 +49,8 @@ def run_examples(page, root):
             path = here / (named[1] if named else "example.yaml")
             path.write_text(text)
             assert convgen.explain(path)["ops"]
+    if "import torch" in script and not find_spec("torch"):
+        pytest.skip("PyTorch is not installed")
     if script:
         (here / "page.py").write_text(script)
         execute(sys.executable, "page.py")

@@ -1,0 +1,50 @@
+"""`torch.compile` through convgen, beside the imported kernel and Inductor with freezing."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+
+import convgen
+
+from ..exported import Exported
+from ..race import median_seconds
+from ..results import Figure
+from ..worker import Worker
+
+CASES = (
+    Exported("ResNet-18", (1, 3, 224, 224)),
+    Exported("MobileNetV2", (1, 3, 224, 224)),
+    Exported("Zero-DCE", (1, 3, 180, 320)),
+)
+_ROUNDS = 7
+
+
+def measure(target: str) -> Iterator[Figure]:
+    for case in CASES:
+        case.spec()  # which exports in a worker of its own
+        with Worker({}) as worker:
+            ours, imported, inductor = worker.run(seconds, case, target)
+        name, detail = f"torch.compile of {case.name}", f"{ours * 1e3:.3g} ms on one thread"
+        yield Figure(f"{name}, beside its import", imported / ours, "x", 0.9, True, detail)
+        yield Figure(f"{name}, beside Inductor", inductor / ours, "x", 1, True, detail)
+
+
+def seconds(case: Exported, target: str) -> list[float]:
+    os.environ["TORCHINDUCTOR_FREEZING"] = "1"  # read on import
+    import torch
+
+    from .. import zoo
+
+    torch.set_num_threads(1)
+    x = torch.from_numpy(case.nchw_input())
+    ours = torch.compile(
+        zoo.build(case.architecture), backend="convgen", options={"target": target}
+    )
+    calls = [
+        partial(ours, x),
+        partial(convgen.compile(case.spec(), target), x.numpy(), threads=1),
+        partial(torch.compile(zoo.build(case.architecture)), x),
+    ]
+    with torch.no_grad():
+        rounds = [list(map(median_seconds, calls)) for _ in range(_ROUNDS)]
+    return [min(each) for each in zip(*rounds, strict=True)]

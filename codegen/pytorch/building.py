@@ -1,0 +1,113 @@
+"""Makes the ONNX nodes of one ATen op after another, and those that compute sizes."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import fx
+
+from .tracing import expression, value_of
+
+# By the names of SymPy's classes and PyTorch's.
+_ARITHMETIC = {
+    "Add": "Add",
+    "Mul": "Mul",
+    "Max": "Max",
+    "Min": "Min",
+    "FloorDiv": "Div",
+    "CleanDiv": "Div",
+    "Mod": "Mod",
+    "PythonMod": "Mod",
+}
+
+
+class Unsupported(Exception):
+    pass
+
+
+class Builder:
+    node: fx.Node  # the one that is being translated
+
+    def __init__(self) -> None:
+        self.nodes: list[ir.Node] = []
+        self.constants: list[ir.Value] = []
+        self._images: list[tuple[ir.Value, Sequence[Any]]] = []  # with their shapes
+
+    @property
+    def shape(self) -> Sequence[Any]:
+        """Of the node's result."""
+        return tuple(value_of(self.node).shape)
+
+    @property
+    def source_shape(self) -> Sequence[Any]:
+        return tuple(value_of(self.node.all_input_nodes[0]).shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(str(value_of(self.node).dtype).removeprefix("torch."))
+
+    def __call__(self, op: str, *inputs: Any, **attributes: Any) -> ir.Value:
+        """An input may also be None, a tensor or a number."""
+        if any(isinstance(each, torch.SymInt) for each in _flat(attributes.values())):
+            raise Unsupported("one of its settings is dynamic")
+        values = [x if x is None or isinstance(x, ir.Value) else self._operand(x) for x in inputs]
+        name = f"{self.node.name}:{len(self.nodes)}"
+        given = {
+            key: list(v) if isinstance(v, list | tuple) else v for key, v in attributes.items()
+        }
+        self.nodes.append(ir.node(op, values, given, name=name))
+        (output,) = self.nodes[-1].outputs
+        output.name = name
+        return output
+
+    def constant(self, values: Any, dtype: Any) -> ir.Value:
+        name, array = f"constant:{len(self.constants)}", np.array(values, dtype, order="C")
+        tensor = ir.tensor(array, name=name)
+        kind = ir.TensorType(tensor.dtype)
+        self.constants.append(
+            ir.Value(name=name, const_value=tensor, shape=ir.Shape(array.shape), type=kind)
+        )
+        return self.constants[-1]
+
+    def remember(self, value: Any, fake: Any) -> None:
+        """So that later nodes can ask for its sizes."""
+        if isinstance(fake, torch.Tensor) and fake.ndim == 4:
+            self._images.append((value, list(map(expression, fake.shape))))
+
+    def sizes(self, sizes: Sequence[Any], axes: Sequence[int] | None = None) -> ir.Value:
+        """A vector of whole numbers that may be symbolic. `axes` are what they are for."""
+        wanted = list(map(expression, sizes))
+        if all(each.is_number for each in wanted):
+            return self.constant(list(map(int, wanted)), np.int64)
+        return self("Concat", *map(self._size, wanted, axes or range(4 - len(wanted), 4)), axis=0)
+
+    def _size(self, wanted: Any, axis: int) -> ir.Value:
+        if wanted.is_Integer:
+            return self.constant([int(wanted)], np.int64)
+        # A square example gives its height and its width one symbol, so the own axis comes first.
+        for own in sorted(range(4), key=lambda each: each != axis % 4):
+            for image, shape in self._images:
+                if shape[own] == wanted:
+                    return self("Gather", self("Shape", image), self.sizes([own]))
+        if op := _ARITHMETIC.get(type(wanted).__name__):
+            return reduce(
+                lambda a, b: self(op, a, b), (self._size(each, axis) for each in wanted.args)
+            )
+        raise Unsupported("its size does not follow from the sizes of its inputs")
+
+    def _operand(self, value: Any) -> ir.Value:
+        if isinstance(value, torch.Tensor):
+            value = value.detach().to(value_of(self.node).dtype).numpy()
+        elif not isinstance(value, int | float):
+            raise Unsupported("it computes with a number that is dynamic")
+        with np.errstate(over="ignore"):
+            return self.constant(value, self.dtype)
+
+
+def _flat(values: Any) -> list[Any]:
+    return [
+        each for value in values for each in (value if isinstance(value, list | tuple) else [value])
+    ]

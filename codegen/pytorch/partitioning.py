@@ -1,0 +1,137 @@
+"""Finds the parts of a graph that convgen can run, and puts a call in the place of each."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate
+from operator import getitem
+
+import torch
+from torch import fx
+from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
+from torch.fx.passes.operator_support import create_op_support
+
+from ..toolchain.host import TargetNames
+from .part import Part, Refused
+from .tracing import CONVOLUTIONS, Traced, has_effects, is_number, op_of, value_of
+from .translators import TRANSLATORS
+
+
+def partition(traced: Traced, target: TargetNames) -> tuple[list[Part], dict[fx.Node, str]]:
+    """Also returns why each other op is left. What the importer refuses makes for new parts."""
+    ops = [
+        node
+        for node in traced.module.graph.nodes
+        if node.op == "call_function" and node not in traced.fixed and not is_number(node)
+    ]
+    left: dict[fx.Node, str] = {}
+    made: dict[tuple[fx.Node, ...], Part] = {}
+    while True:
+        taken: set[fx.Node] = set()
+        for node in (node for node in ops if node not in left):
+            if reason := _objection(node, traced, taken):
+                left[node] = reason
+            else:
+                taken.add(node)
+        parts = []
+        for group in _groups(traced.module, taken):
+            try:
+                _check(group, traced)
+                parts.append(made.get(group) or made.setdefault(group, Part(group, traced, target)))
+            except Refused as refusal:
+                left |= refusal.reasons
+        if len(left) + sum(len(part.nodes) for part in parts) == len(ops):
+            return parts, {node: left[node] for node in ops if node in left}
+
+
+def _objection(node: fx.Node, traced: Traced, taken: Collection[fx.Node]) -> str:
+    """All that can be told without the importer, if it were in one part with `taken`."""
+    if has_effects(node) or (node in traced.views and node in traced.shared):
+        return "it has side effects, or its memory is written in place"
+    if op_of(node) not in TRANSLATORS:
+        return "convgen has no such op"
+    sources = [
+        each for each in node.all_input_nodes if not (each in traced.fixed or is_number(each))
+    ]
+    results = value_of(node) if isinstance(value_of(node), list | tuple) else [value_of(node)]
+    entering = [value_of(each) for each in sources if each not in taken]
+    if not sources or not all(isinstance(x, torch.Tensor) and x.ndim == 4 for x in entering):
+        return "what it reads is not a batch of images"
+    tensors = [*results, *(x for x in map(value_of, sources) if isinstance(x, torch.Tensor))]
+    kinds = {(x.device.type, x.dtype) for x in tensors}
+    if kinds not in ({("cpu", torch.float32)}, {("cpu", torch.float64)}):
+        return "its tensors are not all float32, or all float64, on the CPU"
+    if any(str(x.shape[:1]) != str(results[0].shape[:1]) for x in tensors):
+        return "it changes the batch"
+    if not all(str(x.shape[1]).isdecimal() for x in entering):
+        return "its channels are dynamic"
+    return ""
+
+
+def _groups(module: fx.GraphModule, taken: Collection[fx.Node]) -> Iterator[tuple[fx.Node, ...]]:
+    """PyTorch's partitions, cut where they are not connected or would span a side effect."""
+    nodes = list(module.graph.nodes)
+    eras = dict(zip(nodes, accumulate(int(has_effects(node)) for node in nodes), strict=True))
+    support = create_op_support(lambda _, node: node in taken)
+    partitioner = CapabilityBasedPartitioner(module, support, allows_single_node_partition=True)
+    for proposed in partitioner.propose_partitions() if taken else ():
+        members = [node for node in nodes if node in proposed.nodes and node in taken]
+        leaders = {node: node for node in members}
+
+        def leader(node: fx.Node, leaders: dict[fx.Node, fx.Node] = leaders) -> fx.Node:
+            while leaders[node] is not node:
+                node = leaders[node]
+            return node
+
+        for node in members:
+            for source in node.all_input_nodes:
+                if source in leaders and eras[source] == eras[node]:
+                    leaders[leader(node)] = leader(source)
+        groups: dict[fx.Node, list[fx.Node]] = defaultdict(list)
+        for node in members:
+            groups[leader(node)].append(node)
+        yield from map(tuple, groups.values())
+
+
+def _check(group: Sequence[fx.Node], traced: Traced) -> None:
+    """Refuses the nodes that a kernel can't begin with, or would only make slower."""
+    if not any(op_of(node) in CONVOLUTIONS for node in group):
+        raise Refused(dict.fromkeys(group, "it is joined to no convolution that convgen runs"))
+    inside, reasons = set(group), {}
+    for node in reversed(group):
+        if node in traced.views and not inside.issuperset(node.users):
+            reasons[node] = "it is a view, which costs PyTorch nothing"
+            inside.remove(node)
+        elif reason := _objection(node, traced, inside):
+            reasons[node] = reason
+    if reasons:
+        raise Refused(reasons)
+
+
+def with_parts(traced: Traced, parts: Sequence[Part]) -> fx.GraphModule:
+    """Each part runs where its first node stood. Only nodes without effects move ahead of it."""
+    graph, owners = fx.Graph(), {node: part for part in parts for node in part.nodes}
+    copies: dict[fx.Node, fx.Node] = {}
+    for first in traced.module.graph.nodes:
+        waiting = [first]
+        while waiting:
+            node = waiting.pop()
+            part = owners.get(node)
+            if node in copies:
+                continue
+            if absent := [
+                each
+                for each in (part.inputs if part else node.all_input_nodes)
+                if each not in copies
+            ]:
+                waiting += [node, *absent]
+            elif part:
+                call = graph.call_function(part.run, tuple(copies[each] for each in part.inputs))
+                copies |= dict.fromkeys(part.nodes, call)
+                for index, output in enumerate(part.outputs):
+                    copies[output] = graph.call_function(getitem, (call, index))
+            else:
+                copies[node] = graph.node_copy(node, copies.__getitem__)
+    for node in reversed(traced.module.graph.nodes):  # what only the parts' weights needed
+        if node in traced.fixed and node.op != "placeholder" and not copies[node].users:
+            graph.erase_node(copies[node])
+    return fx.GraphModule(traced.module, graph)

@@ -1,0 +1,350 @@
+"""torch.compile with convgen's back end. Most kernels here are the reference, to save compiling."""
+
+import copy
+from importlib.metadata import entry_points
+
+import pytest
+
+import convgen
+from support.marks import quick_first
+
+torch = pytest.importorskip("torch")
+nn, F = torch.nn, torch.nn.functional
+part = pytest.importorskip("convgen.pytorch.part")
+backend = pytest.importorskip("convgen.pytorch").backend
+thorough = pytest.mark.thorough
+LAST = torch.channels_last
+
+
+class Net(nn.Module):
+    def __init__(self, wiring, *layers):
+        super().__init__()
+        self.wiring, self.layers = wiring, nn.ModuleList(layers)
+        self.eval()
+
+    def forward(self, *inputs):
+        return self.wiring(*inputs, *self.layers)
+
+
+def conv(inputs=4, filters=4, **options):
+    return nn.Conv2d(inputs, filters, 3, **{"padding": 1} | options)
+
+
+def norm(kind=nn.BatchNorm2d, *arguments, **options):
+    layer = kind(*arguments or [4], **options)
+    for tensor in layer.state_dict().values():
+        tensor.copy_(torch.rand(tensor.shape) + 0.5)
+    return layer
+
+
+def block():
+    def wiring(x, first, bn, second):
+        y = second(F.relu(bn(first(x)), inplace=True))
+        y += x
+        return y
+
+    return Net(wiring, conv(), norm(), conv())
+
+
+def image(*shape):
+    return torch.randn(shape or (2, 4, 8, 12))
+
+
+@pytest.fixture(autouse=True)
+def fresh():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    with torch.no_grad():
+        yield
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Has the reference stand in for each kernel. Gives the spec of each call that succeeds."""
+    made, specs, imported_spec = [], [], part.imported_spec
+
+    def remember(imported, name):
+        specs.append(imported)
+        return imported_spec(imported, name)
+
+    def open_kernel(*_):
+        imported = specs[-1]
+
+        def kernel(*inputs, threads):
+            ys = convgen.reference(imported.spec, *inputs, weights=imported.arrays)
+            made.append(imported)
+            return ys
+
+        return kernel
+
+    monkeypatch.setattr(part, "imported_spec", remember)
+    monkeypatch.setattr(part, "open_kernel", open_kernel)
+    return made
+
+
+def compiled(model, **options):
+    return torch.compile(model, backend=backend, options={"explain": True}, **options)
+
+
+def assert_alike(fast, model, *inputs):
+    mine, theirs = copy.deepcopy(inputs), copy.deepcopy(inputs)
+    torch.testing.assert_close((fast(*mine), mine), (model(*theirs), theirs), rtol=1e-4, atol=1e-4)
+
+
+def test_a_real_kernel_by_the_back_ends_name(capsys):
+    assert entry_points(group="torch_dynamo_backends")["convgen"].load() is backend
+    model, x = block(), image().contiguous(memory_format=LAST)
+    fast = torch.compile(model, backend="convgen", dynamic=True, options={"explain": True})
+    assert_alike(fast, model, x)
+    assert_alike(fast, model, image(3, 4, 21, 5).contiguous(memory_format=LAST))
+    assert fast(x).stride() == model(x).stride()
+    assert capsys.readouterr().err == "convgen runs 5 of 5 ops, in 1 kernel\n"
+
+
+def test_what_convgen_lacks_is_left_to_pytorch_and_named(calls, capsys):
+    def wiring(x, first, second):
+        y = first(x)
+        z = second(y.cos() + y)
+        return z.flip(2), torch.cat([z, z], 2)
+
+    model = Net(wiring, conv(), conv())
+    assert_alike(compiled(model), model, image())
+    assert len(calls) == 2
+    assert capsys.readouterr().err.splitlines() == [
+        "convgen runs 3 of 6 ops, in 2 kernels. It leaves to PyTorch:",
+        "  cos.default (cos): convgen has no such op",
+        "  flip.default (flip): convgen has no such op",
+        "  cat.default (cat): only channels can be joined",
+    ]
+
+
+def test_changed_weights_are_noticed(calls):
+    model, x = block(), image()
+    fast, (first, bn, second) = compiled(model), model.layers
+    for change in (
+        lambda: None,
+        lambda: first.weight.mul_(2),
+        lambda: second.weight.data[1, 2, 0, 1].add_(1),
+        lambda: bn.train()(image()) is None or bn.eval(),
+        lambda: model.load_state_dict(block().state_dict()),
+        lambda: setattr(second, "bias", nn.Parameter(torch.ones(4))),
+    ):
+        change()
+        calls.clear()
+        for _ in range(2):
+            assert_alike(fast, model, x)
+        assert len(calls) == 2 and calls[0] is calls[1]
+
+
+@thorough
+def test_large_weights_are_watched_too(calls):
+    model, x = Net(lambda x, c: c(x), conv(128, 128)), image(1, 128, 3, 3)
+    fast, weight = compiled(model), model.layers[0].weight
+    for change in (lambda: None, lambda: weight[70, 3].add_(1), lambda: weight.data.mul_(2)):
+        change()
+        for _ in range(2):
+            assert_alike(fast, model, x)
+    assert len(calls) == 6
+
+
+@thorough
+def test_weights_that_keep_changing_get_no_kernel_until_they_settle(calls):
+    x, function = image(), lambda x, w: F.conv2d(x, w).relu()
+    fast = compiled(function)
+    for w in [image(4, 4, 3, 3) for _ in range(6)]:
+        torch.testing.assert_close(fast(x, w), function(x, w))
+    assert len(calls) == 2
+    torch.testing.assert_close(fast(x, w), function(x, w))
+    assert len(calls) == 3
+    w[0, 0, 0, 0] = torch.nan
+    torch.testing.assert_close(fast(x, w), function(x, w), equal_nan=True)
+
+
+@thorough
+def test_modules_that_share_a_graph_keep_their_own_weights(calls):
+    models, x = [block() for _ in range(3)], image()
+    fast = list(map(compiled, models))
+    for _ in range(3):
+        calls.clear()
+        for pair in zip(fast, models, strict=True):
+            assert_alike(*pair, x)
+    assert len(set(map(id, calls))) == 3
+
+
+@thorough
+def test_a_float_that_dynamo_makes_dynamic_is_watched(calls):
+    model = Net(lambda x, c, relu: relu(c(x)), conv(), nn.LeakyReLU(0.2))
+    fast = compiled(model, dynamic=True)
+    for model.layers[1].negative_slope in (0.2, 0.7):
+        assert_alike(fast, model, image())
+    assert [each.spec["ops"][0]["activation"] for each in calls] == [
+        {"leaky_relu": 0.2},
+        {"leaky_relu": 0.7},
+    ]
+
+
+def test_gradients_are_right(calls, capsys):
+    model, x = block(), image().requires_grad_()
+    with torch.enable_grad():
+        sources = [x, *model.parameters()]
+        mine, theirs = (torch.autograd.grad(f(x).sum(), sources) for f in (compiled(model), model))
+    torch.testing.assert_close(mine, theirs)
+    assert not calls and "gradients are wanted" in capsys.readouterr().err
+
+
+def writes_a_slice(x, first, second):
+    y = first(x)
+    before, corner = second(y), y[:, :2]
+    corner *= 0
+    return before + second(y), corner
+
+
+def writes_its_input(x, first, second):
+    y = first(x)
+    x.relu_()
+    return second(x) + y
+
+
+def writes_under_a_view(x, first, second):
+    y = first(x)
+    view = y.flatten(2)
+    y.relu_()
+    return second(y), view
+
+
+@pytest.mark.parametrize(
+    "wiring", quick_first(1, [writes_a_slice, writes_its_input, writes_under_a_view])
+)
+def test_writes_in_place_keep_their_order(calls, wiring):
+    model = Net(wiring, conv(), conv())
+    assert_alike(compiled(model), model, image())
+    assert len(calls) >= 2
+
+
+@thorough
+def test_a_norm_in_training_mode_still_learns(calls):
+    model = block().train()
+    twin = copy.deepcopy(model)
+    assert_alike(compiled(model), twin, image())
+    torch.testing.assert_close(model.state_dict(), twin.state_dict())
+    assert len(calls) == 2
+
+
+def shuffled(y):
+    n, c, h, w = y.shape
+    return y.view(n, 2, c // 2, h, w).transpose(1, 2).contiguous().view(n, c, h, w)
+
+
+UNARY = [
+    *(torch.abs, torch.erf, torch.neg, torch.sigmoid, torch.tanh, torch.square, F.mish, F.silu),
+    *(F.relu6, F.hardswish, F.hardsigmoid, F.softplus, F.gelu, F.leaky_relu, F.hardtanh, F.elu),
+]
+FAMILIES = {
+    "functions": lambda y, *_: [
+        *(function(y) for function in UNARY),
+        F.gelu(y, approximate="tanh"),
+        y.exp().log() + y.exp().sqrt() + y.exp().rsqrt() + y.exp().reciprocal() + y**3,
+        y.clamp(-0.1, 0.2) + y.clamp(min=0.1) + y.clamp_min(0.2) + y.clamp_max(0.3),
+        torch.add(y, y.exp(), alpha=2) - torch.sub(y, 3, alpha=2) + (1 - y) / (2 + y.exp()),
+        torch.maximum(y, -y) * torch.minimum(y, y * 2),
+    ],
+    "windows": lambda y, *_: [
+        F.max_pool2d(y, 3, 2, 1, ceil_mode=True),
+        F.max_pool2d(y, 2, dilation=2),
+        F.avg_pool2d(y, 3, 2, 1, count_include_pad=False),
+        F.avg_pool2d(y, (2, 3), padding=1, ceil_mode=True),
+        y * F.adaptive_avg_pool2d(y, 1).expand_as(y),
+        y - y.sum(3, keepdim=True).sum(2, keepdim=True) / (y.size(2) * y.size(3)),
+        F.pad(y, (1, 2, 3, 0), value=2.0),
+        *(F.pad(y, (1, 2, 3, 0), mode) for mode in ("reflect", "replicate", "circular")),
+    ],
+    "resizes": lambda y, *_: [
+        F.interpolate(y, scale_factor=2),
+        F.interpolate(y, scale_factor=0.5, mode="bilinear"),
+        F.interpolate(y, scale_factor=(1.5, 3), mode="bicubic"),
+        F.interpolate(F.max_pool2d(y, 2), y.shape[2:], mode="bilinear", align_corners=True),
+        F.interpolate(y, (5, 7)),
+    ],
+    "channels": lambda y, *_: [
+        F.pixel_shuffle(y, 2),
+        F.pixel_unshuffle(F.interpolate(y, scale_factor=2), 2),
+        shuffled(y) * 2,
+        torch.cat([*y.chunk(2, 1)[::-1], y.split([1, 3], 1)[1], y.narrow(1, 1, 2)], 1),
+        y[:, ::2, 1:-1, 2:] * 2,
+        y.softmax(1) + y.log_softmax(1) + y.sum(1, keepdim=True) + y.amax(1, keepdim=True),
+        y.amin((2, 3), keepdim=True) + F.dropout(y, 0.5, False).clone().float(),
+    ],
+    "layers": lambda y, up, same, prelu, instance, group, layer, linear: [
+        up(y),
+        same(y),
+        group(instance(prelu(y))),
+        linear(layer(y.permute(0, 2, 3, 1))).permute(0, 3, 1, 2) + y,
+        linear(y.mean((2, 3))),
+    ],
+}
+
+
+@thorough
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_translation_equals_pytorch_at_any_size(calls, capsys, family):
+    layers = (
+        nn.ConvTranspose2d(4, 6, 3, 2, 1, output_padding=1, groups=2),
+        nn.Conv2d(4, 2, (2, 3), padding="same", dilation=(1, 2), bias=False),
+        norm(nn.PReLU),
+        nn.InstanceNorm2d(4),
+        norm(nn.GroupNorm, 2, 4),
+        norm(nn.LayerNorm),
+        nn.Linear(4, 4),
+    )
+    model = Net(lambda x, c, *rest: FAMILIES[family](c(x), *rest), conv(), *layers)
+    fast = compiled(model, dynamic=True)
+    for shape in [(2, 4, 8, 12), (3, 4, 14, 10)]:
+        assert_alike(fast, model, image(*shape))
+    assert "leaves" not in (said := capsys.readouterr().err), said
+    assert len(calls) == 2
+
+
+def in_bfloat16(x, layer):
+    with torch.autocast("cpu"):
+        y = layer(x)
+    return layer(y.float())
+
+
+@thorough
+@pytest.mark.parametrize(
+    ("wiring", "x"),
+    [
+        (lambda x, c: c(x), torch.ones(4, 5, 5)),
+        (lambda x, c: c(x), torch.ones(0, 4, 5, 5)),
+        (lambda x, c: c(x).flatten(2).transpose(1, 2).softmax(-1), torch.ones(2, 4, 3, 3)),
+        (lambda x, c: c(x) + c(x[:1]), torch.arange(72.0).view(2, 4, 3, 3)),
+        (
+            lambda x, c: c(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).view(-1),
+            torch.ones(2, 3, 5, 4),
+        ),
+        (lambda x, c: c(x) * x.sum().item(), torch.ones(1, 4, 3, 3)),
+        (lambda x, c: c(x) * x.std((2, 3), keepdim=True), torch.arange(36.0).view(1, 4, 3, 3)),
+        (lambda x, c: c(x).argmax(1), torch.ones(1, 4, 3, 3)),
+        (lambda x, c: torch.vmap(c)(x), torch.ones(2, 1, 4, 3, 3)),
+        (in_bfloat16, torch.ones(1, 4, 3, 3)),
+        (lambda x, c: x.long() + 1, torch.ones(3)),
+    ],
+)
+def test_any_model_works(calls, wiring, x):
+    model = Net(wiring, conv())
+    assert_alike(compiled(model), model, x)
+
+
+@thorough
+def test_inference_mode_and_float64(calls):
+    with torch.inference_mode():
+        model = block().double()
+        assert_alike(compiled(model), model, image().double())
+    assert len(calls) == 1
+
+
+@thorough
+def test_an_unknown_option():
+    with pytest.raises(Exception, match="options are target and explain, not verbose"):
+        torch.compile(block(), backend=backend, options={"verbose": True})(image())
