@@ -94,7 +94,7 @@ def measure(work: Work, seconds: float) -> Measurement:
     ports = (port.tensor for port in (*graph.inputs, *graph.outputs))
     traffic = sum(graph.elements(tensor) * tensor.element_bytes for tensor in ports)
     limits = measure_limits(threads, traffic)
-    products = {node.output.dtype for node in graph.nodes if node.products[0]}
+    products = {node.sources[0].dtype for node in graph.nodes if node.products[0]}
     flops = graph.flops if products & {"float32", "float64"} else 0
     arithmetic_seconds = flops / limits.flops_per_second * (2 if "float64" in products else 1)
     return Measurement(

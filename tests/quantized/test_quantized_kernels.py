@@ -9,7 +9,15 @@ import pytest
 
 import convgen
 from support import EMULATED, TARGETS, Checked
-from support.convolutions import LAYOUTS, conv, least_size, random_convolution, shape_of, transposed
+from support.convolutions import (
+    ACTIVATIONS,
+    LAYOUTS,
+    conv,
+    least_size,
+    random_convolution,
+    shape_of,
+    transposed,
+)
 from support.marks import quick_first
 
 EVERY_TARGET = [*TARGETS, *EMULATED]
@@ -154,3 +162,50 @@ def test_a_transposed_layer_has_a_scale_for_each_output_channel():
 def test_mistakes_are_named(op, quantize, words):
     with pytest.raises(convgen.SpecError, match=words):
         convgen.explain(spec_of([op], 1, quantize))
+
+
+def random_graph(rng, count):
+    """The ops, whose tensors all have one size, and the channels of the input."""
+    channels = {"input": rng.choice([2, 3, 8, 20])}
+    ops = []
+    for number in range(count):
+        name, source = f"n{number}", rng.choice(list(channels)[-2:])
+        width = channels[source]
+        other = rng.choice([each for each in channels if channels[each] == width])
+        function = rng.choice([*ACTIVATIONS[1:], "hardswish", "abs"])
+        op = rng.choice(
+            [
+                conv(rng.choice([width, 16]), rng.choice([1, 3]), activation=function),
+                conv(width, 3, groups=width),
+                {
+                    "op": rng.choice(["add", "subtract", "multiply", "maximum"]),
+                    "from": [other, source],
+                },
+                {"op": "concat", "from": [source, rng.choice(list(channels))]},
+                {"op": "activation", "activation": function},
+                {"op": "slice", "channels": [width // 2, width]},
+                {"op": "max_pool", "kernel": 3, "stride": 1, "padding": 1},
+                {
+                    "op": "avg_pool",
+                    "kernel": 3,
+                    "stride": 1,
+                    "padding": 1,
+                    "count_padding": rng.random() < 0.5,
+                },
+                {"op": "affine", "weight": 0.7, "bias": 0.1},
+            ]
+        )
+        ops.append({"from": source, "name": name, "quantize": random_form(rng)} | op)
+        joined = sum(channels[each] for each in op["from"]) if op["op"] == "concat" else width
+        channels[name] = width - width // 2 if op["op"] == "slice" else op.get("filters", joined)
+    return ops, channels["input"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(2 * SCALE))
+def test_random_graphs_equal_the_reference(seed):
+    rng = random.Random(seed)
+    (ops, channels), layout = random_graph(rng, 7), rng.choice(["NHWC", "NCHW"])
+    spec = spec_of(ops, channels, random_form(rng), layout, outputs=["n4", "n6"])
+    kernel = Checked(spec, TARGETS[-(seed % 2)], thin_bands=True)
+    kernel.random(shape_of(layout, channels, 23, 19, 2))
