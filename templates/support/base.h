@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define CG_INLINE static inline __attribute__((always_inline))
+#define CG_INLINE static inline __attribute__((always_inline, unused))
 #define CG_NOINLINE static __attribute__((noinline, unused))
 #define CG_UNROLL _Pragma("GCC unroll 16")
 #define CG_ROLLED _Pragma("GCC unroll 1")
