@@ -119,9 +119,10 @@ def _random_ops(rng, last, tensors, number):
     padded = {"op": "pad", "border": border, **amount}
     cropped = {"op": "slice", "like": last.name}
     gathering = conv(16, rng.choice([1, 1, 2, 3]), algorithm="direct", **window), 16, zoom
-    choices = [[each] for each in single] + [[*_before_a_gather(rng, last, number), gathering]] * 5
+    choices = [[each] for each in single]
+    choices += [[*_before_a_gather(rng, last, number), gathering]] * (24 if channels >= 8 else 3)
     if zoom < 2:
         larger = {"op": "upsample", "scale": 2}, channels, zoom * 2
         layer = conv(filters, rng.choice([2, 3, 3, 5]), border=border), filters, zoom * 2
-        choices += [[larger, layer]] * 2
+        choices += [[larger, layer]] * 5
     return rng.choice([*choices, *[[(padded, channels, None), (cropped, channels, zoom)]] * 2])
