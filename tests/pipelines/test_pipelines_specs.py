@@ -44,6 +44,7 @@ def test_gradient_magnitude():
         np.testing.assert_array_equal(kernel(x), np.sqrt(dx * dx + dy * dy), strict=True)
 
 
+@pytest.mark.thorough
 def test_harris():
     kernel = kernel_of("harris")
     for x in images():
@@ -63,12 +64,14 @@ def test_unsharp_mask():
         np.testing.assert_array_equal(kernel(x), np.clip(x + np.rint(1.5 * detail), 0, 255))
 
 
+@pytest.mark.thorough
 def test_grey():
     kernel = kernel_of("grey")
     for x in images(3):
         np.testing.assert_array_equal(kernel(x)[..., 0], cv2.cvtColor(x, cv2.COLOR_RGB2GRAY))
 
 
+@pytest.mark.thorough
 def test_demosaic():
     kernel = kernel_of("demosaic")
     for x in images(sizes=[(2, 2), (4, 2), (6, 34), (38, 130), (302, 1922)]):
@@ -77,6 +80,7 @@ def test_demosaic():
         np.testing.assert_array_equal(kernel(x[..., None]), expected)
 
 
+@pytest.mark.thorough
 def test_fill_holes():
     kernel = kernel_of("fill_holes")
     for image in images():

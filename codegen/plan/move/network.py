@@ -18,8 +18,13 @@ class Mix:
     lanes: tuple[int, ...]
 
     @property
+    def blends(self) -> bool:
+        """Whether every element keeps its lane."""
+        return all(lane % len(self.lanes) == place for place, lane in enumerate(self.lanes))
+
+    @property
     def is_simple(self) -> bool:
-        """Whether it has one source, blends two, or zips a half of each in runs of one length."""
+        """Whether it has one source, or zips a half of each in runs of one length."""
         count = len(self.lanes)
         zips = (
             tuple(
@@ -28,8 +33,7 @@ class Mix:
             for start in (0, count // 2)
             for run in (1, 2, 4, 8)
         )
-        blends = all(lane % count == place for place, lane in enumerate(self.lanes))
-        return self.first == self.second or blends or self.lanes in zips
+        return self.first == self.second or self.lanes in zips
 
     def in_both_halves(self) -> "Mix":
         """Of vectors twice as long."""

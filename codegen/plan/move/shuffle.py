@@ -19,14 +19,13 @@ from ...targets import Target
 from ..lowering import Lowering
 from ..stage import Grain, Reach, Source, Stage, Stepping, streaming_grain
 from .core import Move
-from .weave import MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
+from .weave import LONG_ROW, MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
 
 _MOST_STREAMS = 4  # each holds one of the few write-combining buffers
 _OVERFLOW = 1.25  # input and output of this many times the last cache gain nothing from it
 _NARROWEST_VECTOR = 16
 _MANY_BLOCKS = 3  # in a row; with fewer, the overlap of the last one matters
 _STAGED_BYTES = 8192  # a quarter of L1
-_LONG_ROW = 1024  # stands in for a size that comes with the call
 
 Mode = Literal["crd", "dcr", "repeat"]
 
@@ -242,7 +241,7 @@ def _interleaved(core: Shuffling, width: int | None, target: Target) -> Shufflin
     # In crd order a pixel is a matrix to transpose, which can be done some channels at a time.
     pattern = Pattern.of(size, [block], [1] * block, range(block))
     by_channel = _weaves(core, pattern, core.channels, target)
-    pixels = width or _LONG_ROW
+    pixels = width or LONG_ROW
     if by_channel and (
         not by_pixel
         or pixels * by_channel[0].cost(core.channels, target) < by_pixel[0].cost(pixels, target)
@@ -274,7 +273,7 @@ def _step_weave(
         pattern = Pattern.of(size, [width * core.depth * channels], [step], order.ravel())
     weave = next(iter(_weaves(core, pattern, height, target)), None)
     if weave and core.weaves and not core.across_channels:
-        steps, rows = height or _LONG_ROW, core.rows if core.planar else 1
+        steps, rows = height or LONG_ROW, core.rows if core.planar else 1
         other = steps * rows * core.weaves[0].cost(width, target)
         if core.stages_below:
             copies = steps * ceil_div(width * core.columns * size, target.vector_bytes)

@@ -18,6 +18,7 @@ from ..widening import widened
 from .network import BlendingNetwork, Element, Mix, Network, PlacingNetwork
 
 MOST_VECTORS = 64  # that a block stores: it is unrolled, and its lane indices take room in L1
+LONG_ROW = 1024  # stands in for a size that comes with the call
 _MOST_RECORD_VECTORS = 256  # the same, where a block is one record
 _NARROWEST_VECTOR = 8
 _NEAR_BEST = 1.1  # a shorter block may take this many times the accesses of the best one
@@ -80,8 +81,9 @@ class Weave:
 
     def cost(self, count: int, target: Target) -> int:
         """About how many machine instructions `count` records take."""
-        own = (self.half or self).instructions
-        shuffles = _shuffles((each.mix for each in own if isinstance(each, Mixing)), target)
+        own = self.half or self
+        mixes = (each.mix for each in own.instructions if isinstance(each, Mixing))
+        shuffles = _shuffles(mixes, own.vector_bytes, target)
         transfers = (each for each in self.instructions if isinstance(each, Transfer))
         accesses = sum(1 if each.upper_offset is None else 2 for each in transfers)
         return (shuffles + accesses) * ceil_div(count, self.records)
@@ -100,8 +102,17 @@ def _mixes_at_once(target: Target) -> bool:
     return target.machine != "x86_64" or target.vector_bytes > 32
 
 
-def _shuffles(mixes: Iterable[Mix], target: Target) -> int:
-    return sum(1 if _mixes_at_once(target) or mix.is_simple else 3 for mix in mixes)
+def _crosses_halves(vector_bytes: int, target: Target) -> bool:
+    """On AVX2, a shuffle that does takes twice as long."""
+    return vector_bytes == target.vector_bytes == 32
+
+
+def _shuffles(mixes: Iterable[Mix], vector_bytes: int, target: Target) -> int:
+    each = 2 if _crosses_halves(vector_bytes, target) else 1
+    return sum(
+        1 if _mixes_at_once(target) or mix.blends else each if mix.is_simple else 2 * each + 1
+        for mix in mixes
+    )
 
 
 def fits(record_bytes: int, target: Target) -> bool:
@@ -121,19 +132,19 @@ def plan_weaves(pattern: Pattern, count: int | None, target: Target) -> tuple[We
     vector_bytes = _widest_shuffle(pattern.lane_bytes, target)
     while vector_bytes >= max(_NARROWEST_VECTOR, 2 * pattern.lane_bytes):
         lanes = vector_bytes // pattern.lane_bytes
-        records = _block_records(pattern, lanes, count)
-        if records and (not weaves or records < weaves[-1].records):
-            weave = _weave(pattern, lanes, records, target)
-            is_half = (vector_bytes, target.vector_bytes) == (16, 32)
-            if is_half and not weaves and (not count or count >= 2 * records):
-                weaves.append(_doubled(weave))
-            weaves.append(weave)
-            if count or records <= _FEW_RECORDS:
+        if records := _block_records(pattern, lanes, count):
+            weaves.append(_weave(pattern, lanes, records, target))
+            if (vector_bytes, target.vector_bytes) == (16, 32):
+                weaves.append(_doubled(weaves[-1]))
+            if (count or records <= _FEW_RECORDS) and not _crosses_halves(vector_bytes, target):
                 break
         vector_bytes //= 2
-    if count and weaves:
-        return (min(weaves, key=lambda weave: weave.cost(count, target)),)
-    return tuple(weaves)
+    fitting = (weave for weave in weaves if weave.records <= (count or weave.records))
+    chosen: list[Weave] = []
+    for weave in sorted(fitting, key=lambda weave: weave.cost(count or LONG_ROW, target)):
+        if not chosen or (not count and chosen[-1].records > max(weave.records, _FEW_RECORDS)):
+            chosen.append(weave)
+    return tuple(chosen)
 
 
 def plan_plane_weaves(
@@ -226,7 +237,9 @@ def _weave(pattern: Pattern, lanes: int, records: int, target: Target) -> Weave:
     }
     kinds = (Network,) if _mixes_at_once(target) else (Network, BlendingNetwork, PlacingNetwork)
     networks = (kind(len(loads), lanes, list(stores.values())) for kind in kinds)
-    network = min(networks, key=lambda each: _shuffles(each.mixes, target))
+    network = min(
+        networks, key=lambda each: _shuffles(each.mixes, lanes * pattern.lane_bytes, target)
+    )
 
     # Depth first, so that few vectors are live at once.
     instructions: list[Transfer | Mixing] = []
