@@ -88,7 +88,8 @@ def test_the_integers_are_the_narrowest(weight, integers, qbits, dtype):
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 def test_explain_shows_the_factors_of_a_gaussian(dtype):
-    stage = convgen.explain(filter_spec(dtype, {"weight": gaussian(8)}))["stages"][0]
+    op = {"weight": gaussian(8), "algorithm": "direct"}
+    stage = convgen.explain(filter_spec(dtype, op))["stages"][0]
     shown = np.outer(stage["column_weights"], stage["row_weights"]) / 2 ** stage["qbits"]
     assert stage["separable"]
     assert stage["error_steps"] == pytest.approx(0.5 + worst_error(shown, gaussian(8), dtype))
