@@ -2,9 +2,10 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,12 @@ _PEER_ERROR = 1e-2  # enough to show that the peer computes the same thing
 
 def against_libraries(mean: float, worst: float) -> tuple[Goal]:
     return (Goal("best library", LIBRARIES, mean, worst),)
+
+
+def port_bytes(plan: Mapping[str, Any]) -> int:
+    """Of all inputs and outputs, from what `explain` gives."""
+    shapes = (*plan["inputs"].values(), *plan["outputs"].values())
+    return int(sum(map(math.prod, shapes))) * np.float32().nbytes
 
 
 class FloatCase(Case):
@@ -56,9 +63,7 @@ class FloatCase(Case):
         """The plan's products at the FMA peak, or the bytes that it must move at a copy's speed."""
         plan = convgen.explain(self.spec(), settings.target, shape=self.input().shape)
         products = self.shape[0] * sum(s.get("products_per_image") or 0 for s in plan["stages"])
-        ports = (*plan["inputs"].values(), *plan["outputs"].values())
-        traffic = sum(map(math.prod, ports)) * np.float32().nbytes
-        limits = measure_limits(settings.threads, traffic, settings.target)
+        limits = measure_limits(settings.threads, port_bytes(plan), settings.target)
         return float(max(2 * products / limits.flops_per_second, limits.copy_seconds))
 
     def error(self, output: Array, expected: Array) -> float:

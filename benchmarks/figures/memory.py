@@ -6,13 +6,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
+import convgen
 
 from ..case import OURS, Settings
 from ..classes.networks import compact, espcn
 from ..exported import Exported
-from ..float_case import FloatCase
-from ..race import answer_file
+from ..float_case import FloatCase, port_bytes
 from ..results import Figure
 from ..worker import Worker
 
@@ -29,13 +28,12 @@ GOALS: dict[FloatCase, float] = {
 }
 
 _THREADS = 2
-_FLOAT32_BYTES = 4
 _RESET_PEAK = "5"
 
 
 def measure(case: FloatCase, target: str) -> Figure:
     settings, megabytes = Settings(target, _THREADS), {}
-    ports = case.input().nbytes + _FLOAT32_BYTES * np.load(answer_file(case), "r").size
+    ports = port_bytes(convgen.explain(case.spec(), target))
     for contender in (OURS, *case.peers):
         with Worker({}) as worker:  # compiles or converts the model, which is not counted
             worker.run(_call, case, contender, settings)
