@@ -17,6 +17,7 @@ from .float_case import MODELS, RUNTIMES, FloatCase
 from .worker import Worker
 
 _ZOO = Path(__file__).parent / "zoo"
+_REFUSED = {("ncnn", "FFDNet")}  # pnnx leaves a reshape that ncnn lacks
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Exported(FloatCase):
 
     @property
     def peers(self) -> tuple[str, ...]:
-        return RUNTIMES
+        return tuple(peer for peer in RUNTIMES if (peer, self.architecture) not in _REFUSED)
 
     def nchw_input(self) -> Array:
         return np.random.default_rng(0).random(self.shape, np.float32)

@@ -45,7 +45,9 @@ def to_onnx(model: Model) -> bytes:
         else:
             constants[f"{y}.scales"] = np.array([1, 1, layer.scale, layer.scale], np.float32)
             rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-            add("Resize", [f"t{layer.tensor}", "", f"{y}.scales"], f"{y}.larger", **rounding)
+            defaults = {"mode": "nearest", "cubic_coeff_a": -0.75}  # MNN and pnnx need them spelt
+            inputs = [f"t{layer.tensor}", "", f"{y}.scales"]
+            add("Resize", inputs, f"{y}.larger", **rounding, **defaults)
             add("Add", [x, f"{y}.larger"], y)
 
     graph = helper.make_graph(
