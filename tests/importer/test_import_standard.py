@@ -51,6 +51,9 @@ def test_the_standard_cases(module, imported, tmp_path):
     assert cases
     for case in cases:
         (x, *others), expected = case.data_sets[0]
+        if case.name == "test_averagepool_2d_ceil_last_window_starts_on_pad":
+            # Its answer has only four decimals. Its one window of 3x3 holds all the pixels.
+            expected = [x.sum(axis=(2, 3), keepdims=True) / 9]
         graph = case.model.graph
         for port, value in zip(graph.input[1:], others, strict=True):
             graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), port.name))
