@@ -88,6 +88,16 @@ def test_a_transposed_convolution_is_pyr_up(channels, dtype):
         assert np.array_equal(kernel(x), np.atleast_3d(cv2.pyrUp(x)))
 
 
+@pytest.mark.parametrize(("channels", "layout"), quick_first(1, [(3, "HWC"), (2, "CHW")]))
+def test_floats_take_the_same_core_and_keep_nan_in_its_windows(channels, layout):
+    op = transposed(channels, 5, groups=channels, stride=2, border="pyramid")
+    kernel = Checked(spec_of([op], channels, layout=layout), threads=(5,))
+    x = image(*shape_of(layout, channels, 4, 211)).astype("float32") / 7
+    x.flat[::97] = np.nan
+    assert 0 < np.isnan(kernel(x)).mean() < 0.3
+    assert kernel.plan.stages[0].core.describe()["core"] == "direct, lanes over outputs"
+
+
 def test_a_pointwise_convolution_is_bgr_to_grey():
     op = conv(1, 1, weight=[[[[3735]], [[19235]], [[9798]]]], qbits=15, bias=False)
     x = image(5, 99, 3)

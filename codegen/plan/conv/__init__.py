@@ -25,7 +25,7 @@ from .filter_order import filter_digits
 from .fusion import fuse
 from .layer import Layer
 from .narrowed import Narrowed
-from .outputwise import over_outputs
+from .outputwise_choice import over_outputs
 from .planewise import over_planes
 from .upsampled import as_transposed
 from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 
 _Planner = Callable[["Conv", Layer], Core | None]
 
+_FEW_CHANNELS = 4  # of a float image, whose phases the register tile would store one by one
+_MAY_PICK = ("auto", "direct")  # the algorithms that allow lanes over outputs
 _TYPICAL_SIZE = 360  # stands in for a named extent in estimates
 
 _DIRECT_CORES = (over_filters, over_pixels, over_channels, over_planes)
@@ -52,6 +54,12 @@ def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
     if node.is_exact:
         return _exact_stages(node, lowering)
     apart = _float_stages(node, lowering)
+    if node.transposed and node.output.channels <= _FEW_CHANNELS and node.algorithm in _MAY_PICK:
+        pieces = correlations(node)
+        picked = _stages(
+            node, [whole] if (whole := joined(node, pieces)) else pieces, lowering, over_outputs
+        )
+        apart = min(apart, picked or apart, key=_cycles)
     before = lowering.leader(node)
     if not before or not (whole := as_transposed(before, node)):
         return apart
@@ -92,7 +100,7 @@ def _exact_ways(node: "Conv", lowering: Lowering) -> list[list[Stage]]:
     if algorithm != "winograd":
         usable = (each for each in rescalings if algorithm != "im2col" or each.arithmetic.taps == 1)
         planners += [(each, None) for each in usable]
-    if algorithm in ("auto", "direct") and node.fixed:
+    if algorithm in _MAY_PICK and node.fixed:
         planners.append((rescalings[0], over_outputs))
     if algorithm in ("auto", "winograd") and (own := winograd_rescaling(node, target)):
         planners.append((own, exact_winograd))

@@ -56,6 +56,8 @@ class Picker:
                 bytes_in = places[vector] - np.array(loads)[..., None, None]
                 inside = left[vector] & (bytes_in >= 0) & (bytes_in < GROUP_BYTES)
                 taken = inside & (inside.cumsum(axis=-1) <= self.arithmetic.taps)
+                if self.arithmetic.is_float:  # all lanes add in one order, wherever they lie
+                    taken &= left[vector].cumsum(axis=-1) == 1
                 best = int(taken.sum(axis=(1, 2, 3)).argmax())  # the first is the cheapest
                 if loads[best] not in self.loads[-_RECENT_LOADS:]:
                     self.loads.append(loads[best])
