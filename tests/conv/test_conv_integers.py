@@ -143,6 +143,12 @@ def test_fractions_are_within_one_step_and_bind_as_they_list():
     assert convgen.explain(listed)["ops"][0]["error_steps"] < 1
 
 
+def test_bound_fractions_are_summed_in_32_bits_with_64_to_fall_back_on():
+    spec = spec_of([conv(3, 3, weight_dtype="float64")], 3, dtype="uint8")
+    [stage] = convgen.explain(spec, "avx2")["stages"]
+    assert (stage["instruction"], stage["fallback"]) == ("pair_s16", "s64")
+
+
 def test_the_largest_sums_and_biases_neither_wrap_nor_saturate_early():
     op = conv(2, 1, qbits=1, output_dtype="uint16")
     kernel = Checked(spec_of([op], 4, layout="HWC", dtype="uint8"))

@@ -53,7 +53,7 @@ def test_what_depends_on_named_extents_is_null():
 
 
 def test_transposed_multiplies_each_tap_once():
-    stages = explain(transposed(4, [3, 5], stride=[2, 3], algorithm="direct"), 4)["stages"]
+    stages = explain(transposed(8, [3, 5], stride=[2, 3], algorithm="direct"), 4)["stages"]
     assert sum(np.prod(stage["taps"]) * np.prod(stage["phases"]) for stage in stages) == 15
 
 

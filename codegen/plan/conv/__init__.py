@@ -56,9 +56,8 @@ def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
     apart = _float_stages(node, lowering)
     if node.transposed and node.output.channels <= _FEW_CHANNELS and node.algorithm in _MAY_PICK:
         pieces = correlations(node)
-        picked = _stages(
-            node, [whole] if (whole := joined(node, pieces)) else pieces, lowering, over_outputs
-        )
+        phases = joined(node, pieces)
+        picked = _stages(node, [phases] if phases else pieces, lowering, over_outputs)
         apart = min(apart, picked or apart, key=_cycles)
     before = lowering.leader(node)
     if not before or not (whole := as_transposed(before, node)):

@@ -115,6 +115,6 @@ def _largest_transformed_bytes(node: Node) -> int:
         LARGEST_TILE if window.kernel > (1 if conv.transposed else window.stride) else 1
         for window in conv.windows
     )
-    if positions == 1:
+    if positions == 1 or conv.is_exact:
         return 0
     return math.prod(weight.shape[:2]) * positions * size_of(weight.dtype)
