@@ -21,6 +21,7 @@ from ..plan.stage import Stage
 from ..runtime.weights import USUAL_LAYOUTS, Weight, ambiguous_layout
 from ..spec import fields as f
 from ..spec import limits
+from ..spec.kernels import FilterSize
 from ..spec.models import FLOATS
 from ..spec.origin import Origin
 from .activation import Activation, WeightedSum
@@ -118,7 +119,7 @@ def kernel_conflicts(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
 class ConvolutionOp(WeightedSumOp, FixedPointOp):
     transposed: ClassVar[bool]
 
-    kernel: f.KernelSize | None = None
+    kernel: FilterSize | None = None
     stride: f.Steps = (1, 1)
     dilation: f.Steps = (1, 1)
     groups: f.Count = 1
@@ -273,7 +274,8 @@ def _listed_kernel(op: ConvolutionOp, axes: str, channels: Pair, origin: Origin)
     return plane_size(kernels[0] if kernels else fallback, origin)
 
 
-def plane_size(shape: tuple[int, ...], origin: Origin, longest: int = limits.KERNEL_SIDE) -> Pair:
+def plane_size(shape: tuple[int, ...], origin: Origin) -> Pair:
+    longest = limits.FILTER_SIDE
     if len(shape) > 2 or not all(1 <= side <= longest for side in shape):
         raise origin.error(
             "weight",

@@ -21,7 +21,6 @@ from ..plan.stage import Stage
 from ..runtime.fixed_point import WIDEST_PVA_KERNEL, Reals, for_filter, with_right_sum
 from ..runtime.weights import Weight, too_large
 from ..spec import fields as f
-from ..spec import limits
 from ..spec.kernels import Factors, FilterSize, FilterWeight
 from ..spec.models import FLOATS
 from ..spec.origin import Origin
@@ -84,7 +83,7 @@ class FilterOp(FixedPointOp):
                 raise origin.error("kernel", problem)
             return height, width
         shape = () if self.weight is True else listed_array(self.weight, origin).shape
-        return self.kernel or plane_size(shape, origin, limits.FILTER_SIDE)
+        return self.kernel or plane_size(shape, origin)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -134,11 +134,16 @@ class Ending:
 
 
 def plan_ending(
-    node: Node, lowering: Lowering, real: Real, chain: Chain, staged: bool = True
+    node: Node,
+    lowering: Lowering,
+    real: Real,
+    chain: Chain,
+    staged: bool = True,
+    fuses: bool = True,
 ) -> Ending:
     """`chain` is what the node itself does in its store."""
     nodes = [node]
-    for follower in lowering.followers(node):
+    for follower in lowering.followers(node) if fuses else ():
         if not isinstance(follower, Pointwise) or not follower.follows(nodes[-1].output, real):
             break
         chain = follower.extend_chain(chain, nodes[-1].output)

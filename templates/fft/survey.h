@@ -7,18 +7,21 @@ typedef struct {
     double largest, total, spectral_peak;
 } cg_survey;
 
-/* One tile's place in a job. */
+/* One tile of a job. */
 typedef struct {
     const cg_job *job;
     int64_t image;
     cg_range rows, columns;
-    int64_t height, width;              /* of its patch */
-    int64_t places_down, places_across; /* of the windows in that, with those that a stride skips */
+    int64_t height, width;                /* of its patch */
+    int64_t places_down, places_across;   /* of the windows in that, with those that a stride skips */
     cg_range inside_rows, inside_columns; /* of the patch: all but a constant border */
-    int is_whole;                       /* the group's pixels are, and that matters */
-    double centre, fill;                /* taken from the pixels inside, and from the others */
-    int64_t widened_kernel;             /* whose spectrum the scratch holds in doubles, or -1 */
+    int is_whole;                         /* the group's pixels are, and that matters */
+    double centre, fill;                  /* taken from the pixels inside, and from the others */
+    double step;                          /* that the filter's sums are exact multiples of, or 0 */
+    int64_t widened_kernel;               /* whose spectrum the scratch holds in doubles, or -1 */
 } cg_fft_task;
+
+CG_INLINE int64_t cg_shift_total(int64_t total, int qbits) { return (total + ((int64_t)1 << qbits >> 1)) >> qbits; }
 
 CG_INLINE void *cg_scratch_at(const cg_job *job, int64_t bytes) { return (char *)job->scratch + bytes; }
 CG_INLINE const void *cg_packed_at(const cg_job *job, int64_t bytes) { return (const char *)job->packed + bytes; }

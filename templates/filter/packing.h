@@ -50,7 +50,8 @@ typedef struct {
 /* After this comes the first pass, for each of the most terms, and then the second. Each is its table
  * if it is sparse, the word that its sums start from, and the words of its stacks. */
 typedef struct {
-    int32_t method, terms, qbits;
+    int16_t method, exact;
+    int32_t terms, qbits;
     uint32_t centre; /* a word to add to centred sums once they are shifted */
 } cg_packed_filter;
 
@@ -218,14 +219,14 @@ static inline int cg_pack_method(const cg_method *method, const cg_precision *pr
     return exact & cg_pack_last_pass(method, method->passes[1], precision, &down, row_sums, middle, packed, second);
 }
 
-/* Takes the first method that is exact. The planner has proved that of the last. */
+/* Takes the first method that is exact. The planner has proved that of the last, unless an FFT stands by. */
 static inline void cg_pack_filter(const cg_method *methods, int count, const cg_precision *precision,
     const cg_taps *taps, void *packed)
 {
     cg_packed_filter *const head = (cg_packed_filter *)packed;
     head->method = 0;
     head->qbits = precision->qbits;
-    while (!cg_pack_method(&methods[head->method], precision, taps, head) && head->method < count - 1)
+    while (!(head->exact = (int16_t)cg_pack_method(&methods[head->method], precision, taps, head)) && head->method < count - 1)
         head->method++;
 }
 

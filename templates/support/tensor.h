@@ -81,7 +81,8 @@ CG_INLINE int64_t cg_border_index(int64_t index, int64_t size, cg_border border)
     if (border == CG_REPLICATE || size == 1)
         return index < 0 ? 0 : size - 1;
     const int64_t period = border == CG_WRAP ? size : 2 * size - 2 * (border == CG_REFLECT) - (border == CG_PYRAMID);
-    const int64_t place = (index % period + period) % period;
+    const int64_t moved = index < 0 ? index + period : index; /* which mostly spares the divisions */
+    const int64_t place = moved >= 0 && moved < period ? moved : (index % period + period) % period;
     return place < size ? place : period - place - (border == CG_SYMMETRIC);
 }
 

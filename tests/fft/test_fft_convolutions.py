@@ -24,7 +24,7 @@ def hard_batch(names, shape, layout, rng):
 
 @pytest.fixture(scope="module")
 def grouped():
-    fields = {"kernel": [11, 10], "stride": [1, 2], "dilation": [2, 1], "padding": "same"}
+    fields = {"kernel": [17, 16], "stride": [1, 2], "dilation": [2, 1], "padding": "same"}
     return Checked(conv_spec(4, "NHWC", filters=10, groups=2, bias=True, **fields))
 
 
@@ -44,7 +44,7 @@ def test_a_grouped_convolution_with_a_stride_and_a_dilation(grouped, shape):
 @pytest.mark.parametrize("kind", ["signed", "scattered"])
 def test_nothing_leaks_between_channels_or_windows(grouped, names, kind):
     rng = np.random.default_rng(0)
-    weight = np.stack([KERNELS[kind]((11, 10), rng) for _ in range(20)]).reshape(10, 2, 11, 10)
+    weight = np.stack([KERNELS[kind]((17, 16), rng) for _ in range(20)]).reshape(10, 2, 17, 16)
     weight[0, 1] = weight[5, 0] = 0  # channels that these filters don't read, but for NaN
     x = hard_batch(names, (70, 120), "NHWC", rng)
     grouped(x, {"conv.weight": weight, "conv.bias": np.arange(10) % 2})
@@ -61,9 +61,18 @@ def test_nothing_leaks_between_channels_or_windows(grouped, names, kind):
     ids=["depthwise", "float64", "transposed"],
 )
 def test_other_kinds(spec):
-    kernel = Checked(spec, sanitize=True)
-    sizes = {"N": 2, "C": kernel.plan.graph.inputs[0].tensor.channels, "H": 150, "W": 170}
-    kernel.random([sizes[axis] for axis in spec["input"]["layout"]])
+    kernel = Checked(spec, sanitize=spec["input"]["layout"] == "NHWC")
+    source, layout = kernel.plan.graph.inputs[0].tensor, spec["input"]["layout"]
+    sizes = {"N": 2, "C": source.channels, "H": 150, "W": 170}
+    kernel.random([sizes[axis] for axis in layout])
+    names = (["infinities", "outliers", "mask"] * 4)[: source.channels]
+    kernel(hard_batch(names, (41, 70), layout, np.random.default_rng(0)).astype(source.dtype))
+
+
+@thorough
+def test_only_the_fft_takes_a_side_over_255():
+    spec = conv_spec(1, "NCHW", filters=2, kernel=[20, 2047], padding="same", algorithm="auto")
+    Checked(spec).random((1, 1, 25, 60))
 
 
 @thorough

@@ -80,25 +80,29 @@ def test_a_flat_kernel_of_many_taps_errs_by_a_thousandth_of_one_pixel(image):
     ).all()
 
 
-@pytest.fixture(scope="module")
-def fractions():
-    return bound("uint16", channels=3, weight_dtype="float64", border="symmetric", stride=[2, 1])
+@pytest.fixture(scope="module", params=["uint8", pytest.param("int16", marks=thorough)])
+def fractions(request):
+    fields = {"weight_dtype": "float64", "output_dtype": "int16", "stride": [2, 1]}
+    return bound(request.param, channels=3, border_value=100, **fields)
 
 
-@pytest.mark.parametrize("scale", [1 / 256, 1 / 189, 100.3], ids=["ties", "a mean", "digits"])
+@pytest.mark.parametrize("scale", [1, 1 / 2, 1 / 256, 1 / 189, 1e-3, 100.3, 2**25])
 def test_integer_results_have_the_bits_of_the_direct_sum(fractions, scale):
-    rng = np.random.default_rng(0)
-    weights = rng.integers(0, 2, SIDES) * scale if scale < 1 else rng.normal(0, scale, SIDES)
-    fractions(worst_image("uint16", weights, (130, 200, 3)), {"f.weight": weights})
-    fractions(random_values("uint16", (5, 4, 3)), {"f.weight": weights})
+    """The scales make sums that are exact, often tie, are seldom in doubt, and need digits."""
+    rng, dtype = np.random.default_rng(0), fractions.plan.graph.inputs[0].tensor.dtype
+    weights = rng.integers(0 if scale < 1 else -1, 2, SIDES) * float(scale)
+    smooth = IMAGES["mask"]((130, 200), rng)[..., None] * [127, 1, 50]
+    for x in worst_image(dtype, weights, (130, 200, 3)), smooth, random_values(dtype, (5, 4, 3)):
+        fractions(x.astype(dtype), {"f.weight": weights})
 
 
 @thorough
 @pytest.mark.parametrize(
     ("dtype", "op"),
     [
-        ("uint8", {"weight": {"gaussian": 3}, "border": "replicate"}),
+        ("uint16", {"weight": {"gaussian": 3}, "border": "replicate"}),
         ("int8", {"kernel": [1, 60], "qbits": 5, "output_dtype": "int16", "border_value": -7}),
+        ("float32", {"weight": np.tri(9, 12), "border": "symmetric"}),
         ("float32", {"weight": {"gaussian": [4, 1]}, "border": "wrap", "stride": [3, 2]}),
     ],
 )
@@ -112,6 +116,18 @@ def test_other_targets(target):
     kernel = bound("float32", checks={"target": target}, border="replicate")
     for image in ("far from zero", "infinities", "glowing stars", "counts with outliers and holes"):
         run(kernel, image, "disk of ones", (50, 90))
+
+
+@thorough
+@pytest.mark.parametrize(("dtype", "channels"), [("float32", 9), ("uint8", 1)])
+def test_bound_weights_take_a_shortcut_where_they_have_one(dtype, channels):
+    op = {"name": "f", "kernel": 41, "border": "reflect"} | ({"qbits": 9} if channels == 1 else {})
+    kernel, rng = Checked(filter_spec(dtype, op, channels=channels)), np.random.default_rng(0)
+    assert kernel.plan.stages[0].core.describe()["shortcuts"]
+    column, row = rng.integers(-3, 4, (2, 41))
+    product = np.outer(column, row)
+    for weights in product, product + np.outer(row, row), np.eye(41), rng.integers(-9, 9, (41, 41)):
+        kernel.random((230, 40, channels), {"f.weight": weights})
 
 
 @thorough

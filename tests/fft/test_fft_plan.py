@@ -59,6 +59,8 @@ def test_working_memory_does_not_grow_with_the_image():
         (conv_spec(1, op="conv_transpose2d", kernel=9, stride=2, algorithm="fft"), "stride of 1"),
         (conv_spec(1, dtype="uint8", kernel=9, algorithm="fft"), "needs floats"),
         (conv_spec(1, kernel=9, dilation=600, algorithm="fft"), "at most 4,095"),
+        (conv_spec(1, kernel=256, algorithm="direct"), "over 255"),
+        (conv_spec(1, dtype="uint8", kernel=256), "over 255"),
         (filter_spec("uint8", {"kernel": 3, "algorithm": "fft"}, backend="pva"), "PVA has no fft"),
     ],
 )

@@ -145,7 +145,7 @@ def test_a_mapping_may_hold_numpy_values():
         ),
         ("filters: 10", "filters: 0", ":5: ops[1].filters: must be from 1"),
         ("filters: 10", "filters: true", ":5: ops[1].filters: expected a whole number"),
-        ("10, kernel: 3", "10, kernel: 256", ":5: ops[1].kernel: must be from 1 to 255"),
+        ("10, kernel: 3", "10, kernel: 2048", ":5: ops[1].kernel: must be from 1 to 2,047"),
         ("0.001", ".nan", ":6: ops[2].scale: must be finite"),
         ("0.001", "1/0", ":6: ops[2].scale: expected a number"),
         ("0.001", "!!python/name:os.system ''", ":6: a spec is plain data"),

@@ -38,6 +38,7 @@ IMAGES = {
     "noise": lambda shape, rng: rng.standard_normal(shape),
     "far from zero": lambda shape, rng: 1e5 + rng.standard_normal(shape),
     "stars over black": lambda shape, rng: _few(shape, rng) * 10 ** rng.uniform(-3, 9, shape),
+    "crowded stars": lambda shape, rng: _few(shape, rng, 0.1) * _blobs(shape) * rng.random(shape),
     "glowing stars": _glow,
     "outliers": lambda shape, rng: np.where(_few(shape, rng), 1e30, rng.standard_normal(shape)),
     "mask": lambda shape, rng: _blobs(shape) * 1.0,

@@ -11,12 +11,14 @@ from ...runtime.weights import Weight
 from ...spec import limits
 from ..chain import Chain, chain_cycles
 from ..conv.correlation import Axis, correlations
+from ..filter import FilterCore
 from ..lowering import Lowering
 from ..pointwise import plan_ending
 from ..stage import Source, Stage
 from .core import FftCore
 from .problem import Problem, WeightOrder
-from .tiles import choose_tile, step_cycles
+from .shortcuts import with_shortcuts
+from .tiles import choose_tile, step_cycles, tile_steps
 
 if TYPE_CHECKING:
     from ...ops.convolution import Conv
@@ -62,9 +64,9 @@ def filter_stages(node: "Filter", lowering: Lowering, others: Others) -> list[St
 
 def conv_stages(node: "Conv", lowering: Lowering, others: Others) -> list[Stage]:
     if node.transposed and any(window.stride > 1 for window in node.windows):
-        return _without(node, "a stride of 1 when transposed; use auto", others)
+        return _without(node, "a stride of 1 when transposed", others)
     if node.is_exact:
-        return _without(node, "floats in a convolution; use auto, or filter2d", others)
+        return _without(node, "floats in a convolution; filter2d also takes integers", others)
     [conv] = correlations(node)
     filter_weights = conv.taps * (1 if node.transposed else conv.group_channels)
     order = WeightOrder(
@@ -90,31 +92,46 @@ def conv_stages(node: "Conv", lowering: Lowering, others: Others) -> list[Stage]
 def _without(node: "Conv | Filter", needed: str, others: Others) -> list[Stage]:
     if node.algorithm == "fft":
         raise node.origin.error("algorithm", f"fft needs {needed}")
+    if _is_too_long(node):
+        problem = f"a side over {limits.KERNEL_SIDE} goes by fft, which needs {needed}"
+        raise node.origin.error("kernel", problem)
     return others()
+
+
+def _is_too_long(node: "Conv | Filter") -> bool:
+    """For a convolution's other cores, which unroll a row of taps."""
+    return node.weight.axes != "HW" and max(node.weight.shape[-2:]) > limits.KERNEL_SIDE
 
 
 def _choose(
     node: "Conv | Filter", problem: Problem, chain: Chain, lowering: Lowering, others: Others
 ) -> list[Stage]:
-    if node.algorithm == "fft":
-        return [_stage(node, problem, chain, lowering)]
+    if max(axis.extent for axis in problem.axes) > limits.FFT_SPAN:
+        needed = f"a kernel that spans at most {limits.FFT_SPAN:,} pixels a side"
+        return _without(node, needed, others)
+    if node.algorithm not in ("auto", "fft"):
+        return _without(node, "`algorithm: auto` or `fft`", others)
+    if node.algorithm == "fft" or _is_too_long(node):
+        return [_plan(node, problem, chain, lowering)[0]]
     stages = others()
-    cycles = sum(stage.core.step_cycles for stage in stages)
-    if node.algorithm != "auto" or problem.taps < _LEAST_AUTO_TAPS:
+    if problem.taps < _LEAST_AUTO_TAPS:
         return stages
-    if not _is_compact(problem):
+    rival, cycles = stages[0].core, sum(stage.core.step_cycles for stage in stages)
+    direct = rival if isinstance(rival, FilterCore) and node.weight.values is None else None
+    stage, core = _plan(node, problem, chain, lowering, fuses=not direct)
+    if not _is_lean(core, lowering) or core.cycles * _caution(problem) >= cycles:
         return stages
-    stage = _stage(node, problem, chain, lowering)
-    core = stage.core
-    assert isinstance(core, FftCore)
-    fits = problem.kernels * core.tile.bytes <= _budget(problem, lowering)
-    if problem.weights.form == "factors":  # whose passes need only rows, and are never far behind
-        fits = core.scratch_bytes <= lowering.target.cpu.l3_bytes
-    if not fits or core.cycles * _caution(problem) >= cycles:
-        return stages
-    rivals = ("fft", core.cycles), (stages[0].core.describe()["algorithm"], cycles)
-    estimates = [{"method": name, "cycles_per_pixel": round(each, 1)} for name, each in rivals]
-    return [replace(stage, core=replace(core, shown=core.shown | {"estimates": estimates}))]
+    methods = ("fft", core.cycles), (rival.describe()["algorithm"], cycles)
+    core = replace(core, rivals=methods)
+    return [replace(stage, core=with_shortcuts(core, direct) if direct else core)]
+
+
+def _is_lean(core: FftCore, lowering: Lowering) -> bool:
+    if (
+        core.problem.weights.form == "factors"
+    ):  # whose passes need only rows, and are not far behind
+        return core.scratch_bytes <= lowering.target.cpu.l3_bytes
+    return core.problem.kernels * core.tile.bytes <= _budget(core.problem, lowering)
 
 
 def _caution(problem: Problem) -> float:
@@ -123,29 +140,25 @@ def _caution(problem: Problem) -> float:
     return 1 if problem.is_one_to_one else 1 + _HARD_SHARE * _HARD_TRANSFORMS / 2 * saving
 
 
-def _is_compact(problem: Problem) -> bool:
-    return all(axis.extent <= limits.FFT_SPAN for axis in problem.axes)
-
-
-def _stage(node: "Conv | Filter", problem: Problem, chain: Chain, lowering: Lowering) -> Stage:
-    if not _is_compact(problem):
-        needed = f"a kernel that spans at most {limits.FFT_SPAN:,} pixels a side; use auto"
-        raise node.origin.error("algorithm", f"fft needs {needed}")
+def _plan(
+    node: "Conv | Filter", problem: Problem, chain: Chain, lowering: Lowering, fuses: bool = True
+) -> tuple[Stage, FftCore]:
     source, target = node.sources[0], lowering.target
     typical = _typical(node.output.extents[0]), _typical(node.output.extents[1])
     tile = choose_tile(problem, target, typical, _budget(problem, lowering))
-    ending = plan_ending(node, lowering, problem.real, chain)
+    ending = plan_ending(node, lowering, problem.real, chain, fuses=fuses)
     finishing = chain_cycles(ending.chain.vector_ops) * problem.filters / tile.lanes
     core = FftCore(
         problem=problem,
         tile=tile,
+        steps=tile_steps(problem, tile),
         source=lowering.access(source),
         finish=ending.finish,
         target=target,
         cycles=step_cycles(problem, tile, target.cpu, typical) + finishing,
     )
     reach = problem.rows.reach(problem.border)
-    return ending.stage(core, Source(source, reach), weights=(node.weight,))
+    return ending.stage(core, Source(source, reach), weights=(node.weight,)), core
 
 
 def _typical(extent: Integer) -> int:

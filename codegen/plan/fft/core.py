@@ -16,7 +16,7 @@ from ..transposers import Transposer, transposer
 from ..views import Access
 from .guard import guard_constants
 from .problem import Problem
-from .tiles import Tile, steps_in
+from .tiles import Tile
 
 _DOUBLE = REALS["float64"]
 # The sizes of the records in templates/fft/kernels.h and survey.h.
@@ -26,6 +26,10 @@ _WINDOW_BYTES = 512
 _RUN_BYTES = 12
 _SURVEY_BYTES = 24
 _LEVEL_BYTES = 2
+_TAPS_FOR_A_PIXEL = 16  # summed directly, in the time of its transform in doubles
+_PLAIN_VECTORS = 4  # of a row, summed at once
+_PLAIN_RATE = 1.25  # vectors of products a cycle, each with an unaligned load
+_CAREFUL_CYCLES = {True: 17, False: 26}  # for a pixel and kernel, by whether there is only one
 _ROWS_AHEAD = 4  # cover the latency of memory
 
 
@@ -38,16 +42,12 @@ class FftCore(Core):
 
     problem: Problem
     tile: Tile
-    steps: tuple[int, int] = field(init=False)  # of a tile, down and across
+    steps: tuple[int, int]  # of a tile, down and across
     source: Access
     finish: Finish
     target: Target
     cycles: float = field(compare=False)  # for each step, all filters
-    shown: dict[str, object] = field(default_factory=dict, compare=False)  # by `explain`
-
-    def __post_init__(self) -> None:
-        steps = map(steps_in, self.problem.axes, (self.tile.height, self.tile.width))
-        object.__setattr__(self, "steps", tuple(steps))
+    rivals: tuple[tuple[object, float], ...] = field(default=(), compare=False)
 
     @property
     def wide_tile(self) -> Tile:
@@ -55,11 +55,18 @@ class FftCore(Core):
         return replace(self.tile, real=_DOUBLE, lanes=self.target.lanes(_DOUBLE.bytes))
 
     @property
+    def sums_plainly(self) -> bool:
+        """Whether that beats the careful way, which with several kernels transforms those too."""
+        problem = self.problem
+        cycles = _CAREFUL_CYCLES[problem.kernels == 1]
+        return not problem.is_integer and problem.taps / self.tile.lanes / _PLAIN_RATE <= cycles
+
+    @property
     def wide_spectra(self) -> str | None:
         """The packed region that has the spectra in doubles. Many would take too much memory."""
         if self.tile == self.wide_tile:
             return "spectra"
-        return "wide_spectra" if self.problem.kernels == 1 else None
+        return "wide_spectra" if self.problem.kernels == 1 and not self.sums_plainly else None
 
     @property
     def family_groups(self) -> int:
@@ -99,7 +106,7 @@ class FftCore(Core):
             lanes=self.tile.lanes,
             border=problem.border,
             fill=problem.fill,
-            samples=Samples(_DOUBLE.dtype) if problem.is_integer else None,
+            samples=Samples(problem.real.dtype) if problem.is_integer else None,
         )
         strands = dense(WindowAxis(1)), dense(problem.columns)  # it is gathered row by row
         block = dense(problem.rows).length(self.steps[0]), self.steps[1]
@@ -114,7 +121,7 @@ class FftCore(Core):
 
     @property
     def _level_block(self) -> int:
-        """That cg_peaks_under_runs takes at once."""
+        """That cg_peaks_under_runs takes at once, and no fewer than a plain sum does."""
         return 2 * self.target.lanes(_LEVEL_BYTES)
 
     @property
@@ -151,25 +158,26 @@ class FftCore(Core):
         places = self._places[0] * self._places[1]
         unit_row = (not self.finish.planar) * self.unit_filters * self._result_pitch
         floats = not problem.is_integer
-        return Arena(
-            {
-                "patch": self.patch.bytes,
-                "surveys": problem.group_channels * _SURVEY_BYTES,
-                "line": tile.line_bytes,
-                "row": self._places[1] * tile.real.bytes,
-                "spectra": (not problem.is_one_to_one) * problem.group_channels * tile.bytes,
-                "results": self.steps[0] * unit_row * tile.real.bytes,
-                "pixels": unit_row * tile.real.bytes,
-                "tile": wide.bytes,
-                # Only hard data touches the rest.
-                "kernel": (not self.wide_spectra) * wide.bytes,
-                "products": (problem.group_channels > 1) * wide.bytes,
-                "totals": places * _DOUBLE.bytes,
-                "loads": floats * places * _DOUBLE.bytes,
-                "levels": floats * (self.patch.height + 1) * self._level_pitch * _LEVEL_BYTES,
-                "peaks": floats * problem.is_filter * places * _LEVEL_BYTES,
-            }
-        )
+        quick = {
+            "patch": self.patch.bytes,
+            "surveys": problem.group_channels * _SURVEY_BYTES,
+            "line": tile.line_bytes,
+            "row": 2 * self._places[1] * tile.real.bytes,
+            "spectra": (not problem.is_one_to_one) * problem.group_channels * tile.bytes,
+            "results": self.steps[0] * unit_row * tile.real.bytes,
+            "pixels": unit_row * tile.real.bytes,
+            "tile": tile.bytes,
+        }
+        careful = {
+            "tile": wide.bytes,
+            "kernel": (not self.wide_spectra) * wide.bytes,
+            "products": (problem.group_channels > 1) * wide.bytes,
+            "totals": places * _DOUBLE.bytes,
+            "loads": floats * places * _DOUBLE.bytes,
+            "levels": floats * (self.patch.height + 1) * self._level_pitch * _LEVEL_BYTES,
+            "peaks": floats * problem.is_filter * places * _LEVEL_BYTES,
+        }
+        return Arena(quick if self.sums_plainly else quick | careful)
 
     @property
     def constants(self) -> Constants:
@@ -184,6 +192,7 @@ class FftCore(Core):
                 "TILE_STEPS_DOWN": self.steps[0],
                 "TILE_STEPS_ACROSS": self.steps[1],
                 "LANES": tile.lanes,
+                "PLAIN_VECTORS": _PLAIN_VECTORS,
             },
             **self.wide_tile.constants("WIDE"),
             **tile.constants("TILE" if tile != self.wide_tile else "WIDE"),
@@ -196,6 +205,9 @@ class FftCore(Core):
                 "RESULT_PITCH": self._result_pitch,
                 "PLACE_PITCH": self._places[1],
                 "LEVEL_PITCH": self._level_pitch,
+            },
+            "Direct sums that take about as long as a transform in doubles.": {
+                "AFFORDABLE_SUMS": _TAPS_FOR_A_PIXEL * tile.height * tile.width // self.problem.taps
             },
             "Rows are prefetched this far ahead.": {"ROWS_AHEAD": _ROWS_AHEAD},
             "Fractions are made integers of this many bits.": {"MOST_BITS": MOST_BITS},
@@ -248,5 +260,8 @@ class FftCore(Core):
             "tile": list(self.steps),
             "steps": [op.name for op in self.finish.vector_ops],
             "scratch_bytes": self.scratch_bytes,
-            **self.shown,
+            "estimates": [
+                {"method": method, "cycles_per_pixel": round(cycles, 1)}
+                for method, cycles in self.rivals
+            ],
         }

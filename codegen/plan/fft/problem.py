@@ -47,7 +47,8 @@ class Problem:
 
     @property
     def real(self) -> Real:
-        return REALS["float64" if self.is_integer else self.pixels]
+        """In float32, too many results of 16 bits would be in doubt."""
+        return REALS["float32" if np.dtype(self.pixels).itemsize in (1, 4) else "float64"]
 
     @property
     def filters(self) -> int:
@@ -74,7 +75,7 @@ class Problem:
     @property
     def is_centred(self) -> bool:
         """Whether tiles are transformed less their mean; see templates/fft/centring.c.j2."""
-        return self.pixels == "float32" and self.group_channels == 1
+        return self.real.dtype == "float32" and self.group_channels == 1
 
     @property
     def constants(self) -> Constants:

@@ -6,11 +6,12 @@ from functools import lru_cache
 from itertools import product
 
 from ...c_text import Constants
-from ...expression import ceil_div
+from ...expression import ceil_div, round_up
 from ...targets import CpuModel, Target
 from ..arithmetic import Real
 from ..conv.correlation import Axis
 from ..memory import odd_lines
+from .butterflies import Step
 from .problem import Problem
 from .transform import Transform, butterflies_of, lengths
 
@@ -44,7 +45,7 @@ class Tile:
         return Transform(self.width)
 
     @property
-    def butterflies(self) -> object:
+    def butterflies(self) -> dict[tuple[int, bool], tuple[Step, ...]]:
         return butterflies_of(self.down, self.across)
 
     @property
@@ -87,10 +88,18 @@ def _fetch_cycles(cpu: CpuModel, held_bytes: int) -> float:
     return past_l2 / cpu.l3_bytes_per_cycle + past_l3 / cpu.memory_bytes_per_cycle
 
 
-def steps_in(axis: Axis, side: int) -> int:
-    """Of a tile. Where the size is known, all tiles get about as many."""
+def tile_steps(problem: Problem, tile: Tile) -> tuple[int, int]:
+    return _steps_in(problem.rows, tile.height, 1), _steps_in(
+        problem.columns, tile.width, tile.lanes
+    )
+
+
+def _steps_in(axis: Axis, side: int, multiple: int) -> int:
+    """Where the size is known, all tiles get about as many, and whole vectors if there is room."""
     most = (side - axis.extent) // axis.stride + 1
-    return ceil_div(axis.steps, ceil_div(axis.steps, most)) if axis.steps else most
+    if not axis.steps:
+        return most
+    return min(round_up(ceil_div(axis.steps, ceil_div(axis.steps, most)), multiple), most)
 
 
 def tile_cycles(problem: Problem, tile: Tile, cpu: CpuModel) -> float:
@@ -106,8 +115,7 @@ def tile_cycles(problem: Problem, tile: Tile, cpu: CpuModel) -> float:
 def step_cycles(problem: Problem, tile: Tile, cpu: CpuModel, typical: tuple[int, int]) -> float:
     """With the waste of tiles that the image fills in part."""
     tiles = 1.0
-    for axis, side, size in zip(problem.axes, (tile.height, tile.width), typical, strict=True):
-        steps = steps_in(axis, side)
+    for axis, steps, size in zip(problem.axes, tile_steps(problem, tile), typical, strict=True):
         tiles *= ceil_div(size, steps) if axis.steps else max(size / steps + 0.5, 1)
     return tiles * tile_cycles(problem, tile, cpu) / math.prod(typical)
 
