@@ -29,10 +29,20 @@ def floats(*shape):
     return RNG.normal(0, 0.2, shape).astype(F32)
 
 
-@pytest.mark.parametrize(("per_channel", "kind"), [(True, "QUInt8"), (False, "QInt8")])
-def test_the_runtimes_quantiser_gives_ops_on_integers(imported, written, per_channel, kind):
+def quantize(model, x, per_channel=True, kind="QUInt8"):
     from onnxruntime import quantization
 
+    batches, path = iter([{"x": x}, None]), model.with_name("q.onnx")
+    reader = type("Reader", (), {"get_next": lambda _: next(batches)})()
+    dtype = quantization.QuantType[kind]
+    quantization.quantize_static(
+        model, path, reader, per_channel=per_channel, activation_type=dtype
+    )
+    return path
+
+
+@pytest.mark.parametrize(("per_channel", "kind"), [(True, "QUInt8"), (False, "QInt8")])
+def test_the_runtimes_quantiser_gives_ops_on_integers(imported, written, per_channel, kind):
     model = written(
         """a = Conv<pads=[1,1,1,1]>(x, w1, b1)  r = Relu(a)
         p = MaxPool<kernel_shape=[2,2], strides=[2,2]>(r)
@@ -44,20 +54,35 @@ def test_the_runtimes_quantiser_gives_ops_on_integers(imported, written, per_cha
         **{"w1": floats(8, 3, 3, 3), "b1": floats(8), "w2": floats(8, 8, 2, 2)},
         **{"w3": floats(40, 16), "b3": floats(40), "axes": np.array([2, 3])},
     )
-    x, quantized = floats(1, 3, 8, 8) * 5, model.with_name("q.onnx")
-    batches = iter([{"x": x}, None])
-    reader = type("Reader", (), {"get_next": lambda _: next(batches)})()
-    quantization.quantize_static(
-        model,
-        quantized,
-        reader,
-        per_channel=per_channel,
-        activation_type=quantization.QuantType[kind],
-    )
+    x = floats(1, 3, 8, 8) * 5
+    quantized = quantize(model, x, per_channel, kind)
     spec, expected = imported(quantized), exactly(quantized, x)
     layers = [op for op in ops_of(spec) if "filters" in op]
     assert len(layers) == 3 and all("quantize" in op for op in layers)
     assert [op["op"] for op in ops_of(spec)].count("cast") == 2
+    error, cost = (
+        np.abs(y - expected).mean() for y in (convgen.reference(spec, x), exactly(model, x))
+    )
+    assert error < cost / 4
+
+
+def test_a_compact_upscaler_is_nearer_to_the_runtime_than_to_its_floats(imported, written):
+    model = written(
+        """a = Conv<pads=[1,1,1,1]>(x, w1, b1)  p = PRelu(a, slopes)
+        c = Conv<pads=[1,1,1,1]>(p, w2)
+        d = DepthToSpace<blocksize=2, mode="CRD">(c)
+        r = Resize<mode="nearest", nearest_mode="floor",
+            coordinate_transformation_mode="asymmetric">(x, , scales)
+        y = Add(d, r)""",
+        x="float[1, 3, H, W]",
+        opset=17,
+        **{"w1": floats(8, 3, 3, 3), "b1": floats(8), "slopes": floats(8, 1, 1)},
+        **{"w2": floats(12, 8, 3, 3), "scales": F32([1, 1, 2, 2])},
+    )
+    x = floats(1, 3, 9, 11)
+    quantized = quantize(model, x)
+    spec, expected = imported(quantized), exactly(quantized, x)
+    assert sum("instruction" in stage for stage in convgen.explain(spec)["stages"]) == 2
     error, cost = (
         np.abs(y - expected).mean() for y in (convgen.reference(spec, x), exactly(model, x))
     )
