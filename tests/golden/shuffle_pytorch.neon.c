@@ -30,7 +30,7 @@
 #define WIDE_PIXEL_BYTES 4
 #define DEEP_PIXEL_BYTES 4
 #define STRIP_PIXELS 8192
-#define STAGES_BELOW 32
+#define STAGES_BELOW 16
 #define STAGED_BYTES 8192
 /* Deep channels from one wide channel, row and column to the next. */
 #define CHANNEL_STEP 4
@@ -84,7 +84,7 @@ CG_INLINE void cg_0_op0_move_plane(char *deep, int64_t plane_pitch, char *wide, 
  * copied between there and their places. A copy may spill over into a row that is yet to come. */
 CG_INLINE void cg_0_op0_stage_plane(char *deep, int64_t plane_pitch, char *wide, int64_t width, int64_t steps, char *staged)
 {
-    enum { STRIP_BYTES = STAGED_BYTES / ROWS + STAGES_BELOW };
+    enum { STRIP_BYTES = STAGED_BYTES / ROWS + CG_LINE };
     const int64_t row_bytes = width * (COLUMNS * ELEMENT_BYTES), most_steps = STAGED_BYTES / ROWS / row_bytes;
     const int64_t spilling_bytes = cg_round_up(row_bytes, sizeof(cg_chunk));
     int64_t left = steps * ROWS * row_bytes;
@@ -131,7 +131,7 @@ static void cg_0_op0_run(const cg_job *job)
         cg_0_op0_move_rows(&deep, &wide, &job->box, cg_between(--q1 * ROWS, job->stored_rows.end));
     if (q0 == q1)
         return;
-    if (deep.width * ELEMENT_BYTES < STAGES_BELOW && deep.width * ELEMENT_BYTES % 16 && cg_rows_adjoin(&deep, ELEMENT_BYTES) && cg_rows_adjoin(&wide, ELEMENT_BYTES)) {
+    if (deep.width * ELEMENT_BYTES < STAGES_BELOW && cg_rows_adjoin(&deep, ELEMENT_BYTES) && cg_rows_adjoin(&wide, ELEMENT_BYTES)) {
         for (int64_t image = images.begin; image < images.end; image++)
             for (int64_t c = planes.begin; c < planes.end; c++)
                 cg_0_op0_stage_plane((char *)cg_plane_row(&deep, image, q0, c * CHANNEL_STEP), deep.plane_pitch,
@@ -209,7 +209,7 @@ static const cg_segment_plan cg_segments[] = {
 static const cg_plan cg_the_plan =
     {.buffers = cg_buffers, .views = NULL, .sources = cg_sources, .stages = cg_stages, .segments = cg_segments,
      .input_count = 1, .port_count = 2, .buffer_count = 2, .view_count = 0, .source_count = 1, .stage_count = 1,
-     .segment_count = 1, .scratch_bytes = 8256, .whole_bytes = 16777216, .any_height = 1,
+     .segment_count = 1, .scratch_bytes = 8320, .whole_bytes = 16777216, .any_height = 1,
      .cycles_per_thread = 20000, .cycles_per_box = 2000};
 
 static const char *const cg_size_texts[] = {

@@ -15,16 +15,25 @@ import numpy as np
 from ...c_text import Constants
 from ...expression import Integer, ceil_div, symbol
 from ...graph.nodes import Footprint, Node, Pair
-from ...targets import Target
+from ...targets import CACHE_LINE, Target
 from ..lowering import Lowering
 from ..stage import Grain, Reach, Source, Stage, Stepping, streaming_grain
 from .core import Move
-from .weave import LONG_ROW, MOST_VECTORS, Pattern, Weave, copies_well, fits, plan_weaves
+from .weave import (
+    LONG_ROW,
+    MOST_VECTORS,
+    Pattern,
+    Weave,
+    copies_well,
+    fits,
+    plan_weaves,
+)
 
 _MOST_STREAMS = 4  # each holds one of the few write-combining buffers
 _OVERFLOW = 1.25  # input and output of this many times the last cache gain nothing from it
 _NARROWEST_VECTOR = 16
 _MANY_BLOCKS = 3  # in a row; with fewer, the overlap of the last one matters
+_ROW_START = 12  # instructions that find a row and enter its loop
 _STAGED_BYTES = 8192  # a quarter of L1
 
 Mode = Literal["crd", "dcr", "repeat"]
@@ -155,7 +164,7 @@ class Shuffling(Move):
 
     @property
     def scratch_bytes(self) -> int:
-        return _STAGED_BYTES + self.rows * self.stages_below if self.stages_below else 0
+        return _STAGED_BYTES + self.rows * CACHE_LINE if self.stages_below else 0
 
     def describe(self) -> dict[str, object]:
         return super().describe() | (self.step_weave.describe() if self.step_weave else {})
@@ -218,10 +227,10 @@ def _planar(core: Shuffling, width: int | None, target: Target) -> Shuffling:
         return core
     columns = core.columns
     pattern = Pattern.of(core.element_bytes, [1] * columns, [columns], range(columns))
-    vector_bytes, row_bytes = target.vector_bytes, (width or 1) * core.element_bytes
-    is_short = row_bytes < 2 * vector_bytes and row_bytes % _NARROWEST_VECTOR != 0
-    if is_short and core.rows * columns <= MOST_VECTORS:
-        core, width = replace(core, stages_below=2 * vector_bytes, staged_width=width), None
+    if (
+        width or 1
+    ) * core.element_bytes < _NARROWEST_VECTOR and core.rows * columns <= MOST_VECTORS:
+        core, width = replace(core, stages_below=_NARROWEST_VECTOR, staged_width=width), None
     return replace(core, weaves=_weaves(core, pattern, width, target))
 
 
@@ -274,7 +283,7 @@ def _step_weave(
     weave = next(iter(_weaves(core, pattern, height, target)), None)
     if weave and core.weaves and not core.across_channels:
         steps, rows = height or LONG_ROW, core.rows if core.planar else 1
-        other = steps * rows * core.weaves[0].cost(width, target)
+        other = steps * rows * (core.weaves[0].cost(width, target) + _ROW_START)
         if core.stages_below:
             copies = steps * ceil_div(width * core.columns * size, target.vector_bytes)
             other = rows * (core.weaves[0].cost(steps * width, target) + 2 * copies)
