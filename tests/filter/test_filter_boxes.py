@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import convgen
 from convgen.plan.filter.box_across import running, without_subtracting
@@ -92,3 +93,13 @@ def test_passes_cover_each_column_once_in_few_loads(width):
     assert sorted(lines[-1]) == list(range(width))
     assert sum(each.loads for each in passes) <= 3 * width.bit_length()
     assert sum(each.loads for each in running(width, 1, 8)) <= 8
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "backend"), [("uint8", 3, "pva"), ("uint16", 257, "openmp")]
+)
+def test_a_box_of_fractions_is_within_a_step_of_the_mean(dtype, size, backend):
+    op = {"weight": {"box": size}, "border": "replicate"}
+    x = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (40, 64), dtype)
+    y = convgen.reference(filter_spec(dtype, op, layout="HW") | {"backend": backend}, x)
+    assert abs(y - ndimage.uniform_filter(x.astype(float), size, mode="nearest")).max() < 1
