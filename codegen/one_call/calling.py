@@ -2,9 +2,10 @@
 
 import pickle
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -22,41 +23,46 @@ _MOST_KERNELS = 256
 _MOST_BYTES = 512 << 20  # of the weights that are kept, in all their forms
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Bound:
     kernel: Kernel
     contents: tuple[bytes, ...]  # of the arrays that were bound
     size_bytes: int
+    used: int = 0  # by the clock
 
 
-# The latest come last. Threads need no lock: at worst, two of them bind the same weights.
+# Threads need no lock: at worst, two of them bind the same weights.
 _recent: dict[Hashable, _Bound] = {}
+_clock = count(1)
 
 
-def call(
-    op: str, x: Any, layout: str | None, out: Any, threads: int | None, **fields: Any
-) -> Array:
+def call(op: str, fields: dict[str, Any]) -> Array:
+    """`fields` are all of a function's arguments, and are used up."""
+    x, layout, out, threads = map(fields.pop, ("x", "layout", "out", "threads"))
     if type(x) is not np.ndarray:
         x = _as_array(x)
-    arrays = {}
-    for name in _WEIGHT_FIELDS:
-        if (value := fields.get(name)) is not None and not isinstance(value, (dict, bool)):
-            arrays[name] = np.asarray(numbers(name, fields.pop(name)), order="C")
-    samples = [
-        (a.shape, a.dtype, a.ravel()[:: a.size // _SAMPLES + 1].tobytes()) for a in arrays.values()
-    ]
     layout, channels = axes_of(op, x.shape, layout)
-    key = op, x.dtype, layout, channels, _frozen(op, fields), *samples
+    arrays, samples = {}, []
+    for name in _WEIGHT_FIELDS:
+        value = fields.get(name)
+        if value is None or type(value) in (dict, bool):
+            continue
+        array = value if type(value) is np.ndarray else numbers(name, value)
+        arrays[name] = array = np.asarray(array, order="C")
+        fields[name] = True
+        samples += array.shape, array.dtype, array.ravel()[:: array.size // _SAMPLES + 1].tobytes()
+    key = op, x.dtype, layout, channels, _frozen(op, [*fields.values()]), *samples
     bound = _recent.get(key)
-    # An array may have been changed in place, which only its whole content shows.
-    if not (bound and all(map(_holds, bound.contents, arrays.values()))):
+    # An array may have been changed in place, which only its whole content shows. Unlike `==`,
+    # `startswith` is memcmp, and copies nothing.
+    if not (bound and all(map(bytes.startswith, bound.contents, arrays.values()))):  # type: ignore[arg-type]
         spec = spec_of(op, x.dtype.name, layout, channels, arrays, fields)
         kernel = _unbound(op, _frozen(op, spec)).bind(**arrays)
         contents = tuple(array.tobytes() for array in arrays.values())
         bound = _Bound(kernel, contents, kernel.packed_bytes + 2 * sum(map(len, contents)))
         _make_room(bound.size_bytes)
-    _recent.pop(key, None)
-    _recent[key] = bound
+        _recent[key] = bound
+    bound.used = next(_clock)
     y: Array = bound.kernel(x, out=out, threads=threads)
     return y
 
@@ -68,15 +74,10 @@ def _as_array(x: Any) -> Array:
     return array.astype(np.float64) if is_list and array.dtype.kind in "iu" else array
 
 
-def _holds(content: bytes, array: Array) -> bool:
-    """Of an array of that length. Unlike `==`, this is memcmp, and copies nothing."""
-    return content.startswith(array)  # type: ignore[arg-type]
-
-
-def _frozen(op: str, fields: Mapping[str, Any]) -> bytes:
+def _frozen(op: str, values: object) -> bytes:
     """Exact, for lists and arrays too."""
     try:
-        return pickle.dumps(fields)
+        return pickle.dumps(values)
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise TypeError(f"{op} takes plain values, such as numbers and names: {error}") from None
 
@@ -93,7 +94,8 @@ def _unbound(op: str, frozen_spec: bytes) -> Kernel:
 
 
 def _make_room(size_bytes: int) -> None:
-    for count, (key, bound) in enumerate(reversed(_recent.copy().items()), 2):
+    latest_first = sorted(_recent.copy().items(), key=lambda pair: -pair[1].used)
+    for number, (key, bound) in enumerate(latest_first, 2):
         size_bytes += bound.size_bytes
-        if count > _MOST_KERNELS or size_bytes > _MOST_BYTES:
+        if number > _MOST_KERNELS or size_bytes > _MOST_BYTES:
             _recent.pop(key, None)

@@ -45,7 +45,7 @@ def conv2d(
     `activation` is a name, such as "relu", or a name with its value: {"leaky_relu": 0.2}.
     "prelu" takes a `slope` for each filter. Integer images get the arithmetic of `filter2d`.
     """
-    return call("conv2d", **locals())
+    return call("conv2d", locals().copy())
 
 
 def conv_transpose2d(
@@ -76,7 +76,7 @@ def conv_transpose2d(
 
     `weight` is IOHW, as in PyTorch, or HWOI, as in TensorFlow. The rest is as for `conv2d`.
     """
-    return call("conv_transpose2d", **locals())
+    return call("conv_transpose2d", locals().copy())
 
 
 def filter2d(
@@ -101,7 +101,7 @@ def filter2d(
     row]}. On an integer image the weights may be fractions, or whole numbers that are divided by
     2 ** `qbits`. `layout` names the axes of `x`, unless it has only two.
     """
-    return call("filter2d", **locals())
+    return call("filter2d", locals().copy())
 
 
 def pixel_shuffle(
@@ -117,7 +117,7 @@ def pixel_shuffle(
 
     `mode` is the order of the channels. Where they come before the pixels it defaults to PyTorch's.
     """
-    return call("pixel_shuffle", **locals())
+    return call("pixel_shuffle", locals().copy())
 
 
 def pixel_unshuffle(
@@ -130,7 +130,7 @@ def pixel_unshuffle(
     threads: int | None = None,
 ) -> Array:
     """Moves blocks of `scale` x `scale` pixels into channels, which undoes `pixel_shuffle`."""
-    return call("pixel_unshuffle", **locals())
+    return call("pixel_unshuffle", locals().copy())
 
 
 def upsample(
@@ -142,4 +142,4 @@ def upsample(
     threads: int | None = None,
 ) -> Array:
     """Repeats each pixel `scale` times along each axis."""
-    return call("upsample", **locals())
+    return call("upsample", locals().copy())
