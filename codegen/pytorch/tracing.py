@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest.mock import patch
 
 import sympy  # type: ignore[import-untyped]
 import torch
@@ -91,7 +92,8 @@ def trace(module: fx.GraphModule, inputs: Sequence[Any]) -> Traced:
     fakes = [node.meta["example_value"] for node in given]
     try:
         mode = next(fake.fake_mode for fake in fakes if isinstance(fake, FakeTensor))
-        with mode, enable_python_dispatcher():
+        # Under Inductor's `freezing`, Dynamo keeps the real weights in the module.
+        with mode, enable_python_dispatcher(), patch.object(mode, "allow_non_fake_inputs", True):
             traced = make_fx(module, pre_dispatch=True)(*fakes)
         _with_means(traced.graph)
         traced.graph.eliminate_dead_code(
@@ -99,7 +101,8 @@ def trace(module: fx.GraphModule, inputs: Sequence[Any]) -> Traced:
         )
         roots = _without_needless_writes(traced.graph)
     except Exception as error:  # the tracer has no class of its own, and PyTorch can still run it
-        raise Untraceable(f"it can't be traced: {str(error).strip().splitlines()[:1]}") from None
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise Untraceable(f"it can't be traced: {cause}") from None
     values = dict(zip(traced.graph.find_nodes(op="placeholder"), inputs, strict=True))
     # Dynamo marks a module's parameters and buffers so.
     kept = {
@@ -152,7 +155,9 @@ def _check(module: fx.GraphModule, inputs: Sequence[Any]) -> None:
 
 
 def _is_filters(node: fx.Node) -> bool:
-    return any(op_of(user) in CONVOLUTIONS and node in user.args[1:3] for user in node.users)
+    """Whether a convolution takes it as its weight or bias, whose shape a kernel fixes."""
+    is_used = any(op_of(user) in CONVOLUTIONS and node in user.args[1:3] for user in node.users)
+    return is_used and all(expression(size).is_number for size in value_of(node).shape)
 
 
 def _with_means(graph: fx.Graph) -> None:

@@ -345,6 +345,14 @@ def test_inference_mode_and_float64(calls):
 
 
 @thorough
+def test_under_inductors_freezing(calls):
+    model = block()
+    with pytest.importorskip("torch._inductor.config").patch(freezing=True):
+        assert_alike(compiled(model), model, image())
+    assert len(calls) == 1
+
+
+@thorough
 def test_an_unknown_option():
     with pytest.raises(Exception, match="options are target and explain, not verbose"):
         torch.compile(block(), backend=backend, options={"verbose": True})(image())
