@@ -42,7 +42,8 @@ def call(op: str, fields: dict[str, Any]) -> Array:
     if type(x) is not np.ndarray:
         x = _as_array(x)
     layout, channels = axes_of(op, x.shape, layout)
-    arrays, samples = {}, []
+    arrays: dict[str, Array] = {}
+    samples: list[Hashable] = []
     for name in _WEIGHT_FIELDS:
         value = fields.get(name)
         if value is None or type(value) in (dict, bool):
