@@ -59,7 +59,7 @@ class FloatCase(Case):
         runner: Runner = import_module(f".peers.{peer}", __package__).prepare(self, settings)
         return runner
 
-    def limit_seconds(self, settings: Settings) -> float:
+    def limit_seconds(self, settings: Settings) -> float | None:
         """The plan's products at the FMA peak, or the bytes that it must move at a copy's speed."""
         plan = convgen.explain(self.spec(), settings.target, shape=self.input().shape)
         products = self.shape[0] * sum(s.get("products_per_image") or 0 for s in plan["stages"])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..case import OURS, Array, Goal
+from ..case import OURS, Array, Goal, Settings
 from ..exported import Exported
 from ..worker import Worker
 from .models import zoo_class
@@ -30,6 +30,10 @@ class Quantized(Exported):
         error, cost = (np.linalg.norm(y - expected) for y in (output, self._in_floats.expected()))
         is_right = contender != OURS or error <= cost
         return None if is_right else f"errs by {error / cost:.1f} times what quantising costs"
+
+    def limit_seconds(self, settings: Settings) -> float | None:
+        """Only that of floats is measured."""
+        return None
 
     @property
     def _in_floats(self) -> Exported:

@@ -7,6 +7,7 @@ from ..expression import evaluate
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare
+from ..plan.conv import lower_conv
 from ..plan.lowering import Lowering
 from ..plan.stage import Stage
 from ..plan.sums.linear import lower_linear
@@ -86,3 +87,7 @@ class Linear(WeightedSum):
 @dataclass(frozen=True, kw_only=True)
 class LinearConv(Conv):
     flattens = True
+
+    def lower(self, lowering: Lowering) -> list[Stage]:
+        """Always as a direct sum, however large its window."""
+        return lower_conv(self, lowering)

@@ -119,6 +119,11 @@ def test_padding_is_the_zero_point_and_sums_do_not_saturate():
     assert kernel(row([0, 0]), {"bias": 2.0**40}).item() == 2.0**40
 
 
+def test_a_linear_layer_takes_more_features_than_a_kernel_has_taps():
+    spec = spec_of([{"op": "linear", "filters": 300}], 2, q(0.1, 9), "NCHW", size=(1, 260))
+    Checked(spec).random([2, 2, 1, 260])
+
+
 def reference(ops, x, quantize):
     return convgen.reference(spec_of(ops, x.shape[-1], quantize), x).ravel().tolist()
 
