@@ -25,6 +25,7 @@ typedef struct {
     int across, down; /* a word's taps */
     int shifts;       /* with 2, each word is followed by itself moved on by a tap */
     int phases;       /* the kernel's columns from one of a word's taps to the next */
+    int split;        /* the weights' lowest bits, which follow each word as one of their own; or 0 */
     cg_word_kind kind;
     int weight_bits, sum_bits;
     cg_span weights;
@@ -129,25 +130,56 @@ static inline int cg_list_stacks(const cg_pass *pass, const cg_taps *taps, cg_st
     return (int)(next - stacks);
 }
 
+/* A whole number is part 0 times 2^split, and part 1, which is as small as can be. */
+static inline double cg_part(double whole, int split, int part)
+{
+    if (!split)
+        return whole;
+    const int64_t unit = (int64_t)1 << split, high = ((int64_t)whole + unit / 2) >> split;
+    return part ? whole - (double)(high * unit) : (double)high;
+}
+
+/* What the sums of the low parts start from, to lie around zero. Tells whether they fit then. */
+static inline int cg_centre_low_parts(const cg_pass *pass, const cg_taps *taps, double start, double *low_start)
+{
+    /* Samples are as wide as the weights, and half as wide as the sums. */
+    const double unit = (double)(1 << pass->split), values = (double)(1 << pass->weight_bits);
+    const double least = pass->weight_bits == 8 ? 0 : -values / 2;
+    cg_span sums = {0, 0};
+    for (int i = 0; i < taps->height * taps->width; i++) {
+        const double weight = cg_part(cg_nth_tap(taps, i), pass->split, 1);
+        sums.low += weight * (weight > 0 ? least : least + values - 1);
+        sums.high += weight * (weight > 0 ? least + values - 1 : least);
+    }
+    const double lowest = -values * values / 2 - sums.low;
+    *low_start = lowest + (double)((int64_t)(start - lowest) & ((1 << pass->split) - 1));
+    return sums.high - sums.low + unit <= values * values;
+}
+
 /* The pass sees its samples less `offset`, and adds `extra` to its sums. */
 static inline int cg_pack_pass(const cg_pass *pass, const cg_taps *taps, double offset, double extra, char *to)
 {
     const cg_span offsets = {offset, offset};
-    const double start = extra + cg_sum_span(taps, offsets).low;
+    const int parts = pass->split ? 2 : 1;
+    double starts[2] = {extra + cg_sum_span(taps, offsets).low, 0};
     cg_stack_table *const table = (cg_stack_table *)(void *)to;
     const cg_stack *const stacks = pass->stacks ? pass->stacks : (const cg_stack *)(void *)(table + 1);
     const int count = pass->stacks ? pass->stack_count : cg_list_stacks(pass, taps, table);
-    int exact = 1;
-    to = cg_put_word(to + pass->table_bytes, pass->kind, &start, 1, pass->sum_bits);
+    int exact = !pass->split || cg_centre_low_parts(pass, taps, starts[0], &starts[1]);
+    starts[0] = (starts[0] - starts[1]) / (1 << pass->split);
+    to += pass->table_bytes;
+    for (int part = 0; part < parts; part++)
+        to = cg_put_word(to, pass->kind, &starts[part], 1, pass->sum_bits);
     for (const cg_stack *stack = stacks; stack < stacks + count; stack++) {
-        for (int word = 0; word < stack->count * stack->words * pass->shifts; word++) {
+        for (int n = 0; n < stack->count * stack->words * pass->shifts * parts; n++) {
+            const int word = n / parts;
             const int beside = word / pass->shifts / stack->words, below = word / pass->shifts % stack->words;
             double weights[4] = {0}, gain = 0, loss = 0;
             for (int tap = 0; tap < pass->across * pass->down; tap++) {
                 const int moved = tap - word % pass->shifts;
                 const int row = stack->row + below * pass->down + (pass->down > 1 ? moved : 0);
                 const int column = stack->column + (beside * pass->across + (pass->down > 1 ? 0 : moved)) * pass->phases;
-                const double weight = weights[tap] = cg_tap(taps, row, column);
+                const double weight = weights[tap] = cg_part(cg_tap(taps, row, column), pass->split, n % parts);
                 exact &= weight >= pass->weights.low && weight <= pass->weights.high;
                 exact &= pass->takes_zeros || (pass->kind == CG_FLOAT_WORDS ? (float)weight : weight) != 0;
                 *(weight > 0 ? &gain : &loss) += __builtin_fabs(weight);
@@ -170,6 +202,8 @@ static inline int cg_pack_last_pass(const cg_method *method, const cg_pass *pass
     const double centre = method->centred ? (double)(((int64_t)(sums.low - method->sums.low) + rounding) >> precision->qbits) : 0;
     const double extra = (double)rounding - centre * (double)unit;
     if (sums.low + extra < method->sums.low || sums.high + extra > method->sums.high || precision->qbits > method->most_qbits)
+        return 0;
+    if (pass->split && precision->qbits <= pass->split)
         return 0;
     cg_put_word((char *)&packed->centre, CG_INTEGER_WORDS, &centre, 1, pass->sum_bits == 16 ? 16 : 32);
     return cg_pack_pass(pass, taps, offset, extra, to);

@@ -24,7 +24,7 @@ typedef struct {
 /* What a pass works on: `count` elements of each row, which is a block or more. Rows are addresses
  * as integers, since a source row is taken from the start of a halo that may not exist. */
 typedef struct {
-    const uintptr_t *from, *in_place, *to;
+    const uintptr_t *from, *in_place, *to, *outputs;
     const uintptr_t *ahead; /* source rows to prefetch; to the second cache, since the first has no ways to spare */
     cg_range inner;         /* blocks that start here read in_place */
     int64_t count, skew; /* blocks start at multiples of their size, less the skew */
@@ -128,9 +128,14 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
     const uintptr_t first_output = (uintptr_t)cg_plane_row(&output, image, ys.begin, plane) + (uintptr_t)output_offset;
     const int64_t skew = aligns ? (int64_t)(first_output % CG_VECTOR_BYTES) / sweep->output_bytes % sweep->block : 0;
 
-    cg_rows pass = {NULL, NULL, NULL, ahead, strip->inner, cg_max(count, sweep->block), skew, NULL, 0, packed->centre, packed->qbits};
+    cg_rows pass = {NULL, NULL, NULL, outputs, ahead, strip->inner, cg_max(count, sweep->block), skew, NULL, 0, packed->centre, packed->qbits};
     int64_t taken = kept - cg_round_up(kept, rows), slot = (taken + ring_rows) % ring_rows;
     for (int64_t y = ys.begin, wanted = ring_rows; y < ys.end; y += rows, wanted += ring_rows - kept) {
+        char *places[CG_MOST_TILE_ROWS];
+        CG_UNROLL for (int64_t i = 0; i < rows; i++) {
+            places[i] = y + i >= ys.end ? NULL : (char *)cg_plane_row(&output, image, y + i, plane) + output_offset;
+            outputs[i] = (uintptr_t)(places[i] && !narrow ? places[i] : spare + i * sweep->block * sweep->output_bytes);
+        }
         for (; taken < wanted; taken += rows, slot += slot + rows < ring_rows ? rows : rows - ring_rows) {
             CG_UNROLL for (int64_t i = 0; i < rows; i++) {
                 const uintptr_t to = sweep->sum_across ? fresh[i] : ring[slot + i];
@@ -155,11 +160,6 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
             ahead[i] = row ? (uintptr_t)row + source_offset : (uintptr_t)staged;
         }
 
-        char *places[CG_MOST_TILE_ROWS];
-        CG_UNROLL for (int64_t i = 0; i < rows; i++) {
-            places[i] = y + i >= ys.end ? NULL : (char *)cg_plane_row(&output, image, y + i, plane) + output_offset;
-            outputs[i] = (uintptr_t)(places[i] && !narrow ? places[i] : spare + i * sweep->block * sweep->output_bytes);
-        }
         pass.words = (const char *)(packed + 1) + sweep->last_pass;
         pass.from = ring + slot;
         pass.in_place = ring_in_place + slot;

@@ -7,7 +7,7 @@ import pytest
 
 import convgen
 from support import EMULATED, FLOAT_TARGETS, TARGETS, Checked
-from support.filters import INTEGERS, filter_spec, random_values, worst_image
+from support.filters import INTEGERS, filter_spec, random_values, side_by_side, worst_image
 from support.marks import quick_first, thorough
 
 BORDERS = ("constant", "replicate", "reflect", "symmetric", "wrap")
@@ -129,6 +129,22 @@ def test_a_last_strip_of_two_pixels(row):
     # Strips are evened out, so only many of them leave so little to the last.
     strips = method.strip_pixels // method.strip_grain + 1
     kernel.random((2, strips * method.strip_pixels + 2, 3))
+
+
+@pytest.mark.parametrize(("dtype", "weight_dtype"), [("uint8", "int8"), ("uint16", "uint16")])
+def test_sums_wider_than_their_lanes_split_the_weights(dtype, weight_dtype):
+    """Up to and past the weights whose low parts still fit, after which packing falls back."""
+    weights = random_values(weight_dtype, (5, 5))
+    qbits = 8 if dtype == "uint8" else 20
+    ops = [{"weight": weights}, {"kernel": 5, "weight_dtype": weight_dtype}]
+    spec = side_by_side(dtype, [op | {"qbits": qbits} for op in ops], channels=3)
+    assert convgen.explain(spec, target="avx2")["stages"][0]["split_bits"]
+    kernel = Checked(spec)
+    for bits in (0, 3, 4, 5, 11, 12, 13):
+        halfway = (weights.astype(int) >> bits << bits | 1 << bits >> 1).astype(weight_dtype)
+        lows = halfway - (np.floor(halfway / 2**bits + 0.5) * 2**bits) if bits else weights
+        images = [worst_image(dtype, signs, (12, 40, 3)) for signs in (weights, lows)]
+        kernel(np.hstack(images), {"f1.weight": halfway})
 
 
 def test_nan_and_infinity_stay_in_their_windows():

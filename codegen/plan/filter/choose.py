@@ -15,12 +15,22 @@ from .geometry import Geometry
 from .lanes import Elements, Operand, can_gather, operands, paired
 from .methods import Method, Reading, most_qbits
 from .passes import Pass
-from .taps import Stack, Taps, factors, find_stacks, find_stacks_of_pairs, rank, takes_weights
+from .taps import (
+    Stack,
+    Taps,
+    factors,
+    find_stacks,
+    find_stacks_of_pairs,
+    parts,
+    rank,
+    takes_weights,
+)
 
 # Another method costs compile time, so it must be this much faster than the one it falls back on.
 _WORTH_A_METHOD = 1.5
 _TALLEST_FUSED = 7  # a vector of sums is live for each row of the kernel
 _SPARE_REGISTERS = 8  # for operands, weights and products
+_FUSED_SPARE_REGISTERS = 4
 _MOST_TERMS = 4
 _LEAST_ROWS = 4  # with fewer, too few products share a load
 _MOST_ROWS = 6  # more save few loads, and crowd the cache
@@ -113,7 +123,7 @@ def _for_fractions(geometry: Geometry, target: Target) -> tuple[Method, ...]:
         if m.first.instruction == ("s64" if size_of(geometry.input) == 2 else "f64")
     )
     wanted += [doubles, wide] if _beats(wide, doubles) else [doubles]
-    distinct = {(m.first, m.separable): m for m in wanted}
+    distinct = {_kind(m): m for m in wanted}
     return (*sorted(distinct.values(), key=lambda method: method.cycles), last)
 
 
@@ -128,11 +138,11 @@ def _for_integers(geometry: Geometry, weight_dtype: str, target: Target) -> tupl
     weights = Span.of(weight_dtype)
     dense, separable = _for_any_taps(geometry, target)
     extremes = (ones * weights.low, ones * weights.high)
-    last = next(m for m in dense if all(_is_exact(m, (taps,)) for taps in extremes))
+    last = next(m for m in dense if not m.split and all(_is_exact(m, (taps,)) for taps in extremes))
 
     chosen: list[Method] = []
     for method in dense:
-        distinct = all(each.first != method.first and _beats(each, method) for each in chosen)
+        distinct = all(_kind(each) != _kind(method) and _beats(each, method) for each in chosen)
         if distinct and _is_likely(method, weight_dtype) and _beats(method, last):
             chosen.append(method)
     usual = (*chosen, last)[0]
@@ -144,6 +154,10 @@ def _for_integers(geometry: Geometry, weight_dtype: str, target: Target) -> tupl
     return (*sorted(chosen, key=lambda method: method.cycles), last)
 
 
+def _kind(method: Method) -> tuple[Arithmetic, bool, bool]:
+    return method.first, method.separable, bool(method.split)
+
+
 def _beats(method: Method, other: Method) -> bool:
     return method.cycles * _WORTH_A_METHOD <= other.cycles
 
@@ -153,6 +167,8 @@ def _is_likely(method: Method, weight_dtype: str) -> bool:
     first, geometry = method.first, method.geometry
     if method.sum_bytes == 8:
         return True
+    if method.split:  # for weights of any sum
+        return method.reading == "centred" and size_of(first.weight) >= size_of(weight_dtype)
     unsigned = Span.of(weight_dtype).low == 0 == Span.of(geometry.input).low
     short = method.sum_bytes == 2 or method.pairs_rows
     return (
@@ -173,29 +189,47 @@ def _methods(
         offset, stride = arithmetic.offset_for(geometry.input), geometry.stride[1]
         if offset is None or not can_gather(arithmetic, geometry.step):
             continue
-        pace = stride if geometry.step == 1 and arithmetic.taps % stride == 0 else 1
+        # A word's taps take up a stride, and floats are as cheap to pick as to stage.
+        is_free = arithmetic.taps % stride == 0 or (geometry.is_float and stride == 2)
+        pace = stride if geometry.step == 1 and is_free else 1
         if shifts > (arithmetic.taps if geometry.step == pace == 1 else 1):
             continue
         phases = min(stride // pace, geometry.width)
         stacks = find_stacks(kernel[0], arithmetic.taps, shifts, phases)
         vectors = _vectors(arithmetic, geometry, target)
         fetched = operands(
-            arithmetic, geometry.width, geometry.step, vectors, target.vector_bytes, shifts, pace
+            arithmetic,
+            geometry.width,
+            geometry.step,
+            2 * vectors,
+            target.vector_bytes,
+            shifts,
+            pace,
         )
-        first = Pass(arithmetic, stacks, fetched, shifts=shifts, phases=phases)
+        first = Pass(arithmetic, stacks, fetched[:vectors], shifts=shifts, phases=phases)
         choices: list[tuple[tuple[Pass, ...], bool]] = []
         if len(kernel) == 1:
-            choices.append(((replace(first, advance=geometry.advance),), False))
+            dense = replace(first, advance=geometry.advance)
+            choices += [((replace(dense, split=bits),), False) for bits in _splits(dense, geometry)]
         else:
-            downs = list(_down_passes(first, kernel[1], geometry.advance, arithmetics))
+            downs = _down_passes(first, kernel[1], geometry.advance, arithmetics)
             choices += [((first, down), False) for down in downs]
             if first.unrolled and geometry.height <= _TALLEST_FUSED and not geometry.row_qbits:
-                choices.append(((first, _fused(downs[0], kernel[1], listed)), True))
-        as_wide = size_of(arithmetic.sample) == size_of(geometry.input)
-        places = (False, True) if as_wide and pace == stride else (False,)
+                # A low kernel has little to do for each row's address, so its blocks are wider.
+                is_low = 2 * vectors * geometry.height <= target.registers - _FUSED_SPARE_REGISTERS
+                across = replace(first, operands=fetched) if is_low else first
+                down = next(_down_passes(across, kernel[1], geometry.advance, arithmetics))
+                across = _with_constants(across, kernel[0]) if listed else across
+                choices.append(((across, _fused(down, kernel[1], listed)), True))
+        widening = size_of(arithmetic.sample) // size_of(geometry.input)
+        places = (
+            (False, True)
+            if widening <= (1 if arithmetic.is_float else 2) and pace == stride
+            else (False,)
+        )
         for (passes, fused), in_place in product(choices, places):
             last = passes[-1]
-            if geometry.qbits > most_qbits(last.arithmetic):
+            if geometry.qbits > most_qbits(last.arithmetic) + last.split:
                 continue
             # Narrowing takes the top bit for a sign, so only a shift makes room for other readings.
             cramped = not last.arithmetic.is_float and last.arithmetic.sum_bits < 64
@@ -207,6 +241,31 @@ def _methods(
             )
             for reading in get_args(Reading)[: None if geometry.qbits and cramped else 1]:
                 yield replace(method, reading=reading)
+
+
+def _splits(dense: Pass, geometry: Geometry) -> list[int]:
+    """None, the most bits whose sums surely fit their lanes, and one more, as they usually do.
+
+    Two products of pairs are cheaper than one of the next wider type.
+    """
+    arithmetic = dense.arithmetic
+    if (
+        arithmetic.taps != 2
+        or dense.shifts > 1
+        or size_of(arithmetic.sample) > size_of(geometry.input)
+    ):
+        return [0]
+    room = arithmetic.sum_bits - 8 * size_of(geometry.input)
+    surely = room - (2 * dense.words).bit_length() + 1
+    most = min(geometry.qbits, arithmetic.weight_bits) - 1
+    return sorted({0, *(min(bits, most) for bits in (surely, surely + 1) if min(bits, most) > 0)})
+
+
+def _with_constants(across: Pass, row: Taps) -> Pass:
+    if across.arithmetic.taps > 1 or across.arithmetic.word != "uint32":
+        return across
+    runs = (row[0, stack.column :: across.phases][: stack.count] for stack in across.stacks)
+    return replace(across, constants=tuple(int(weight) for run in runs for weight in run))
 
 
 def _fused(down: Pass, column: Taps, listed: bool) -> Pass:
@@ -245,7 +304,7 @@ def _vectors(arithmetic: Arithmetic, geometry: Geometry, target: Target) -> int:
 
 def _rows(method: Method) -> int:
     """As many as leave registers for the weights. Fused sums are live for a few rows only."""
-    first, vectors = method.passes[0], method.vectors
+    first, vectors = method.passes[0], method.vectors * method.passes[0].parts
     weights = first.shifts * first.stacks[0].words * (first.shifts > 1)
     rows = (method.target.registers - max(_SPARE_REGISTERS, weights + vectors)) // vectors
     most = min(_MOST_ROWS, _MOST_FRESH_ROWS // method.geometry.advance)
@@ -253,11 +312,18 @@ def _rows(method: Method) -> int:
     return max((most if method.fused else min(rows, most)) // grain, 1) * grain
 
 
+def _parts(owner: Pass, taps: Taps) -> tuple[Taps, ...]:
+    return parts(taps, owner.split) if owner.split else (taps,)
+
+
 def _is_exact(method: Method, kernel: tuple[Taps, ...]) -> bool:
     """cg_pack_filter makes the same checks in C, on weights that are data."""
     geometry = method.geometry
     if not all(
-        takes_weights(each.arithmetic, factor, each.shifts, each.phases)
+        all(
+            takes_weights(each.arithmetic, p, each.shifts, each.phases)
+            for p in _parts(each, factor)
+        )
         and not (geometry.is_float and each.multiplies_a_zero(factor))
         for each, factor in zip(method.passes, kernel, strict=True)
     ):
@@ -265,6 +331,10 @@ def _is_exact(method: Method, kernel: tuple[Taps, ...]) -> bool:
     if geometry.is_float:
         return True
     sums = sum_span(kernel[0].reshape(1, -1), Span.of(geometry.input))
+    if method.split:
+        rests = sum_span(parts(kernel[0], method.split)[1].reshape(1, -1), Span.of(geometry.input))
+        if rests.high - rests.low + 2**method.split > 2**method.last.sum_bits:
+            return False
     if method.separable:
         half = 1 << geometry.row_qbits >> 1
         low, high = ((int(end) + half) >> geometry.row_qbits for end in (sums.low, sums.high))

@@ -73,6 +73,8 @@ def operands(
     taps, sample_bytes = arithmetic.taps, size_of(arithmetic.sample)
     lanes = vector_bytes // size_of(arithmetic.accumulator)
     samples, group = lanes * taps, GROUP_BYTES // sample_bytes
+    if pace > taps:
+        return tuple(_every_other(vector * lanes, lanes, sample_bytes) for vector in range(vectors))
     found = []
     for vector in range(vectors):
         start, phase = vector * pace // taps * samples, vector * pace % taps
@@ -96,6 +98,19 @@ def operands(
         elements = tuple(start + skip + place for place in places)
         found.append(Operand(loads, Pick.widest(sample_bytes, picks), elements))
     return tuple(found)
+
+
+def _every_other(first: int, lanes: int, sample_bytes: int) -> Operand:
+    """Each group takes the even samples of that group in two vectors."""
+    group = GROUP_BYTES // sample_bytes
+    picks = [
+        half + base + lane
+        for base in range(0, lanes, group)
+        for half in (0, lanes)
+        for lane in range(0, group, 2)
+    ]
+    elements = tuple(first + pick // 2 for pick in picks)
+    return Operand((2 * first, 2 * first + lanes), Pick.widest(sample_bytes, picks), elements)
 
 
 def paired(elements: Elements, lane_bytes: int) -> list[tuple[Pick, Elements]]:

@@ -38,7 +38,7 @@ class Method:
     reading: Reading
     rows: int
     terms: int = 1  # the most products of a column and a row that it adds up
-    pace: int = 1  # the stride across, where a word's taps take it up with no gathering
+    pace: int = 1  # the stride across, where the loads take it up with no gathering
 
     @property
     def separable(self) -> bool:
@@ -60,6 +60,15 @@ class Method:
     def flips(self) -> bool:
         """Whether the offset is taken off as pixels are fetched, by inverting their top bits."""
         return self.in_place and self.offset != 0
+
+    @property
+    def widens(self) -> bool:
+        """Whether pixels become samples as they are fetched."""
+        return size_of(self.staged) < size_of(self.first.sample)
+
+    @property
+    def split(self) -> int:
+        return self.passes[-1].split
 
     @property
     def first(self) -> Arithmetic:
@@ -120,12 +129,15 @@ class Method:
 
     @property
     def sums(self) -> Span:
-        return WHOLE_DOUBLES if self.accumulator == "float64" else Span.of(self.accumulator)
+        lanes = WHOLE_DOUBLES if self.accumulator == "float64" else Span.of(self.accumulator)
+        unit = 1 << self.split
+        return Span(lanes.low * unit, lanes.high * unit + unit - 1)
 
     def holds(self, sums: Span) -> bool:
         """Whether final sums of this span, rounding included, come out right."""
         if self.reading == "centred":
-            return sums.high - sums.low <= (1 << self.last.sum_bits) - (1 << self.geometry.qbits)
+            bits = self.last.sum_bits + self.split
+            return sums.high - sums.low <= (1 << bits) - (1 << self.geometry.qbits)
         return self.sums.holds(sums)
 
     @property
@@ -143,6 +155,10 @@ class Method:
     def starts_at_zero(self) -> bool:
         """Whether its sums do, whatever the weights."""
         return not (self.geometry.qbits or self.geometry.fractions or self.offset)
+
+    @property
+    def needs_no_words(self) -> bool:
+        return self.starts_at_zero and all(each.constants for each in self.passes)
 
     @property
     def words_across(self) -> int:
@@ -264,7 +280,7 @@ class Method:
         unaligned = 0.3 + 1.2 * self.target.vector_bytes / CACHE_LINE
         narrowing = 0 if geometry.is_float else _NARROWING_INSTRUCTIONS[self.last.accumulator]
         finishing = Work(instructions=narrowing + (self.reading == "centred"))
-        first = across.work(self.rows, unaligned, self.flips)
+        first = across.work(self.rows, unaligned - 0.3 * self.widens, self.flips + self.widens)
         if self.fused:
             down = self.passes[1].work(self.rows, 0)
             vector = finishing.plus(down).plus(first, self.ring_rows / self.rows).cycles
@@ -282,7 +298,7 @@ class Method:
     @property
     def name(self) -> str:
         kind = ("separable" if self.separable else "dense") + "_sparse" * self.passes[0].sparse
-        return f"{kind}_{self.first.instruction}"
+        return f"{kind}{'_split' * bool(self.split)}_{self.first.instruction}"
 
     @property
     def pass_names(self) -> tuple[str, ...]:
@@ -290,7 +306,7 @@ class Method:
 
     @property
     def most_qbits(self) -> int:
-        return most_qbits(self.last)
+        return most_qbits(self.last) + self.split
 
     @property
     def constants(self) -> Constants:
@@ -300,6 +316,7 @@ class Method:
                 "BLOCK": self.block,
                 "VECTORS": self.vectors,
                 "OUTPUT_VECTORS": len(self.output_vectors),
+                "SPLIT_BITS": self.split,
                 "STORED_ROWS": self.stored_rows,
                 "MOST_IN_TURN": MOST_FLOAT_TAPS_IN_TURN,
             },
@@ -322,10 +339,11 @@ class Method:
             "separable": self.separable,
             "terms": self.terms,
             "sparse": self.passes[0].sparse,
+            "split_bits": self.split,
             "fused": self.fused,
             "in_place": self.in_place,
             "instructions": [each.arithmetic.instruction for each in self.passes],
-            "multiplies_per_vector": [each.words for each in self.passes],
+            "multiplies_per_vector": [each.words * each.parts for each in self.passes],
             "accumulator": self.accumulator,
             "tile": [self.rows, self.block],
             "strip_pixels": self.strip_pixels,

@@ -66,10 +66,17 @@ class Pass:
     gaps: tuple[int, ...] = ()  # rows of a fused pass down that are no taps
     # Packing finds the stacks among the weights that are not zero. `stacks` are the most there are.
     sparse: bool = False
+    # The weights' lowest bits, which have sums of their own. Those are shifted by as many bits and
+    # added to the others, so that the sum may be that much wider than its lanes.
+    split: int = 0
 
     @property
     def across(self) -> int:
         return self.arithmetic.taps // self.down
+
+    @property
+    def is_across(self) -> bool:
+        return all(stack.row == 0 and stack.words == 1 for stack in self.stacks)
 
     @property
     def word_kind(self) -> str:
@@ -81,13 +88,17 @@ class Pass:
         return {1: 0x80808080, 2: 0x80008000}[size_of(self.arithmetic.sample)]
 
     @property
+    def parts(self) -> int:
+        return 2 if self.split else 1
+
+    @property
     def vectors(self) -> int:
         return len(self.operands)
 
     @property
     def packed_words(self) -> int:
-        """The word that sums start from, then each of the kernel's in each shift."""
-        return 1 + self.words * self.shifts
+        """The word that sums start from, then each of the kernel's in each shift, in parts."""
+        return (1 + self.words * self.shifts) * self.parts
 
     @cached_property
     def words(self) -> int:
@@ -132,7 +143,7 @@ class Pass:
 
     def packed_step(self, group: StackGroup) -> int:
         """Packed words from one of its stacks to the next."""
-        return group.words * self.shifts
+        return group.words * self.shifts * self.parts
 
     @property
     def unrolled(self) -> bool:
@@ -150,19 +161,24 @@ class Pass:
         bits = self.arithmetic.sum_bits
         return tuple(weight % 2**bits * (2**32 // (2**bits - 1)) for weight in self.constants)
 
-    def work(self, rows: int, load_cycles: float, flips: bool = False) -> Work:
-        arithmetic, words = self.arithmetic, self.words
+    def work(self, rows: int, load_cycles: float, conversions: int = 0) -> Work:
+        arithmetic, words = self.arithmetic, self.words * self.parts
         below = (rows - 1) * self.advance // self.down
         fetches = sum(s.count * min(s.words * rows, s.words + below) for s in self.stacks) / rows
         loads = (
             fetches * len({at for each in self.operands for at in each.loads}) / len(self.operands)
         )
-        preparing = fetches * (self.operands[0].shuffle is not None) + loads * flips
+        preparing = fetches * (self.operands[0].shuffle is not None) + loads * conversions
+        if self.constants and self.is_across:
+            sizes = [abs(weight) for weight in self.constants]
+            products = sum(size.bit_count() > 1 for size in sizes)
+            instructions = words - 1 + sum(size > 1 for size in sizes) + preparing
+            return Work(products * arithmetic.cycles, instructions, loads * load_cycles)
         if self.constants:
             # Equal weights share a product, and a power of two is a shift.
-            sizes = {abs(weight) for weight in self.constants} - {0, 1}
-            products = fetches * sum(size.bit_count() > 1 for size in sizes)
-            return Work(products * arithmetic.cycles, words + fetches * len(sizes))
-        instructions = words * arithmetic.operations + preparing
+            distinct = {abs(weight) for weight in self.constants} - {0, 1}
+            shared = fetches * sum(size.bit_count() > 1 for size in distinct)
+            return Work(shared * arithmetic.cycles, words + fetches * len(distinct))
+        instructions = words * arithmetic.operations + preparing + 2 * bool(self.split)
         splats = words * self.shifts / rows / self.vectors
         return Work(words * arithmetic.cycles, instructions, loads * load_cycles + splats / 2)

@@ -78,6 +78,12 @@ def _counts_exactly(taps: Taps, unit: int) -> bool:
     return bool(np.abs(taps).max() < 2**53 / unit and not (taps * unit % 1).any())
 
 
+def parts(taps: Taps, split: int) -> tuple[Taps, Taps]:
+    """Whole weights as high * 2^split + low, where the low part is as small as can be."""
+    high = np.floor(taps / 2**split + 0.5)
+    return high, taps - high * 2**split
+
+
 def _words(taps: Taps, across: int, shifts: int) -> Taps:
     """The kernel cut into words, as [row, column, shift, tap]."""
     right = (1 - taps.shape[1] - shifts) % across + shifts - 1
