@@ -19,7 +19,7 @@ from support.specs import BLUR, SCALE, saved
 STRICT = "-Wall", "-Wextra", "-Werror"
 COMPILABLE = [name for name, t in ALL_TARGETS.items() if t.machine in (None, host.MACHINE)]
 FOREIGN = ("aarch64", "neon") if host.MACHINE == "x86_64" else ("x86_64", "avx2")
-UNLIKE_SPECS = "box.yaml", "lines.yaml", "shuffle_pytorch.yaml"
+UNLIKE_SPECS = "gaussian.yaml", "lines.yaml", "shuffle_pytorch.yaml"
 # Targets take turns, as every pair would take too long.
 each_spec_on_some_target = pytest.mark.parametrize(
     ("spec", "target"),
@@ -76,7 +76,7 @@ def test_clang_compiles_the_arm_dot_product_without_flags(spec, tmp_path):
 )
 def test_gcc_compiles_under_the_users_cpu_flags(target, flags, tmp_path):
     gcc = tool(f"{ALL_TARGETS[target].machine}-linux-gnu-gcc")
-    source = generated(ROOT / "specs/box.yaml", tmp_path, "--target", target)
+    source = generated(ROOT / "specs/gaussian.yaml", tmp_path, "--target", target)
     execute(gcc, *STRICT, "-Og", *flags.split(), "-c", source, cwd=tmp_path)
 
 

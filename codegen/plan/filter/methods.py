@@ -214,8 +214,9 @@ class Method:
         geometry, sample_bytes = self.geometry, size_of(self.first.sample)
         column_bytes = self.staged_rows * sample_bytes * self.pace * self.passes[0].phases
         column_bytes += self.ring_rows * self.row_sum_bytes
-        in_first_cache = self.keeps_row_sums or not self.in_place
-        cache_bytes = self.target.cpu.l1_bytes if in_first_cache else self.target.cpu.l2_bytes // 8
+        # A stride shortens the strips, and short runs of a row are slow to fetch.
+        in_first_cache = (self.keeps_row_sums or not self.in_place) and not self.gathering
+        cache_bytes = self.target.cpu.l1_bytes if in_first_cache else self.target.cpu.l2_bytes // 3
         elements = max(cache_bytes // column_bytes, _NARROWEST_STRIP_BLOCKS * self.block)
         pixels = max(elements // geometry.step, geometry.width // geometry.stride[1], 1)
         return round_up(min(pixels, geometry.output_width or pixels), self.strip_grain)
