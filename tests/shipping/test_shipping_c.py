@@ -58,7 +58,7 @@ def test_clang_has_no_warnings(spec, target, tmp_path):
     execute("clang", *STRICT, "-fsyntax-only", "-xc++", *openmp, source)
 
 
-@pytest.mark.parametrize("spec", ["box", thorough("espcn")])
+@pytest.mark.parametrize("spec", ["sharpen", thorough("espcn")])
 def test_clang_compiles_the_arm_dot_product_without_flags(spec, tmp_path):
     tool("aarch64-linux-gnu-gcc")  # for its C library's headers
     source = generated(ROOT / f"specs/{spec}.yaml", tmp_path, "--target", "neon_dot")
