@@ -122,7 +122,7 @@ def test_floats(target):
 @pytest.mark.parametrize("row", [[1], thorough([1, 0, 0])])
 def test_a_last_strip_of_two_pixels(row):
     """Narrower than a block, under kernels with no taps right of their anchor."""
-    op = {"weight": [row] * 31, "border": "wrap"}
+    op = {"weight": np.outer(np.arange(1, 32), row), "border": "wrap"}
     kernel = Checked(filter_spec("float32", op, channels=3))
     (method,) = kernel.plan.stages[0].core.methods
     assert method.in_place

@@ -28,11 +28,16 @@ def test_bytes_go_through_dot_products(target, instruction):
 
 
 @pytest.mark.parametrize(
-    ("weights", "accumulator"),
-    [([[64, 64, 64, 64]], "uint16"), ([[64, 64, 64, 65]], "int32"), ([[-64, 64, 63]], "int16")],
+    ("weights", "accumulator", "split"),
+    [
+        ([[64, 64, 64, 64]], "uint16", False),
+        ([[64, 64, 64, 65]], "int16", True),
+        ([[-64, 64, 63]], "int16", False),
+    ],
 )
-def test_the_accumulator_is_the_narrowest_that_is_safe(weights, accumulator):
-    assert stage("uint8", "avx2", weight=weights, qbits=8)["accumulator"] == accumulator
+def test_the_accumulator_is_the_narrowest_that_is_safe(weights, accumulator, split):
+    found = stage("uint8", "avx2", weight=weights, qbits=8)
+    assert (found["accumulator"], found["split_bits"] > 0) == (accumulator, split)
 
 
 @pytest.mark.parametrize("target", TARGETS)
