@@ -43,4 +43,4 @@ def most_error_gain(lowering: Lowering, dtype: str) -> float:
             else:
                 variance *= math.exp(_NARROW_GROWTH / width)
         variances[node.name], layers[node.name] = min(variance, _MOST_VARIANCE), (width, groups)
-    return _BUDGETS[dtype] / math.sqrt(max(variances.values()))
+    return _BUDGETS[dtype] / math.sqrt(max(variances.values()) or 1)
