@@ -48,6 +48,17 @@ def test_auto_takes_it_for_large_dense_kernels(spec, by_fft, target):
     assert (stage(spec, target)["algorithm"] == "fft") == by_fft
 
 
+def test_explain_shows_the_integers_that_stand_for_fractions():
+    shown = stage(filter_spec("uint8", {"weight": [[0.25, 0.75]], "algorithm": "fft"}))
+    assert [weight / 2 ** shown["qbits"] for weight in shown["weights"][0]] == [0.25, 0.75]
+    assert shown["error_steps"] <= 0.5
+
+
+def test_ops_after_an_integer_filter_see_its_rounded_result():
+    ops = {"kernel": 31, "algorithm": "fft"}, {"op": "cast", "dtype": "float32"}
+    assert len(stage(filter_spec("uint8", *ops))["ops"]) == 1
+
+
 def test_working_memory_does_not_grow_with_the_image():
     sizes = (stage(conv_spec(1, size, kernel=63))["scratch_bytes"] for size in (2_000, 60_000))
     assert max(sizes) < 8 << 20

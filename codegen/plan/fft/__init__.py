@@ -56,10 +56,19 @@ def filter_stages(node: "Filter", lowering: Lowering, others: Others) -> list[St
         fill=node.border_value,
         is_filter=True,
         qbits=node.qbits,
+        fixed_point=_fixed_point(node),
     )
     if node.row_qbits or node.divisor > 1:  # a transform's sums can only be shifted, once
         return others()
     return _choose(node, problem, Chain(), lowering, others)
+
+
+def _fixed_point(node: "Filter") -> dict[str, object]:
+    """What stands for listed fractions."""
+    if node.error_steps is None or node.weight.factored:
+        return {}
+    weights = node.weight.listed.astype(int).tolist()
+    return {"qbits": node.qbits, "error_steps": node.error_steps, "weights": weights}
 
 
 def conv_stages(node: "Conv", lowering: Lowering, others: Others) -> list[Stage]:

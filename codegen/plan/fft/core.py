@@ -260,6 +260,7 @@ class FftCore(Core):
             "tile": list(self.steps),
             "steps": [op.name for op in self.finish.vector_ops],
             "scratch_bytes": self.scratch_bytes,
+            **self.problem.fixed_point,
             "estimates": [
                 {"method": method, "cycles_per_pixel": round(cycles, 1)}
                 for method, cycles in self.rivals

@@ -1,6 +1,6 @@
 """A filter or a convolution, in the terms that the FFT core needs of either."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -36,6 +36,7 @@ class Problem:
     fill: float = 0
     is_filter: bool = False  # one kernel serves all groups, and its zeros are no taps
     qbits: int = 0
+    fixed_point: dict[str, object] = field(default_factory=dict, compare=False)  # for `explain`
 
     @property
     def axes(self) -> tuple[Axis, Axis]:
