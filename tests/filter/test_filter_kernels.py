@@ -113,7 +113,7 @@ def test_bound_weights_take_a_method_that_is_exact(target, dtype, weight_dtype, 
 
 @pytest.mark.parametrize("target", quick_first(1, FLOAT_TARGETS))
 def test_floats(target):
-    op = {"name": "f", "kernel": [10, 9], "border_value": 0.25}
+    op = {"name": "f", "kernel": [10, 9], "border_value": 0.25, "algorithm": "direct"}
     kernel = Checked(filter_spec("float32", op, channels=3), target)
     sweep(kernel, 3)
     kernel.random((40, 90, 3), {"f.weight": np.outer(BELL / 7, BELL[1:] - 20)})
