@@ -33,7 +33,7 @@ def assert_only_taps_carry(run, weights):
 
 
 def test_listed_zeros():
-    kernels = [np.outer([1, 2, 3, 0, 3, 2, 1], [1, 4, 6]), KERNELS[0], KERNELS[3], KERNELS[5]]
+    kernels = [np.outer([1, 2, 0, 3, 1], [1, 4, 6]), KERNELS[0], KERNELS[3], KERNELS[5]]
     ops = [{"name": f"f{n}", "from": "input", "weight": w} for n, w in enumerate(kernels)]
     spec = filter_spec("float32", *ops, {"op": "concat", "from": [op["name"] for op in ops]})
     first = convgen.explain(spec, target="avx2")["stages"][0]
