@@ -18,7 +18,7 @@ def test_explain_shows_all_that_its_json_holds(spec):
 
 
 def test_explain_shows_each_stage_of_a_transposed_convolution(tmp_path):
-    op = {"op": "conv_transpose2d", "filters": 2, "kernel": 3, "stride": 2}
+    op = {"op": "conv_transpose2d", "filters": 2, "kernel": 3, "stride": 2, "algorithm": "im2col"}
     spec = saved(tmp_path, BLUR, input={"shape": [8, "H", "W"], "layout": "CHW"}, ops=[op])
     taps = re.findall(r"taps +(\d, \d)", cli("explain", spec, "--details").out)
     assert taps == ["2, 2", "2, 1", "1, 2", "1, 1"]

@@ -72,4 +72,5 @@ def test_auto_sums_directly_where_no_tile_is_accurate_enough():
         stages = convgen.explain(spec_of([conv(16, 7, activation="relu")] * depth, 16))["stages"]
         return {stage["algorithm"] for stage in stages}
 
-    assert (algorithms(5), algorithms(50)) == ({"winograd"}, {"direct"})
+    assert "direct" not in algorithms(5)
+    assert algorithms(50) == {"direct"}

@@ -86,7 +86,7 @@ CG_INLINE void cg_0_op0_stage_plane(char *deep, int64_t plane_pitch, char *wide,
 {
     enum { STRIP_BYTES = STAGED_BYTES / ROWS + CG_LINE };
     const int64_t row_bytes = width * (COLUMNS * ELEMENT_BYTES), most_steps = STAGED_BYTES / ROWS / row_bytes;
-    const int64_t spilling_bytes = cg_round_up(row_bytes, sizeof(cg_chunk));
+    const int64_t spilling_bytes = cg_max(cg_round_up(row_bytes, sizeof(cg_chunk)), sizeof(cg_chunk));
     int64_t left = steps * ROWS * row_bytes;
     for (int64_t top = 0; top < steps; top += most_steps) {
         const int64_t count = cg_min(most_steps, steps - top);
