@@ -94,7 +94,7 @@ def test_random_integer_ops_are_exact(seed, target):
     spec = {"inputs": inputs, "ops": [op for group in groups for op in group], "outputs": outputs}
     assert len(stages(spec)) == len(groups)
     assert all("int" in stage["computes_in"] for stage in stages(spec))
-    got = convgen.compile(spec, target=target)(*values)
+    got = Checked(spec, target)(values)
     for group, y, expected in zip(groups, got, convgen.reference(spec, *values), strict=True):
         np.testing.assert_array_equal(y, expected, err_msg=str(group))
 
