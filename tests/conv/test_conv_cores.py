@@ -70,7 +70,7 @@ def test_taps_that_meet_only_padding_are_skipped(channels):
 
 def test_tiles_run_on_into_the_next_row():
     ops = [conv(48, 1), conv(48, 1, stride=2, activation="relu"), conv(64, 2, stride=2)]
-    kernel = Checked(spec_of(ops, 80, 13, 17, 2), threads=[3], thin_bands=True)
+    kernel = Checked(spec_of(ops, 80, 13, 17, 2), "portable", threads=[3], thin_bands=True)
     assert all(stage.core.tile.listed for stage in kernel.plan.stages)
     kernel.random()
 

@@ -93,7 +93,8 @@ def test_listed_weights(target, dtype, output, channels):
 def test_bound_weights_take_a_method_that_is_exact(target, dtype, weight_dtype, channels):
     op = {"name": "f", "kernel": 10, "weight_dtype": weight_dtype, "qbits": 11, "border": "wrap"}
     kernel = Checked(filter_spec(dtype, op, channels=channels), target)
-    assert len(kernel.plan.stages[0].core.methods) > 1
+    # With Arm's dot products, one method is both exact and the fastest.
+    assert len(kernel.plan.stages[0].core.methods) > 1 or target == "neon_dot"
     limits, separable = np.iinfo(weight_dtype), np.outer(BELL // 6, BELL // 5)
     sweep(kernel, channels, {"f.weight": separable})
     lone_pair = np.zeros((10, 10), int)

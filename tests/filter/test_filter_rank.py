@@ -14,7 +14,7 @@ NOISE = np.random.default_rng(0).standard_normal(WIDE.shape)
 
 def terms(weights):
     op = {"weight": weights, "algorithm": "direct"}
-    return convgen.explain(filter_spec("float32", op))["stages"][0]["terms"]
+    return convgen.explain(filter_spec("float32", op), "avx2")["stages"][0]["terms"]
 
 
 def test_only_kernels_that_lose_nothing_by_it_are_split():
