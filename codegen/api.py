@@ -5,6 +5,7 @@ extents.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -49,6 +50,7 @@ def open_kernel(graph: Graph, target: TargetNames, arrays: Mapping[str, Array]) 
         sources = render_plans(plans)
         extension = build_extension(graph, targets, sources)
     module, signature = load_extension(extension, graph.name), module_signature(graph, targets)
+    graph = replace(graph, stored_weights=None)  # the kernel has its own
     reopen = partial(open_kernel, graph, names)
     return Kernel(module, signature, arrays, reopen, partial(find_locality, graph))
 

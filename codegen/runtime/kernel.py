@@ -11,7 +11,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike
 
-from . import memory
+from . import memory, spill
 from .locality import AxisLocality, Locality
 from .signature import Port, Shape, Signature, check_out, input_array
 from .threads import checked_threads, default_threads
@@ -251,8 +251,10 @@ class Kernel:
     def _pack(self) -> Any:
         """Raises an error that names the missing weights, if there are any."""
         struct = struct_array(self.signature.weights, self._arrays)
+        self._arrays = {name: struct[name] for name in self._arrays}
         packed = memory.reserve(self._module, self.packed_bytes)
-        if status := self._module.lib.cg_entry_pack(self._from_buffer(struct), packed):
+        file_bytes = struct.nbytes if spill.mapping_of(struct) else 0
+        if status := self._module.lib.cg_pack(self._from_buffer(struct), file_bytes, packed):
             raise RuntimeError(f"{self.name} can't pack its weights: {self._status_text(status)}")
         return packed
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from . import spill
 from .fixed_point import FixedPoint, for_convolution, for_filter
 from .losses import bare_numbers
 
@@ -69,6 +70,8 @@ def accept(
     """
     if not isinstance(given, Mapping):
         raise TypeError(f"weights are a mapping of names to arrays, not {type(given).__name__}")
+    if not given:
+        return {}
     wanted = {weight.name: weight for weight in weights}
     takes = f"the kernel takes {brief(wanted) or 'no weights'}"
     owners = {name.rpartition(".")[0] for name in wanted}
@@ -88,7 +91,7 @@ def accept(
         elif name in ops or name.rpartition(".")[0] in ops:
             remedy = "set `bias: true` on its op, or " if name.endswith(".bias") else ""
             problems.append(f"{name} is not used: {takes}; {remedy}leave it out")
-    if given and not arrays and not problems:
+    if not arrays and not problems:
         problems.append(f"none of {brief(map(str, given))} is used: {takes}")
     if problems:
         raise WeightError("\n".join(problems))
@@ -117,26 +120,33 @@ def struct_bytes(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> byte
 
 
 def empty_struct(weights: Sequence[Weight]) -> Array:
-    """The C struct NAME_weights. Fields take no memory until they are written."""
-    return np.zeros((), np.dtype([(w.name, w.dtype, w.shape) for w in weights], align=True))
+    """The C struct NAME_weights. A large one takes memory only while it is read or written."""
+    return spill.zeros(_struct_dtype(weights))
+
+
+def _struct_dtype(weights: Sequence[Weight]) -> np.dtype[Any]:
+    return np.dtype([(w.name, w.dtype, w.shape) for w in weights], align=True)
 
 
 def put(struct: Array, name: str, array: Array) -> Array:
-    """Gives the field, to be kept in the array's place, so that a model is in memory only once."""
+    """Gives the field, to be kept in the array's place, so that a model is held only once."""
     struct[name] = array
+    spill.put_away(struct)
+    spill.put_away(array.base)  # which may be another struct
     return struct[name]
 
 
 def struct_array(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> Array:
     """The C struct NAME_weights, holding accepted arrays: the one that they lie in, if they do."""
-    whole, struct = complete(weights, arrays), empty_struct(weights)
+    whole = complete(weights, arrays)
     home = next((array.base for array in whole.values()), None)
     if (
         isinstance(home, np.ndarray)
-        and home.dtype == struct.dtype
+        and home.dtype == _struct_dtype(weights)
         and all(home[n].__array_interface__ == a.__array_interface__ for n, a in whole.items())
     ):
         return home
+    struct = empty_struct(weights)
     for name, array in whole.items():
         put(struct, name, array)
     return struct

@@ -7,7 +7,7 @@ const char *cg_entry_target(void);
 const char *cg_entry_missing_instructions(void);
 const char *cg_entry_status_text(int status);
 size_t cg_entry_packed_bytes(void);
-int cg_entry_pack(const void *weights, void *packed);
+int cg_entry_pack(const void *weights, void *packed, void (*after_each_stage)(void)); /* or NULL */
 
 /* `extents` are those that the kernel's own functions take. `sizes` gets each output's. */
 int cg_entry_output_size(const int64_t *extents, int64_t *sizes);

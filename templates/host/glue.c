@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -57,6 +58,21 @@ int cg_run_pair(const cg_arguments *arguments, void *input, void *output, void *
     const size_t dense[] = {0, 0};
     const uintptr_t misaligned = ((uintptr_t)input & (arguments->input_alignment - 1)) | ((uintptr_t)output & (arguments->output_alignment - 1));
     return misaligned || workspace_bytes < arguments->workspace_bytes ? -1 : cg_run_arrays(arguments, ports, dense, workspace);
+}
+
+static _Thread_local struct {
+    void *start;
+    size_t bytes;
+} weights_file;
+
+/* So that only one stage's weights are in memory beside the packed ones. */
+static void put_weights_away(void) { madvise(weights_file.start, weights_file.bytes, MADV_DONTNEED); }
+
+int cg_pack(void *weights, size_t file_bytes, void *packed)
+{
+    weights_file.start = weights;
+    weights_file.bytes = file_bytes;
+    return cg_entry_pack(weights, packed, file_bytes ? put_weights_away : NULL);
 }
 
 size_t cg_bytes_to_boundary(const void *pointer, size_t alignment)

@@ -15,6 +15,9 @@ int cg_run_arrays(const cg_arguments *arguments, void *const *ports, const size_
 /* For one input and one output, of which only the shapes and types are known to be right. */
 int cg_run_pair(const cg_arguments *arguments, void *input, void *output, void *workspace, size_t workspace_bytes);
 
+/* `file_bytes` is the size of `weights` if that is a shared mapping of a file, and else 0. */
+int cg_pack(void *weights, size_t file_bytes, void *packed);
+
 size_t cg_bytes_to_boundary(const void *pointer, size_t alignment);
 int cg_processors(void);
 void cg_strand(uintptr_t thread);

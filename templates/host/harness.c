@@ -115,7 +115,7 @@ int main(int count, char **texts)
     }
     const buffer packed = allocate("the packed weights", cg_entry_packed_bytes());
     const buffer workspace = allocate("the workspace", cg_entry_workspace_bytes(extents, threads));
-    check_status(cg_entry_pack(weights.data, packed.data));
+    check_status(cg_entry_pack(weights.data, packed.data, NULL));
     check_guards(packed);
     freeze(packed);
     check_status(cg_entry_run(packed.data, pointers, pitches, workspace.data, extents, threads,

@@ -14,6 +14,14 @@ static const char *const cg_status_texts[CG_FIRST_SIZE_STATUS] = {
     "the rows must lie within the output",
 };
 
+CG_INLINE void cg_pack_stage(const cg_stage_plan *stage, void (*pack)(const void *const *, void *), const void *const *weights, void *packed)
+{
+    pack(weights, (char *)packed + stage->packed_offset);
+#ifdef CG_AFTER_PACKING_STAGE
+    CG_AFTER_PACKING_STAGE();
+#endif
+}
+
 /* Makes a call ready for these rows of the first output. Returns a status. */
 CG_INLINE int cg_prepare(cg_call *call, const void *packed, const cg_port *ports, void *workspace, cg_range rows)
 {

@@ -600,7 +600,7 @@ int caffe_224_pack(const caffe_224_weights *weights, void *packed)
     memset(packed, 0, caffe_224_packed_bytes());
     {
         const void *const arrays[] = {weights->conv1_weight, weights->conv1_bias};
-        cg_0_conv1_pack(arrays, (char *)packed + cg_stages[0].packed_offset);
+        cg_pack_stage(&cg_stages[0], cg_0_conv1_pack, arrays, packed);
     }
     return CG_OK;
 }

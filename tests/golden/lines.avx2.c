@@ -665,7 +665,7 @@ int lines_pack(const lines_weights *weights, void *packed)
     memset(packed, 0, lines_packed_bytes());
     {
         const void *const arrays[] = {cg_listed_lines_weight};
-        cg_0_lines_pack(arrays, (char *)packed + cg_stages[0].packed_offset);
+        cg_pack_stage(&cg_stages[0], cg_0_lines_pack, arrays, packed);
     }
     return CG_OK;
 }

@@ -981,11 +981,11 @@ int k_pack(const k_weights *weights, void *packed)
     memset(packed, 0, k_packed_bytes());
     {
         const void *const arrays[] = {weights->expand_weight, weights->expand_bias};
-        cg_0_expand_pack(arrays, (char *)packed + cg_stages[0].packed_offset);
+        cg_pack_stage(&cg_stages[0], cg_0_expand_pack, arrays, packed);
     }
     {
         const void *const arrays[] = {weights->depthwise_weight, weights->depthwise_bias};
-        cg_1_depthwise_pack(arrays, (char *)packed + cg_stages[1].packed_offset);
+        cg_pack_stage(&cg_stages[1], cg_1_depthwise_pack, arrays, packed);
     }
     return CG_OK;
 }

@@ -869,7 +869,7 @@ int k_pack(const k_weights *weights, void *packed)
     memset(packed, 0, k_packed_bytes());
     {
         const void *const arrays[] = {weights->op0_weight, weights->op0_bias};
-        cg_0_op0_pack(arrays, (char *)packed + cg_stages[0].packed_offset);
+        cg_pack_stage(&cg_stages[0], cg_0_op0_pack, arrays, packed);
     }
     return CG_OK;
 }
