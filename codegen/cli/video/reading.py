@@ -30,7 +30,7 @@ class Reader:
         # An absolute name is never taken for a URL, and a playlist may lead to files alone.
         with self._reporting(), utf8_name(file.absolute()) as name:
             options = {"protocol_whitelist": "file"}
-            self.container = av.open(name, container_options=options, metadata_errors="replace")
+            self.container = av.open(name, container_options=options)
         videos = [
             s for s in self.container.streams.video if not s.disposition & Disposition.attached_pic
         ]

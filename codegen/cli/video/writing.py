@@ -36,7 +36,7 @@ class Writer:
     ) -> None:
         self._path, self._source, self._frames = path, source, 0
         with self._reporting(), utf8_name(draft.absolute()) as name:
-            self._container = av.open(name, "w", metadata_errors="replace")
+            self._container = av.open(name, "w")
             self._container.metadata.update(source.container.metadata)
             self._video = self._video_stream(encoding, threads)
             self._copied: dict[int, Any] = {}  # by the index of the source's stream
