@@ -7,15 +7,15 @@ from typing import Any, SupportsIndex
 
 from ..c_text import c_identifiers
 from ..expression import Integer, symbol
+from ..runtime import axes
 from ..spec import Spec, models
 from ..spec.origin import Origin, suggestion
-from .nodes import AXES, Argument, Port, Tensor
+from .nodes import Argument, Port, Tensor
 from .requirements import Requirement
 
 Declared = int | str | None  # a number, a name, or a free size
 # Values by name, or the first input's whole shape, or every input's.
 Shape = Mapping[str, int] | Sequence[int] | Sequence[Sequence[int]]
-_AXIS_NAMES = {"N": "batch", "H": AXES[0], "W": AXES[1]}
 
 
 @dataclass
@@ -29,17 +29,20 @@ class Inputs:
     def add(self, name: str, given: models.Input, shape: Sequence[Declared], at: Origin) -> None:
         sizes = dict(zip(given.layout, shape, strict=True))
         if not self.ports:
-            self.batch = self._extent(name, "N", sizes.get("N", 1))
+            self.batch = self._extent(name, "N", given, sizes.get("N", 1))
         elif "N" in sizes:
             self._share_batch(sizes["N"], at)
-        extents = tuple(self._extent(name, axis, sizes[axis]) for axis in "HW")
+        extents = tuple(
+            self._extent(name, axis, given, sizes[axis]) for axis in axes.LETTERS[given.rank]
+        )
+        names = axes.NAMES[given.rank]
         whose = f" of {name}" if self.ports else ""
-        for axis, extent, multiple in zip(AXES, extents, given.multiple_of, strict=True):
+        for axis, extent, multiple in zip(names, extents, given.multiple_of, strict=True):
             message = f"the {axis}{whose} must be a multiple of {multiple}"
             if isinstance(extent, int) and extent % multiple:
                 raise at.error("multiple_of", f"{message}, not {extent}")
             self.requirements.append(Requirement(extent % multiple, "==", 0, message))
-        for axis, extent, least in zip(AXES, extents, given.at_least, strict=True):
+        for axis, extent, least in zip(names, extents, given.at_least, strict=True):
             message = f"the {axis}{whose} must be at least {least}"
             if isinstance(extent, int) and extent < least:
                 raise at.error("at_least", f"{message}, not {extent}")
@@ -50,12 +53,12 @@ class Inputs:
         tensor = Tensor(name, given.dtype, channels, extents, quantize=given.quantize)
         self.ports.append(Port(tensor, given.layout, tuple(shape), given.range))
 
-    def _extent(self, input_name: str, axis: str, size: Declared) -> Integer:
+    def _extent(self, input_name: str, axis: str, given: models.Input, size: Declared) -> Integer:
         """The first input's sizes are all arguments. Another's are only if nothing fixes them."""
         fixed = self._named.get(size) if isinstance(size, str) else size
         if self.ports and fixed is not None:
             return fixed
-        name = _AXIS_NAMES[axis]
+        name = axes.name_of(axis, given.layout)
         if self.ports:
             wanted = [*(each.name for each in self.arguments), f"{name}_of_{input_name}"]
             name = c_identifiers(wanted)[-1]

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from ..expression import Integer, evaluate, known, symbol
+from ..runtime import axes
 from ..runtime.weights import Array, Weight
 from ..spec.fields import Border as Border
 from ..spec.fields import Layout as Layout
 from ..spec.fields import Pair as Pair
+from ..spec.fields import Sides as Sides
 from ..spec.models import Quantize
 from ..spec.origin import Origin
 from .requirements import Requirement
@@ -23,19 +25,26 @@ if TYPE_CHECKING:
     from ..plan.lowering import Lowering
     from ..plan.stage import Stage
 
-AXES = ("height", "width")
-
 
 @dataclass(frozen=True)
 class Tensor:
-    """One image of the batch. An extent that comes with the call is an expression."""
+    """One item of the batch. An extent that comes with the call is an expression."""
 
     name: str
     dtype: str
     channels: int
     extents: tuple[Integer, ...]
-    flat: bool = False  # one pixel, which callers see without a height and a width
+    flat: bool = False  # one pixel, which callers see without spatial axes
     quantize: Quantize | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.extents)
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """The names of its extents."""
+        return axes.NAMES[self.rank]
 
     @property
     def height(self) -> int | None:
@@ -54,7 +63,7 @@ class Tensor:
         return np.dtype(self.dtype).itemsize
 
     def of_unknown_size(self) -> "Tensor":
-        return replace(self, extents=tuple(symbol(f"{self.name} {axis}") for axis in AXES))
+        return replace(self, extents=tuple(symbol(f"{self.name} {axis}") for axis in self.axes))
 
     def axes_in(self, layout: str) -> str:
         """Those that it has as an output, if the first input has this layout."""
@@ -122,8 +131,8 @@ class Node(ABC):
         return None
 
     @property
-    def repeats(self) -> Pair | None:
-        """If all it does is repeat each pixel: how often, down and across."""
+    def repeats(self) -> Sides | None:
+        """If all it does is repeat each pixel: how often, along each axis."""
         return None
 
     @property
@@ -162,6 +171,10 @@ class Port:
     def name(self) -> str:
         return self.tensor.name
 
+    @property
+    def planar(self) -> bool:
+        return not self.layout.endswith("C")
+
 
 @dataclass(frozen=True)
 class Argument:
@@ -194,12 +207,17 @@ class Graph:
     origin: Origin = field(repr=False, compare=False)
 
     @property
+    def rank(self) -> int:
+        return self.inputs[0].tensor.rank
+
+    @property
     def tensors(self) -> tuple[Tensor, ...]:
         return (*(port.tensor for port in self.inputs), *(node.output for node in self.nodes))
 
     def elements(self, tensor: Tensor) -> int:
         """Of the whole batch. Like `flops`, it needs a graph whose sizes are all numbers."""
-        return math.prod(evaluate(size, {}) for size in self.shape_of(tensor, "NCHW"))
+        sizes = self.batch, tensor.channels, *tensor.extents
+        return math.prod(evaluate(size, {}) for size in sizes)
 
     @property
     def flops(self) -> int:
@@ -218,5 +236,6 @@ class Graph:
         return {each.name: given[each.input].get(each.axis, 1) for each in self.arguments}
 
     def shape_of(self, tensor: Tensor, layout: str) -> tuple[Integer, ...]:
-        sizes = dict(zip("NCHW", (self.batch, tensor.channels, *tensor.extents), strict=True))
+        letters = "NC" + axes.LETTERS[tensor.rank]
+        sizes = dict(zip(letters, (self.batch, tensor.channels, *tensor.extents), strict=True))
         return tuple(sizes[axis] for axis in layout)

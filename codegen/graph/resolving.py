@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 from ..errors import SpecError
 from ..expression import Integer, atoms, evaluate
+from ..runtime import axes
 from ..spec import Spec, limits, models
 from ..spec.origin import Origin, raise_all, suggestion
 from .inputs import Inputs, Shape, resolve_inputs
-from .nodes import AXES, Graph, Node, Port, PvaOptions, Tensor
+from .nodes import Graph, Node, Port, PvaOptions, Tensor
 from .requirements import Requirement, advice
 
 _N = TypeVar("_N", bound=Node)
@@ -63,9 +64,9 @@ class Site:
         first, *others = tensors
         requirements = []
         for other in others:
-            for axis, mine, theirs in zip(AXES, first.extents, other.extents, strict=True):
+            for axis, mine, theirs in zip(first.axes, first.extents, other.extents, strict=True):
                 if isinstance(gap := mine - theirs, int) and gap:
-                    raise self.unlike("height and width", first, other, "padding and strides")
+                    raise self.unlike(axes.listed(first.rank), first, other, "padding and strides")
                 message = f"{self.op.name} needs {first.name} and {other.name} of one {axis}"
                 requirements.append(Requirement(mine, "==", theirs, message))
         return tuple(requirements)
@@ -98,12 +99,13 @@ def resolve(spec: Spec, shape: Shape | None = None) -> Graph:
     tensors = {port.name: port.tensor for port in inputs.ports}
     tensors |= {node.name: node.output for node in nodes}
     first = inputs.ports[0]
+    bare = axes.spatial(first.layout)
     for name in spec.outputs:
-        if tensors[name].axes_in(first.layout) == "HW" and tensors[name].channels > 1:
+        if tensors[name].axes_in(first.layout) == bare and tensors[name].channels > 1:
             raise spec.input_origin(first.name).error(
                 "layout",
-                f"HW has no axis for the output's {tensors[name].channels} channels; "
-                "use CHW or HWC",
+                f"{bare} has no axis for the output's {tensors[name].channels} channels; "
+                f"use C{bare} or {bare}C",
             )
     return Graph(
         name=spec.name,
@@ -129,7 +131,7 @@ def requirements_of(graph: Graph) -> Iterator[Requirement]:
     yield from graph.requirements
     for node in graph.nodes:
         yield from node.requirements
-        for axis, extent in zip(AXES, node.output.extents, strict=True):
+        for axis, extent in zip(node.output.axes, node.output.extents, strict=True):
             yield Requirement(extent, ">=", 1, f"{node.name} needs a larger {axis}")
 
 

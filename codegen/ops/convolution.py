@@ -1,4 +1,4 @@
-"""conv2d and conv_transpose2d."""
+"""conv2d and conv_transpose2d, and their kin of one and three axes."""
 
 import math
 from abc import abstractmethod
@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any, ClassVar, Literal
 
 from ..expression import Integer, ceil_div, evaluate
-from ..graph.nodes import Footprint, Node, Pair, Tensor
+from ..graph.nodes import Footprint, Node, Pair, Sides, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.caffe import caffe_quantities
@@ -18,6 +18,7 @@ from ..plan.fft import conv_stages
 from ..plan.lowering import Lowering
 from ..plan.resample.pool import margins
 from ..plan.stage import Stage
+from ..runtime.axes import LETTERS, NAMES
 from ..runtime.weights import USUAL_LAYOUTS, Weight, ambiguous_layout
 from ..spec import fields as f
 from ..spec import limits
@@ -46,6 +47,8 @@ class Window:
 
     def slid(self, size: Integer, padding: Pair | str) -> tuple["Window", Integer]:
         """With its padding, and how many places it takes along an axis of this size."""
+        if padding == "causal":
+            padding = self.extent - 1, 0
         if not isinstance(padding, str):
             count = (size + sum(padding) - self.extent) // self.stride + 1
             return replace(self, padding=padding), count
@@ -120,10 +123,10 @@ class ConvolutionOp(WeightedSumOp, FixedPointOp):
     transposed: ClassVar[bool]
 
     kernel: FilterSize | None = None
-    stride: f.Steps = (1, 1)
-    dilation: f.Steps = (1, 1)
+    stride: f.Steps = f.on_each_axis(1)
+    dilation: f.Steps = f.on_each_axis(1)
     groups: f.Count = 1
-    padding: f.Padding = ((0, 0), (0, 0))
+    padding: f.Padding = f.on_each_axis(0)
     border: f.TransposedBorder = "constant"
     weight_layout: f.WeightLayout | None = None
     algorithm: f.Algorithm = "auto"
@@ -145,7 +148,7 @@ class ConvolutionOp(WeightedSumOp, FixedPointOp):
                 f"{self.groups} must divide both the {source.channels} input channels and the "
                 f"{self.filters} filters",
             )
-        axes: Literal["IOHW", "OIHW"] = "IOHW" if self.transposed else "OIHW"
+        axes = ("IO" if self.transposed else "OI") + LETTERS[source.rank]
         counts = {"O": self.filters, "I": source.channels}
         channels = counts[axes[0]], counts[axes[1]] // self.groups
         kernel = self.kernel or _listed_kernel(self, axes, channels, origin)
@@ -208,10 +211,10 @@ class ConvolutionOp(WeightedSumOp, FixedPointOp):
         return replace(output, channels=self.filters).of_unknown_size()
 
 
-class Conv2dOp(ConvolutionOp):
+class ConvOp(ConvolutionOp):
     """A convolution as in neural networks: the kernel is not flipped."""
 
-    kinds = ("conv2d",)
+    kinds = ("conv2d", "conv1d", "conv3d")
     transposed = False
     border: f.Border = "constant"
 
@@ -220,12 +223,12 @@ class Conv2dOp(ConvolutionOp):
         return window.slid(site.source.extents[axis], padding)
 
 
-class ConvTranspose2dOp(ConvolutionOp):
-    """The gradient of conv2d. Its padding crops the output."""
+class ConvTransposeOp(ConvolutionOp):
+    """The gradient of a convolution. Its padding crops the output."""
 
-    kinds = ("conv_transpose2d",)
+    kinds = ("conv_transpose2d", "conv_transpose1d", "conv_transpose3d")
     transposed = True
-    output_padding: f.Amounts = (0, 0)
+    output_padding: f.Amounts = f.on_each_axis(0)
 
     def _axis(self, window: Window, axis: int, site: Site) -> tuple[Window, Integer]:
         overhang = window.extent - window.stride
@@ -247,40 +250,40 @@ class ConvTranspose2dOp(ConvolutionOp):
 def _split(total: int, word: str) -> Pair:
     total = max(total, 0)
     less, more = total // 2, total - total // 2
-    return (less, more) if word == "same" else (more, less)
+    return {"same": (less, more), "same_lower": (more, less), "causal": (0, total)}[word]
 
 
-def _listed_kernel(op: ConvolutionOp, axes: str, channels: Pair, origin: Origin) -> Pair:
-    shape = listed_array(op.weight, origin).shape
-    if len(shape) != 4:
+def _listed_kernel(op: ConvolutionOp, axes: str, channels: Pair, origin: Origin) -> Sides:
+    shape, rank = listed_array(op.weight, origin).shape, len(axes) - 2
+    if len(shape) != len(axes):
         if channels == (1, 1):
-            return plane_size(shape, origin)
+            return kernel_size(shape, rank, origin)
+        expected = ", ".join([*map(str, channels), *NAMES[rank]])
         raise origin.error(
             "weight",
-            f"has shape {list(shape)}; expected [{channels[0]}, {channels[1]}, height, width] "
-            f"({axes}). To filter every channel alike, use filter2d",
+            f"has shape {list(shape)}; expected [{expected}] ({axes}). To filter every channel "
+            f"alike, use filter{rank}d",
         )
     layouts = (op.weight_layout,) if op.weight_layout else USUAL_LAYOUTS[axes]
     kernels = []
     for layout in layouts:
-        whole, grouped, height, width = (shape[layout.index(axis)] for axis in axes)
-        depthwise = layout == "HWIO" and grouped == op.groups and (whole * grouped, 1) == channels
-        if (whole, grouped) == channels or depthwise:
-            kernels.append((height, width))
+        whole, grouped, *kernel = (shape[layout.index(axis)] for axis in axes)
+        is_split = layout == f"{axes[2:]}IO" and grouped == op.groups
+        if (whole, grouped) == channels or (is_split and (whole * grouped, 1) == channels):
+            kernels.append(tuple(kernel))
     if len(set(kernels)) > 1:
         raise origin.error("weight", str(ambiguous_layout("the list", shape, layouts)))
     # Where no layout fits, the conversion of the weights will say what was expected.
-    fallback = tuple(shape[layouts[0].index(axis)] for axis in "HW")
-    return plane_size(kernels[0] if kernels else fallback, origin)
+    fallback = tuple(shape[layouts[0].index(axis)] for axis in axes[2:])
+    return kernel_size(kernels[0] if kernels else fallback, rank, origin)
 
 
-def plane_size(shape: tuple[int, ...], origin: Origin) -> Pair:
-    longest = limits.FILTER_SIDE
-    if len(shape) > 2 or not all(1 <= side <= longest for side in shape):
+def kernel_size(shape: tuple[int, ...], rank: int, origin: Origin) -> Sides:
+    longest, parts = limits.FILTER_SIDES[rank], {1: "numbers", 2: "rows", 3: "slices of rows"}
+    if len(shape) > rank or not all(1 <= side <= longest for side in shape):
         raise origin.error(
             "weight",
-            f"a kernel is a list of rows, 1 to {longest:,} on each side, not of shape "
+            f"a kernel is a list of {parts[rank]}, 1 to {longest:,} on each side, not of shape "
             f"{list(shape)}",
         )
-    height, width = (1, 1, *shape)[-2:]
-    return height, width
+    return (1,) * (rank - len(shape)) + shape

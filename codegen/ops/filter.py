@@ -9,7 +9,7 @@ import numpy as np
 
 from ..expression import ceil_div
 from ..graph.fixed_factors import for_factors
-from ..graph.nodes import Border, Footprint, Node, Pair, Tensor
+from ..graph.nodes import Border, Footprint, Node, Sides, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.fft import filter_stages
@@ -18,13 +18,14 @@ from ..plan.filter.box import largest_mean_sum
 from ..plan.lowering import Lowering
 from ..plan.pva import lower_pva
 from ..plan.stage import Stage
+from ..runtime.axes import LETTERS
 from ..runtime.fixed_point import WIDEST_PVA_KERNEL, Reals, for_filter, with_right_sum
 from ..runtime.weights import Weight, too_large
 from ..spec import fields as f
 from ..spec.kernels import Factors, FilterSize, FilterWeight
 from ..spec.models import FLOATS
 from ..spec.origin import Origin
-from .convolution import kernel_conflicts, plane_size
+from .convolution import kernel_conflicts, kernel_size
 from .fixed_point import FIXED_POINT, MOST_QBITS, FixedPointOp
 from .pad import check_border_value
 
@@ -37,7 +38,7 @@ class FilterOp(FixedPointOp):
     kinds = ("filter2d",)
     kernel: FilterSize | None = None
     weight: FilterWeight = True
-    stride: f.Steps = (1, 1)
+    stride: f.Steps = f.on_each_axis(1)
     border: f.Border = "constant"
     border_value: f.Number = 0.0
     algorithm: f.FilterAlgorithm = "auto"
@@ -57,7 +58,7 @@ class FilterOp(FixedPointOp):
         node = site.node(
             Filter,
             self.likely_output(source),
-            weight=Weight(f"{self.name}.weight", kernel, source.dtype, axes="HW"),
+            weight=Weight(f"{self.name}.weight", kernel, source.dtype, axes=LETTERS[source.rank]),
             qbits=self.qbits,
             stride=self.stride,
             border=self.border,
@@ -75,15 +76,16 @@ class FilterOp(FixedPointOp):
         dtype = self.output_dtype or source.dtype
         return replace(source, name=self.name, dtype=dtype, extents=extents)
 
-    def _size(self, origin: Origin) -> Pair:
+    def _size(self, origin: Origin) -> Sides:
         if isinstance(self.weight, Factors):
-            height, width = self.weight.shape
-            if self.kernel not in (None, (height, width)):
-                problem = f"the {self.weight.kind} weights are {height}x{width}; leave this out"
-                raise origin.error("kernel", problem)
-            return height, width
+            if self.kernel not in (None, sides := self.weight.shape):
+                size = "x".join(map(str, sides))
+                raise origin.error(
+                    "kernel", f"the {self.weight.kind} weights are {size}; leave this out"
+                )
+            return sides
         shape = () if self.weight is True else listed_array(self.weight, origin).shape
-        return self.kernel or plane_size(shape, origin)
+        return self.kernel or kernel_size(shape, len(self.stride), origin)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,7 +94,7 @@ class Filter(Node):
 
     weight: Weight  # its shape is the kernel's
     qbits: int
-    stride: Pair
+    stride: Sides
     border: Border
     border_value: float
     algorithm: f.FilterAlgorithm
@@ -132,7 +134,7 @@ def _with_fixed_weights(op: FilterOp, node: Filter, backend: str) -> Filter:
 
 def _with_factors(op: FilterOp, node: Filter, backend: str) -> Filter:
     pixels, origin = node.sources[0].dtype, node.origin
-    column, row = np.array(op.weight.column), np.array(op.weight.row)
+    column, row = map(np.array, op.weight.lists)
     # Each factor fits the type, but so must the largest of their products.
     largest = float(np.abs(column).max()) * float(np.abs(row).max())
     declare(

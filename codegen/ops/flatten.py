@@ -9,7 +9,7 @@ from .quantized import Moving
 
 
 class FlattenOp(Moving):
-    """Drops the height and width of a tensor of one pixel, and so gives [N, channels]."""
+    """Drops the spatial axes of a tensor of one pixel, and so gives [N, channels]."""
 
     kinds = ("flatten",)
 

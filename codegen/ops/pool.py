@@ -21,8 +21,8 @@ class PoolOp(Quantizable):
 
     kernel: f.KernelSize
     stride: f.Steps | None = None
-    dilation: f.Steps = (1, 1)
-    padding: f.Padding = ((0, 0), (0, 0))
+    dilation: f.Steps = f.on_each_axis(1)
+    padding: f.Padding = f.on_each_axis(0)
     ceil_mode: bool = False
 
     def resolve(self, site: Site) -> Node:
@@ -82,7 +82,8 @@ class AvgPoolOp(PoolOp):
 
     @model_validator(mode="after")
     def _says_what_counts(self) -> Self:
-        if self.count_padding is None and self.padding != ((0, 0), (0, 0)):
+        pads = isinstance(self.padding, str) or any(map(any, self.padding))
+        if self.count_padding is None and pads:
             raise ValueError(
                 "with padding, add `count_padding: true` to count it as zeros, as PyTorch does, "
                 "or `count_padding: false` to leave it out, as ONNX and TensorFlow do"

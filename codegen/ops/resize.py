@@ -27,7 +27,7 @@ def _parse_scale(value: Any) -> Fraction:
     return next(each for each in nearby if np.float32(each) == np.float32(scale))
 
 
-_Scales = Annotated[tuple[Fraction, Fraction], f.per_axis(f.Kind(_parse_scale, f.NUMBER.schema))]
+_Scales = Annotated[tuple[Fraction, ...], f.per_axis(f.Kind(_parse_scale, f.NUMBER.schema))]
 _MODE = f.choice(*get_args(Mode), synonyms={"bilinear": "linear", "bicubic": "cubic"})
 _ONLY_WITH = {"rounding": "nearest", "cubic_coefficient": "cubic", "exclude_outside": "cubic"}
 

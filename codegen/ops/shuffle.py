@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Literal
 
-from ..graph.nodes import AXES, Node, Tensor
+from ..graph.nodes import Node, Tensor
 from ..graph.requirements import Requirement
 from ..graph.resolving import Site
 from ..plan.move.shuffle import Shuffle
@@ -27,7 +27,7 @@ class ShuffleOp(Moving):
         scale_text = "x".join(map(str, self.scale))
         requirements = []
         if inverse:
-            for axis, extent, scale in zip(AXES, source.extents, self.scale, strict=True):
+            for axis, extent, scale in zip(source.axes, source.extents, self.scale, strict=True):
                 if isinstance(extent, int) and extent % scale:
                     raise site.origin.error(
                         "scale",
@@ -74,6 +74,6 @@ class UpsampleOp(Moving):
         return site.node(kind, output, scale=self.scale, mode="repeat", inverse=False)
 
 
-def _enlarged(source: Tensor, name: str, channels: int, scale: f.Pair) -> Tensor:
+def _enlarged(source: Tensor, name: str, channels: int, scale: f.Sides) -> Tensor:
     extents = tuple(extent * times for extent, times in zip(source.extents, scale, strict=True))
     return Tensor(name, source.dtype, channels, extents)

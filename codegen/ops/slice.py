@@ -1,15 +1,16 @@
-"""slice: some of the channels, rows and columns."""
+"""slice: some of the channels, and a stretch of each axis."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import ValidationInfo, model_validator
 
 from ..expression import Integer, ceil_div, greatest, least, symbol
-from ..graph.nodes import AXES, Node, Tensor
+from ..graph.nodes import Node, Tensor
 from ..graph.requirements import Requirement
 from ..graph.resolving import Site
 from ..plan.move.copy import SIZE, Copy, Picking
+from ..runtime import axes
 from ..spec import fields as f
 from ..spec import limits
 from .quantized import Moving
@@ -79,17 +80,32 @@ class SliceOp(Moving):
 
     kinds = ("slice",)
     channels: _Channels = None
+    depth: _Range = None
     height: _Range = None
     width: _Range = None
+    length: _Range = None
     like: f.OpName | None = None
 
     @model_validator(mode="after")
-    def _says_what_to_take(self) -> Self:
-        if self.like and (self.height or self.width):
-            raise ValueError("`like` gives the height and the width; leave those out")
-        if not (self.like or self.channels or self.height or self.width):
-            raise ValueError("slice needs `channels`, `height`, `width` or `like`")
+    def _says_what_to_take(self, info: ValidationInfo) -> Self:
+        rank = info.context or 2
+        names = axes.NAMES[rank]
+        given = [name for name in (*axes.NAMES[3], "length") if getattr(self, name)]
+        if strangers := [name for name in given if name not in (*names, "width")]:
+            raise ValueError(f"{axes.KINDS[rank]}s have no {strangers[0]}, but {axes.listed(rank)}")
+        if self.width and self.length:
+            raise ValueError("`width` and `length` name the same axis; keep one")
+        if self.like and given:
+            raise ValueError(f"`like` gives the {axes.listed(rank)}; leave `{given[0]}` out")
+        if not (self.like or self.channels or given):
+            raise ValueError(f"slice needs `channels`, `{'`, `'.join(names)}` or `like`")
         return self
+
+    def ranges(self, rank: int) -> list[slice]:
+        """Along each spatial axis."""
+        return [part or _ALL for part in (self.depth, self.height, self.width or self.length)][
+            -rank:
+        ]
 
     @classmethod
     def remedy_for(cls, word: str) -> str | None:
@@ -100,16 +116,16 @@ class SliceOp(Moving):
         channels = self._channels_of(source, site)
         requirements = []
         if self.like:
-            extents, pickings = site.like(self.like).extents, (Picking(),) * len(AXES)
-            for axis, size, wanted in zip(AXES, source.extents, extents, strict=True):
+            extents, pickings = site.like(self.like).extents, (Picking(),) * source.rank
+            for axis, size, wanted in zip(source.axes, source.extents, extents, strict=True):
                 message = f"{self.name} can't crop {source.name} to {self.like}'s larger {axis}"
                 if isinstance(spare := size - wanted, int) and spare < 0:
                     raise site.origin.error("like", message)
                 requirements.append(Requirement(size, ">=", wanted, message))
         else:
-            ranges = (self.height or _ALL, self.width or _ALL)
+            ranges = self.ranges(source.rank)
             pickings, extents = zip(*map(_taken, ranges, source.extents), strict=True)
-            for axis, size, count in zip(AXES, source.extents, extents, strict=True):
+            for axis, size, count in zip(source.axes, source.extents, extents, strict=True):
                 if isinstance(count, int) and count < 1:
                     raise site.origin.error(axis, f"takes nothing of a {axis} of {size}")
         output = Tensor(self.name, source.dtype, len(channels), extents)

@@ -55,7 +55,7 @@ def choose_layouts(graph: Graph) -> Layouts:
         return source
 
     for port in (*graph.inputs, *(port for port in graph.outputs if port.name not in read)):
-        found(port.tensor, port.layout.endswith("CHW"))
+        found(port.tensor, port.planar)
     for node in (part for whole in graph.nodes for part in whole.parts):
         swaps = {s: joined(s, _Family([], planar=False)) for s in node.interleaved}
         for source in node.same_layout:
@@ -65,9 +65,7 @@ def choose_layouts(graph: Graph) -> Layouts:
         nodes.append(replace(node, sources=tuple(swaps.get(s, s) for s in node.sources)))
     # An output that ops read lives inside the kernel too, in the layout that suits them.
     outputs = tuple(
-        copied(port.tensor, port.layout.endswith("CHW"), "output")
-        if port.name in read
-        else port.tensor
+        copied(port.tensor, port.planar, "output") if port.name in read else port.tensor
         for port in graph.outputs
     )
     planar: dict[str, bool] = {}

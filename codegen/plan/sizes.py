@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..expression import Integer, Operation, atoms, evaluate, symbols_of
-from ..graph.nodes import AXES, Graph, Tensor
+from ..graph.nodes import Graph, Tensor
 from ..graph.requirements import Requirement, advice
 from ..graph.resolving import requirements_of
 from ..spec.limits import TENSOR_ELEMENTS
@@ -36,7 +36,7 @@ class Sizes:
 def plan_sizes(graph: Graph, stages: Sequence[Stage]) -> Sizes:
     extents: dict[Integer, tuple[str, str]] = {}
     for tensor in (*graph.tensors, *(stage.output for stage in stages)):
-        for axis, extent in zip(AXES, tensor.extents, strict=True):
+        for axis, extent in zip(tensor.axes, tensor.extents, strict=True):
             extents.setdefault(extent, (tensor.name, axis))
     everything = all_requirements(graph, stages)
     later = [each for each in everything[len(graph.requirements) :] if not _always_holds(each)]

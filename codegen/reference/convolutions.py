@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ops.convolution import Conv2dOp, ConvolutionOp, ConvTranspose2dOp
+from ..ops.convolution import ConvolutionOp, ConvOp, ConvTransposeOp
 from ..ops.filter import FilterOp
 from ..runtime.weights import Array
 from . import windows
@@ -83,14 +83,14 @@ class WeightedSum:
         return _mix_channels(self.weight.max(axis=(3, 4)), largest) + self.bias
 
 
-def conv2d(op: Conv2dOp, weights: Weights, source: Tensor) -> WeightedSum:
+def conv2d(op: ConvOp, weights: Weights, source: Tensor) -> WeightedSum:
     weight = weights["weight"]
     window = _window(windows.conv_axis, op, source, np.ones(weight.shape[2:], bool))
     grouped = weight.reshape(op.groups, -1, *weight.shape[1:])
     return WeightedSum(source, window, grouped, weights.get("bias", 0))
 
 
-def conv_transpose2d(op: ConvTranspose2dOp, weights: Weights, source: Tensor) -> WeightedSum:
+def conv_transpose2d(op: ConvTransposeOp, weights: Weights, source: Tensor) -> WeightedSum:
     weight = weights["weight"]
     window = _window(windows.transposed_axis, op, source, np.ones(weight.shape[2:], bool))
     grouped = weight.reshape(op.groups, -1, *weight.shape[1:]).swapaxes(1, 2)

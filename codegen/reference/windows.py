@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..ops.convolution import Conv2dOp, ConvTranspose2dOp
+from ..ops.convolution import ConvOp, ConvTransposeOp
 from ..ops.filter import FilterOp
 from ..runtime.weights import Array
 from .tensors import OUTSIDE, Indices, Read, compact
@@ -38,7 +38,7 @@ class Axis:
         return (self.pixel(outputs, tap) for tap in range(self.taps))
 
 
-def conv_axis(op: Conv2dOp, axis: int, size: int, taps: int) -> Axis:
+def conv_axis(op: ConvOp, axis: int, size: int, taps: int) -> Axis:
     stride, dilation = op.stride[axis], op.dilation[axis]
     span = (taps - 1) * dilation + 1
     if isinstance(op.padding, str):
@@ -53,7 +53,7 @@ def conv_axis(op: Conv2dOp, axis: int, size: int, taps: int) -> Axis:
     return Axis(len(starts), taps, pixel)
 
 
-def transposed_axis(op: ConvTranspose2dOp, axis: int, size: int, taps: int) -> Axis:
+def transposed_axis(op: ConvTransposeOp, axis: int, size: int, taps: int) -> Axis:
     """Every pixel of the input and its border stamps the kernel on a canvas, which is then cut."""
     stride, dilation = op.stride[axis], op.dilation[axis]
     painted = (size - 1) * stride + (taps - 1) * dilation + 1

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from . import axes
 from .losses import bare_numbers, writable_numbers
 from .weights import Array, Weight
 
 Shape = tuple[int, ...]
-_AXES = {"N": "batch", "C": "channels", "H": "height", "W": "width"}
 
 
 @dataclass(frozen=True)
@@ -72,13 +72,18 @@ class Signature:
                     raise self.shape_error(shapes, "a size is out of range")
                 wanted = values.setdefault(wanted, size) if isinstance(wanted, str) else wanted
                 if size != wanted:
-                    raise self.shape_error(shapes, f"the {_AXES[axis]}{whose} must be {wanted}")
+                    name = axes.name_of(axis, port.layout)
+                    raise self.shape_error(shapes, f"the {name}{whose} must be {wanted}")
         return [values.get(name, 1) for name in self.arguments]
 
     @property
+    def spatial_axes(self) -> str:
+        return axes.spatial(self.inputs[0].layout)
+
+    @property
     def output_extent_count(self) -> int:
-        """How many sizes the C works out: a height and a width for each output, flat ones too."""
-        return 2 * len(self.outputs)
+        """How many sizes the C works out: the extents of each output, flat ones too."""
+        return len(self.spatial_axes) * len(self.outputs)
 
     def output_shapes(self, extents: Sequence[int], found: Iterable[int]) -> tuple[Shape, ...]:
         """`found` are the sizes that the C worked out, in order."""
@@ -89,7 +94,7 @@ class Signature:
                 for axis, size in zip(port.layout, port.sizes, strict=True)
             )
             for port in self.outputs
-            for own in [{"H": next(rest), "W": next(rest)}]
+            for own in [{axis: next(rest) for axis in self.spatial_axes}]
         )
 
     def shape_error(self, shapes: Sequence[Sequence[int]], reason: str) -> ValueError:

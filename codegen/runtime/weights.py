@@ -3,19 +3,25 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import spill
+from .axes import LETTERS, spatial
 from .fixed_point import FixedPoint, for_convolution, for_filter
 from .losses import bare_numbers
 
 Array = NDArray[Any]
 
 # PyTorch's and TensorFlow's layout, by the axes that the C expects.
-USUAL_LAYOUTS = {"OIHW": ("OIHW", "HWIO"), "IOHW": ("IOHW", "HWOI")}
+USUAL_LAYOUTS = {
+    channels + taps: (channels + taps, taps + channels[::-1])
+    for taps in LETTERS.values()
+    for channels in ("OI", "IO")
+}
 
 
 LARGEST_SCALE = 1e6
@@ -31,33 +37,44 @@ class Weight:
 
     A convolution's weight is OIHW and a transposed one's IOHW, whatever layout the user has; a
     linear layer's is OI and a filter's HW; a bias (O), slope or affine weight (C) has one value for
-    each channel.
+    each channel. Other ranks have W or DHW in the place of HW.
     """
 
     name: str  # "c1.weight"
     shape: tuple[int, ...]
     dtype: str
     values: tuple[float, ...] | None = None  # flat, when the spec lists them
-    axes: Literal["OIHW", "IOHW", "OI", "HW", "O", "C"] = "C"
+    axes: str = "C"
     layout: str | None = None  # of the user's array, when the spec gives it
     groups: int = 1
     default: float | None = None  # stands in when the user gives none
     pixels: str | None = None  # for fractions that filter an integer image, its dtype
     is_scale: bool = False  # of quantised weights
-    factored: bool = False  # `values` are a filter's column and then its row
+    factored: bool = False  # `values` are a filter's list for each axis, one after the other
 
     @property
-    def factors(self) -> tuple[Array, Array]:
-        """The column and the row of a factored weight."""
-        column, row = np.split(np.array(self.values), self.shape[:1])
-        return column, row
+    def kernel(self) -> tuple[int, ...]:
+        """Its taps along each spatial axis."""
+        return self.shape[len(self.shape) - len(spatial(self.axes)) :]
+
+    @property
+    def is_filter(self) -> bool:
+        return self.axes in LETTERS.values()
+
+    @property
+    def is_transposed(self) -> bool:
+        return self.axes.startswith("IO")
+
+    @property
+    def factors(self) -> list[Array]:
+        """Of a factored weight, for each axis."""
+        return np.split(np.array(self.values), np.cumsum(self.shape[:-1]))
 
     @property
     def listed(self) -> Array:
         """All of the values that the spec gives, in their shape."""
-        return (
-            np.outer(*self.factors) if self.factored else np.array(self.values).reshape(self.shape)
-        )
+        values = reduce(np.multiply.outer, self.factors) if self.factored else np.array(self.values)
+        return values.reshape(self.shape)
 
 
 def accept(
@@ -164,14 +181,14 @@ def canonical(weight: Weight, value: object) -> Array:
 
 def sum_terms(weight: Weight) -> int:
     """How many of its values one output channel has."""
-    outputs = weight.shape[1] * weight.groups if weight.axes == "IOHW" else weight.shape[0]
+    outputs = weight.shape[1] * weight.groups if weight.is_transposed else weight.shape[0]
     return math.prod(weight.shape) // (outputs if "O" in weight.axes else 1)
 
 
 def sums_of(weight: Weight) -> Array:
     """Its flat indices: a filter's in one list, and else a row for each output channel."""
     indices = np.arange(math.prod(weight.shape))
-    if weight.axes == "IOHW":
+    if weight.is_transposed:
         outputs, area = weight.shape[1], math.prod(weight.shape[2:])
         by_output = indices.reshape(weight.groups, -1, outputs, area).swapaxes(1, 2)
         return by_output.reshape(weight.groups * outputs, -1)
@@ -216,9 +233,9 @@ def numbers(name: str, value: object) -> Array:
 def _arranged(weight: Weight, array: Array) -> Array:
     if weight.axes in USUAL_LAYOUTS:
         return _arranged_filters(weight, array)
-    if weight.axes in ("OI", "HW"):
-        if np.atleast_2d(array).shape == weight.shape:
-            return np.atleast_2d(array)
+    if weight.axes == "OI" or weight.is_filter:
+        if _fills_last_axes(array, weight.shape):
+            return array.reshape(weight.shape)
         expected = str(list(weight.shape)) + " (filters, features)" * (weight.axes == "OI")
     else:
         if array.ndim == 0 or (weight.axes == "C" and array.size == 1):
@@ -229,8 +246,12 @@ def _arranged(weight: Weight, array: Array) -> Array:
     raise WeightError(f"{weight.name} has shape {list(array.shape)}; expected {expected}")
 
 
+def _fills_last_axes(array: Array, shape: tuple[int, ...]) -> bool:
+    return (1,) * (len(shape) - array.ndim) + array.shape == shape
+
+
 def _arranged_filters(weight: Weight, array: Array) -> Array:
-    if array.ndim <= 2 and (1, 1, *np.atleast_2d(array).shape) == weight.shape:
+    if array.ndim <= len(weight.kernel) and _fills_last_axes(array, weight.shape):
         return array.reshape(weight.shape)
     layouts = (weight.layout,) if weight.layout else USUAL_LAYOUTS[weight.axes]
     orders = {
@@ -252,15 +273,16 @@ def _arranged_filters(weight: Weight, array: Array) -> Array:
 
 def _axis_order(weight: Weight, layout: str, shape: tuple[int, ...]) -> list[int] | None:
     """The transposition that puts an array of this layout in the C's order, if its shape fits."""
-    if len(shape) != 4:
+    if len(shape) != len(layout):
         return None
     order = [layout.index(axis) for axis in weight.axes]
     if tuple(shape[axis] for axis in order) == weight.shape:
         return order
-    filters, inputs, height, width = weight.shape
-    depthwise = (height, width, weight.groups, filters // weight.groups)
-    if (weight.axes, layout, inputs, shape) == ("OIHW", "HWIO", 1, depthwise):
-        return [2, 3, 0, 1]  # TensorFlow splits a depthwise O into channel and multiplier
+    filters, inputs, *kernel = weight.shape
+    depthwise, rank = (*kernel, weight.groups, filters // weight.groups), len(kernel)
+    is_tensorflows = not weight.is_transposed and layout == USUAL_LAYOUTS[weight.axes][1]
+    if is_tensorflows and (inputs, shape) == (1, depthwise):
+        return [rank, rank + 1, *range(rank)]  # it splits a depthwise O into channel and multiplier
     return None
 
 

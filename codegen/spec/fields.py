@@ -8,19 +8,21 @@ import copy
 import math
 import re
 import reprlib
-from collections.abc import Callable, Mapping
-from itertools import permutations
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, get_args
 
 import numpy as np
+from pydantic import Field
 from pydantic_core import CoreSchema, core_schema
 
+from ..runtime import axes
 from . import limits
 from .origin import suggestion
 from .reading import scalar
 
 Schema = dict[str, Any]
-Pair = tuple[int, int]  # height, width
+Pair = tuple[int, int]
+Sides = tuple[int, ...]  # one for each spatial axis
 
 shown = reprlib.repr
 
@@ -51,6 +53,25 @@ class Kind:
 
     def __get_pydantic_json_schema__(self, source: Any, handler: Any) -> Schema:
         return copy.deepcopy(self.schema)
+
+
+class RankedKind(Kind):
+    """Its parser also takes the rank of the spec's tensors, which is the validation's context."""
+
+    def __init__(self, parse: Callable[[Any, int], Any], schema: Schema) -> None:
+        super().__init__(lambda value: parse(value, 2), schema)
+        self.parse_for = parse
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> CoreSchema:
+        def parse(value: Any, info: core_schema.ValidationInfo) -> Any:
+            return self.parse_for(value, info.context) if info.context else self.parse(value)
+
+        return core_schema.with_info_plain_validator_function(parse)
+
+
+def on_each_axis(default: int) -> Any:
+    """The default of a field that has a value for each axis."""
+    return Field(default, validate_default=True)
 
 
 def choice(*words: str, synonyms: Mapping[str, str] | None = None) -> Kind:
@@ -102,16 +123,22 @@ def integer(least: int, most: int = limits.FIELD_VALUE) -> Kind:
     )
 
 
-def per_axis(side: Kind) -> Kind:
-    def parse(value: Any) -> Pair:
-        sides = re.split("[xX\u00d7]", value) if isinstance(value, str) else value
-        sides = sides if isinstance(sides, list) else [sides]
-        if len(sides) not in (1, 2):
-            raise ValueError(f"expected one number or [height, width], not {shown(value)}")
-        return side.parse(sides[0]), side.parse(sides[-1])
+def for_each_axis(value: Any, rank: int, what: str = "number") -> list[Any]:
+    """From one value for all axes, or a list of them."""
+    sides = value if isinstance(value, list) else [value]
+    if len(sides) not in (1, rank):
+        each = f" or [{', '.join(axes.NAMES[rank])}]" if rank > 1 else ""
+        raise ValueError(f"expected one {what}{each}, not {shown(value)}")
+    return sides * (rank // len(sides))
 
-    pair = array_of(side.schema) | {"maxItems": 2}
-    return Kind(parse, any_of(side.schema, pair, _text("[0-9]+ *[xX\u00d7] *[0-9]+")))
+
+def per_axis(side: Kind) -> RankedKind:
+    def parse(value: Any, rank: int) -> tuple[Any, ...]:
+        sides = re.split("[xX\u00d7]", value) if isinstance(value, str) else value
+        return tuple(map(side.parse, for_each_axis(sides, rank)))
+
+    listed = array_of(side.schema) | {"maxItems": 3}
+    return RankedKind(parse, any_of(side.schema, listed, _text("[0-9]+( *[xX\u00d7] *[0-9]+)+")))
 
 
 def _real(value: Any) -> float:
@@ -179,26 +206,31 @@ def _value_range(value: Any) -> tuple[float, float] | None:
 _NUMBER = any_of({"type": "number"}, _text(r"[-+]?[0-9.][-+0-9.eE /]*"))
 _NUMBERS = any_of(_NUMBER, array_of(any_of(_NUMBER, {"type": "array"})))
 _AMOUNT = integer(0)
-_PADDING_WORD = choice("valid", "same", "same_lower", synonyms={"same_upper": "same"})
+_PADDING_WORD = choice("valid", "same", "same_lower", "causal", synonyms={"same_upper": "same"})
+_MARGIN_FORMS = {
+    1: " or [before, after]",
+    2: ", [height, width] or [[top, bottom], [left, right]]",
+    3: ", [depth, height, width] or [[front, back], [top, bottom], [left, right]]",
+}
 
 
-def _margins(value: Any, words: str = "") -> tuple[Pair, Pair]:
-    axes = value if isinstance(value, list) else [value, value]
-    sides = [axis if isinstance(axis, list) else [axis, axis] for axis in axes]
-    if [len(pair) for pair in sides] != [2, 2]:
-        raise ValueError(
-            f"expected {words}one number, [height, width] or [[top, bottom], [left, right]], "
-            f"not {shown(value)}"
-        )
-    top, bottom, left, right = (_AMOUNT.parse(amount) for pair in sides for amount in pair)
-    return (top, bottom), (left, right)
+def _margins(value: Any, rank: int, words: str = "") -> tuple[Pair, ...]:
+    listed = value if isinstance(value, list) else [value] * rank
+    if rank == 1 and len(listed) == 2 and not any(isinstance(each, list) for each in listed):
+        listed = [listed]
+    sides = [axis if isinstance(axis, list) else [axis, axis] for axis in listed]
+    if [len(pair) for pair in sides] != [2] * rank:
+        raise ValueError(f"expected {words}one number{_MARGIN_FORMS[rank]}, not {shown(value)}")
+    return tuple((_AMOUNT.parse(before), _AMOUNT.parse(after)) for before, after in sides)
 
 
-def _padding(value: Any) -> str | tuple[Pair, Pair]:
+def _padding(value: Any, rank: int) -> str | tuple[Pair, ...]:
     if isinstance(value, str) and not value[:1].isdigit():
         word: str = _PADDING_WORD.parse(value)
-        return _margins(0) if word == "valid" else word
-    return _margins(value, "valid, same, same_lower, ")
+        if word == "causal" and rank > 1:
+            raise ValueError("causal is for one axis; give the amounts before and after in numbers")
+        return _margins(0, rank) if word == "valid" else word
+    return _margins(value, rank, "valid, same, same_lower, " + "causal, " * (rank == 1))
 
 
 NUMBER = Kind(_finite, _NUMBER)
@@ -241,8 +273,8 @@ def _extent(value: Any) -> int | str | None:
 
 
 def _shape(value: Any) -> tuple[int | str | None, ...]:
-    if not isinstance(value, list) or not 2 <= len(value) <= 4:
-        raise ValueError(f"expected two to four sizes, as in [1, 3, H, W], not {shown(value)}")
+    if not isinstance(value, list) or not 1 <= len(value) <= 5:
+        raise ValueError(f"expected one to five sizes, as in [1, 3, H, W], not {shown(value)}")
     return tuple(map(_extent, value))
 
 
@@ -257,7 +289,8 @@ _DTYPE = choice(
     | {"half": "float16", "single": "float32", "double": "float64"},
 )
 _OP_NAME = any_of(_text(_NAME), {"type": "number"})
-_MARGINS = any_of(_AMOUNT.schema, array_of(any_of(_AMOUNT.schema, array_of(_AMOUNT.schema, 2)), 2))
+_AXIS_MARGINS = any_of(_AMOUNT.schema, array_of(_AMOUNT.schema, 2))
+_MARGINS = any_of(_AMOUNT.schema, array_of(_AXIS_MARGINS) | {"maxItems": 3})
 _PADDING = any_of(_PADDING_WORD.schema, _MARGINS)
 _SHAPE = array_of(any_of(_SIZE.schema, _text(_EXTENT_NAME), {"type": "null"}))
 
@@ -269,32 +302,55 @@ def _scale(value: Any) -> float:
     return float(np.float32(scale))
 
 
+def _letters(layouts: Sequence[str]) -> Kind:
+    """L may stand for the W of one axis."""
+    signals = {word.replace("W", "L"): word for word in layouts if "H" not in word}
+    return choice(*layouts, synonyms=signals)
+
+
+def _weight_layout(value: Any, rank: int) -> str:
+    letters = "OI" + axes.LETTERS[rank]
+    word = str(value).upper().replace("L", "W" if rank == 1 else "L")
+    if sorted(word) != sorted(letters):
+        raise ValueError(
+            f"expected the letters of {letters} in some order, such as {letters[2:]}IO, "
+            f"not {shown(value)}"
+        )
+    return word
+
+
 Number = Annotated[float, NUMBER]
 Scale = Annotated[float, Kind(_scale, _NUMBER)]
 Fill = Annotated[float, Kind(_real, _NUMBER)]  # infinity and NaN too
 Count = Annotated[int, integer(1, limits.CHANNELS)]
-Steps = Annotated[Pair, per_axis(integer(1))]
-Amounts = Annotated[Pair, per_axis(_AMOUNT)]
-KernelSize = Annotated[Pair, per_axis(integer(1, limits.KERNEL_SIDE))]
-Padding = Annotated[Literal["same", "same_lower"] | tuple[Pair, Pair], Kind(_padding, _PADDING)]
-Margins = Annotated[tuple[Pair, Pair], Kind(_margins, _MARGINS)]
+Steps = Annotated[Sides, per_axis(integer(1))]
+Amounts = Annotated[Sides, per_axis(_AMOUNT)]
+KernelSize = Annotated[Sides, per_axis(integer(1, limits.KERNEL_SIDE))]
+Padding = Annotated[
+    Literal["same", "same_lower", "causal"] | tuple[Pair, ...], RankedKind(_padding, _PADDING)
+]
+Margins = Annotated[tuple[Pair, ...], RankedKind(_margins, _MARGINS)]
 _Borders = Literal["constant", "replicate", "reflect", "symmetric", "wrap"]
 _BORDER_WORDS = Words(
     zeros="constant", edge="replicate", circular="wrap", mirror="reflect", nearest="replicate"
 )
 Border = Annotated[_Borders, _BORDER_WORDS]
 TransposedBorder = Annotated[Literal[_Borders, "pyramid"], _BORDER_WORDS]
-Layout = Annotated[Literal["NCHW", "NHWC", "CHW", "HWC", "HW"], Words()]
+LAYOUTS = [
+    form.format(axes.LETTERS[rank])
+    for rank in (2, 1, 3)
+    for form in ("NC{}", "N{}C", "C{}", "{}C", "{}")
+]
+LAYOUT = _letters(LAYOUTS)
+Layout = Annotated[str, LAYOUT]
 Algorithm = Annotated[Literal["auto", "direct", "im2col", "winograd", "fft"], Words()]
 FilterAlgorithm = Annotated[Literal["auto", "direct", "fft"], Words()]
 Dtype = Annotated[str, _DTYPE]
 WeightSource = Annotated[Any, WEIGHT_SOURCE]
-WeightLayout = Annotated[str, choice(*map("".join, permutations("OIHW")))]
+WeightLayout = Annotated[str, RankedKind(_weight_layout, _text("[OIDHWLoidhwl]{3,5}"))]
 OpName = Annotated[str, Kind(op_name, _OP_NAME)]
 OpNames = Annotated[tuple[str, ...], Kind(op_names, any_of(_OP_NAME, array_of(_OP_NAME)))]
-Shape = Annotated[
-    tuple[int | str | None, ...], Kind(_shape, _SHAPE | {"minItems": 2, "maxItems": 4})
-]
+Shape = Annotated[tuple[int | str | None, ...], Kind(_shape, _SHAPE | {"maxItems": 5})]
 ValueRange = Annotated[
     tuple[float, float] | None,
     Kind(_value_range, any_of(array_of(_NUMBER, 2), choice("unknown").schema)),

@@ -6,7 +6,7 @@ OPS = 2000
 FIELDS = 100_000  # mappings and their keys, which take far more memory than their bytes
 SCALE = 1e12  # of a quantised tensor, and its inverse: their ratios stay within float32
 KERNEL_SIDE = 255
-FILTER_SIDE = 2047
+FILTER_SIDES = {1: 65_535, 2: 2047, 3: 2047}  # by the rank
 FFT_SPAN = 4095  # of a kernel, with its dilation
 POOL_SPAN = 65_535  # with its dilation
 TENSOR_ELEMENTS = 2**40
@@ -26,5 +26,5 @@ TOO_MANY_FIELDS = f"there are more than the limit of {FIELDS:,} fields and mappi
 TOO_MANY_OPS = f"there are more than the limit of {OPS:,} ops; split the spec"
 TOO_MANY_SIZE_STEPS = (
     f"its size takes more than the limit of {SIZE_STEPS} roundings to work out; give the input's "
-    "height and width as numbers"
+    "sizes as numbers"
 )

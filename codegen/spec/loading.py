@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from ..errors import SpecError
+from ..runtime import axes
 from . import fields, limits
 from .models import BACKEND, INPUT, Backend, Document, Input, Op, Part, Pva, Quantize
 from .names import identifier
@@ -52,6 +53,11 @@ class Spec:
     pva: Pva
     origin: Origin
 
+    @property
+    def rank(self) -> int:
+        """How many spatial axes its tensors have."""
+        return next(iter(self.inputs.values())).rank
+
     def input_origin(self, name: str) -> Origin:
         is_listed = isinstance(self.origin.document, dict) and self.origin.document.get("inputs")
         return self.origin.at("inputs", name) if is_listed else self.origin.at(INPUT)
@@ -75,11 +81,13 @@ def read_spec(source: Source, table: OpTable, backend: str | None = None) -> Spe
     parked = (
         data.anchor_holders - {*Document.field_names()} if isinstance(data, WrittenMapping) else ()
     )
-    document = _validated(Document, {k: data[k] for k in data if k not in parked}, origin, errors)
+    rank = _rank(data, origin)
+    own = {key: data[key] for key in data if key not in parked}
+    document = _validated(Document, own, rank, origin, errors)
     names = _input_names(data, origin, errors)
     ops: tuple[Op, ...] = ()
     if isinstance(data.get("ops"), list):
-        ops = _ops(data["ops"], table, names, origin.at("ops"), errors)
+        ops = _ops(data["ops"], table, rank, names, origin.at("ops"), errors)
         errors += _output_errors(data.get("outputs"), names, origin)
     try:
         override = BACKEND.parse(backend) if backend else None
@@ -100,6 +108,25 @@ def read_spec(source: Source, table: OpTable, backend: str | None = None) -> Spe
     )
 
 
+def _rank(data: dict[str, Any], origin: Origin) -> int:
+    """That of the inputs. Where their layouts are mistakes, the ops' names may tell."""
+    several = data.get("inputs")
+    inputs = several if isinstance(several, dict) else {INPUT: data.get("input")}
+    layouts = {name: layout for name, each in inputs.items() if (layout := Input.layout_in(each))}
+    ranks = {len(axes.spatial(layout)): name for name, layout in reversed(layouts.items())}
+    if len(ranks) > 1:
+        found = " and ".join(f"{name} is {layouts[name]}" for name in reversed(ranks.values()))
+        raise origin.error("inputs", f"need one number of spatial axes, but {found}")
+    entries = data["ops"] if isinstance(data.get("ops"), list) else []
+    named = (_rank_in(str(each.get("op"))) for each in entries if isinstance(each, dict))
+    return next(iter(ranks), None) or next(filter(None, named), 2)
+
+
+def _rank_in(kind: str) -> int | None:
+    """As in conv3d."""
+    return int(kind[-2]) if re.search("[123][dD]$", kind) else None
+
+
 def _input_names(data: dict[str, Any], origin: Origin, errors: list[SpecError]) -> list[str]:
     one, several = data.get("input"), data.get("inputs")
     if one is None and several is None:
@@ -118,7 +145,12 @@ def _has_shape(value: Any) -> bool:
 
 
 def _ops(
-    entries: list[Any], table: OpTable, names: list[str], origin: Origin, errors: list[SpecError]
+    entries: list[Any],
+    table: OpTable,
+    rank: int,
+    names: list[str],
+    origin: Origin,
+    errors: list[SpecError],
 ) -> tuple[Op, ...]:
     """`names` are the inputs', and gain the ops'."""
     if len(entries) > limits.OPS:
@@ -133,7 +165,7 @@ def _ops(
         if isinstance(entry, dict):
             name = name if entry.get("name") is None else str(entry["name"])
             errors += _wiring_errors(name, entry.get("from"), owners, place)
-            if op := _op(entry, table, kinds, place, errors):
+            if op := _op(entry, table, kinds, rank, place, errors):
                 ops.append(op.model_copy(update={"name": name, "sources": op.sources or (before,)}))
         else:
             errors.append(place.error("", "an op is a mapping, such as {op: upsample, scale: 2}"))
@@ -147,6 +179,7 @@ def _op(
     entry: dict[str, Any],
     table: OpTable,
     kinds: fields.Kind,
+    rank: int,
     origin: Origin,
     errors: list[SpecError],
 ) -> Op | None:
@@ -159,8 +192,17 @@ def _op(
         remedies = (model.remedy_for(str(entry["op"])) for model in table.values())
         errors.append(origin.error("op", next(filter(None, remedies), str(error))))
         return None
+    if (own := _rank_in(kind)) and own != rank:
+        letters = axes.LETTERS[own]
+        message = (
+            f"{kind} is for {axes.KINDS[own]}s, but the input's layout is one of "
+            f"{axes.KINDS[rank]}s; write {kind[:-2]}{rank}d, or a layout such as {letters}, "
+            f"NC{letters} or N{letters}C"
+        )
+        errors.append(origin.error("op", message))
+        return None
     model = table[kind]
-    op = _validated(model, entry | {"op": kind}, origin, errors)
+    op = _validated(model, entry | {"op": kind}, rank, origin, errors)
     count = len(entry["from"]) if isinstance(entry.get("from"), list) else 1
     if model.joins and count < 2:
         message = f"{kind} needs two or more sources, as in `from: [a, b]`"
@@ -199,9 +241,11 @@ def _output_errors(outputs: Any, names: list[str], origin: Origin) -> Iterator[S
                 yield origin.error("outputs", f"'{name}' is listed twice; keep one")
 
 
-def _validated(model: type[P], data: Any, origin: Origin, errors: list[SpecError]) -> P | None:
+def _validated(
+    model: type[P], data: Any, rank: int, origin: Origin, errors: list[SpecError]
+) -> P | None:
     try:
-        return model.model_validate(data)
+        return model.model_validate(data, context=rank)
     except ValidationError as failure:
         for details in failure.errors(include_url=False)[: limits.MISTAKES + 1]:
             path = (step for step in details["loc"] if step != "[key]")

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from ..runtime import axes
 from . import fields as f
 from . import limits
 
@@ -19,6 +21,7 @@ Backend = Literal["openmp", "pva"]
 
 INPUT = "input"
 BACKEND = f.choice(*get_args(Backend))
+_TILE = f.per_axis(f.integer(1))
 
 
 class Part(BaseModel):
@@ -54,15 +57,34 @@ class Quantize(Part):
 
 
 class Input(Part):
-    """An input. Batch, height and width are numbers, or names that each call fills."""
+    """An input. Its sizes but the channels are numbers, or names that each call fills."""
 
     shape: f.Shape
     layout: f.Layout = "HW"
     dtype: f.Dtype = "float32"
-    multiple_of: f.Steps = (1, 1)
-    at_least: f.Steps = (1, 1)
+    multiple_of: f.Steps = f.on_each_axis(1)
+    at_least: f.Steps = f.on_each_axis(1)
     range: f.ValueRange = (0.0, 255.0)
     quantize: Quantize | None = None
+
+    @classmethod
+    def layout_in(cls, data: Any) -> str | None:
+        """That of an input as it is written; None if it is no layout."""
+        if not isinstance(data, dict):
+            return None
+        is_signal = isinstance(data.get("shape"), list) and len(data["shape"]) == 1
+        with suppress(ValueError):
+            return str(f.LAYOUT.parse(data.get("layout") or ("W" if is_signal else "HW")))
+        return None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_size_is_a_signal(cls, data: Any) -> Any:
+        return data | {"layout": "W"} if cls.layout_in(data) == "W" else data
+
+    @property
+    def rank(self) -> int:
+        return len(axes.spatial(self.layout))
 
     @model_validator(mode="after")
     def _is_of_the_quantized_type(self) -> Self:
@@ -79,7 +101,7 @@ class Input(Part):
     def _shape_suits_layout(self) -> Self:
         shape = list(self.shape)
         if len(shape) != len(self.layout):
-            fitting = {2: "HW", 3: "CHW or HWC", 4: "NCHW or NHWC"}[len(shape)]
+            fitting = " or ".join(layout for layout in f.LAYOUTS if len(layout) == len(shape))
             raise ValueError(f"a shape of {len(shape)} sizes needs `layout:` {fitting}")
         sizes = dict(zip(self.layout, shape, strict=True))
         if not isinstance(sizes.get("C", 1), int):
@@ -96,7 +118,7 @@ class Pva(Part):
     """Options of the pva back end."""
 
     device: Annotated[Literal["orin", "thor"], f.Words()] = "orin"
-    tile: f.Steps = (128, 128)
+    tile: Annotated[f.Pair, f.Kind(_TILE.parse, _TILE.schema)] = (128, 128)
 
 
 class Op(Part, ABC):

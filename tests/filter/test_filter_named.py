@@ -109,7 +109,7 @@ def test_the_widest_gaussian_keeps_a_flat_image_flat(dtype):
         ({"weight": {"gauss": 1}}, "gaussian"),
         ({"weight": "gaussian"}, "needs its numbers"),
         ({"weight": {"box": 3, "gaussian": 1}}, "one of"),
-        ({"weight": {"separable": [1, 2, 1]}}, "down and then those across"),
+        ({"weight": {"separable": [1, 2, 1]}}, "for the height and width"),
         ({"weight": {"box": 3}, "kernel": 5}, "are 3x3"),
         ({"weight": {"gaussian": 3}, "qbits": 4}, "hold fractions"),
         ({"weight": {"separable": [[1e200] * 9, [1e200]]}}, "infinity"),

@@ -26,11 +26,12 @@ REQUIRED = {
     "channels": [0, 2],
     "to_multiple": 2,
 }
-REQUIRED_SIZES = {"linear": (6, 8), "flatten": (1, 1)}
+REQUIRED_SIZES = {"linear": (6, 8), "flatten": (1, 1), "1d": ("L",), "3d": ("D", 6, 8)}
 
 
 def spec_with(op, dtype="float32", size=("H", 8)):
-    return {"input": {"shape": [4, *size], "layout": "CHW", "dtype": dtype}, "ops": [op]}
+    layout = "C" + "DHW"[-len(size) :]
+    return {"input": {"shape": [4, *size], "layout": layout, "dtype": dtype}, "ops": [op]}
 
 
 def refusals(specs):
@@ -49,8 +50,9 @@ def test_fields_of_ops(kind):
     if OPS[kind].joins:
         op["from"] = ["input", "input"]
     bases = [op, op | {"kernel": None, "weight": [1]}] if "kernel" in fields else [op]
+    size = REQUIRED_SIZES.get(kind) or REQUIRED_SIZES.get(kind[-2:], ("H", 8))
     specs = [
-        spec_with(base | {field: value}, dtype, REQUIRED_SIZES.get(kind, ("H", 8)))
+        spec_with(base | {field: value}, dtype, size)
         for base in bases
         for field in fields
         for value in ODD_VALUES

@@ -48,7 +48,7 @@ def test_it_takes_the_examples(path):
         ({"op": "pixel_shuffle", "scale": 2, "mode": "pytorch"}, True),
         ({"op": "add", "from": ["input", "input"]}, True),
         (CONV | {"strides": 2}, False),
-        (CONV | {"kernel": 2048}, False),
+        (CONV | {"kernel": 65536}, False),
         (CONV | {"padding": "full"}, False),
         (CONV | {"padding": [1, 1, 1, 1]}, False),
         (CONV | {"activation": "leaky_relu"}, False),

@@ -40,7 +40,9 @@ class Reader:
         self.video = videos[0]
         self.others = [stream for stream in self.container.streams if stream is not self.video]
         self.rate = self.video.guessed_rate or self.video.average_rate or _USUAL_RATE
-        self.pixel_aspect = self.video.sample_aspect_ratio  # as shown, once there is a frame
+        aspect = self.video.sample_aspect_ratio
+        # As shown, once there is a frame.
+        self.pixel_aspect = Fraction(aspect.numerator, aspect.denominator) if aspect else None
 
     @property
     def likely_frames(self) -> int | None:

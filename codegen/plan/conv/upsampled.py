@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from ...c_text import Constants
-from ...graph.nodes import Node, Pair
+from ...graph.nodes import Node, Pair, Sides
 
 if TYPE_CHECKING:
     from ...ops.convolution import Conv, Window
@@ -20,7 +20,7 @@ _MOST_SCALE = 4  # the packed weights grow with its square
 class Upsampled:
     """How the weights as they are given make those of the transposed convolution."""
 
-    scale: Pair
+    scale: Sides
     kernel: Pair
     group_channels: int
     group_filters: int

@@ -109,7 +109,7 @@ def _without(node: "Conv | Filter", needed: str, others: Others) -> list[Stage]:
 
 def _is_too_long(node: "Conv | Filter") -> bool:
     """For a convolution's other cores, which unroll a row of taps."""
-    return node.weight.axes != "HW" and max(node.weight.shape[-2:]) > limits.KERNEL_SIDE
+    return not node.weight.is_filter and max(node.weight.kernel) > limits.KERNEL_SIDE
 
 
 def _choose(
@@ -190,4 +190,4 @@ def _is_large(node: Node) -> bool:
 
 
 def _taps(weight: Weight) -> int:
-    return math.prod(weight.shape[-2:]) if weight.axes.endswith("HW") else 1
+    return math.prod(weight.kernel)

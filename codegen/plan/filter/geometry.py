@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ...graph.nodes import Pair
+from ...graph.nodes import Sides
 from ..arithmetic import REALS
 
 
@@ -18,7 +18,7 @@ class Geometry:
     output: str
     qbits: int
     output_width: int | None
-    stride: Pair = (1, 1)
+    stride: Sides = (1, 1)
     row_qbits: int = 0  # the sums across are rounded by these bits before they are summed down
     fractions: bool = False  # the weights are, so packing finds the qbits
 
