@@ -49,10 +49,18 @@ def _common_options(
     pass
 
 
+def _show_warning(
+    message: Warning | str, category: type[Warning], *_: object, **__: object
+) -> None:
+    """That a library will change is nothing that a user can act on."""
+    if not issubclass(category, (DeprecationWarning, PendingDeprecationWarning, FutureWarning)):
+        note(str(message))
+
+
 def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: note(str(message))
+            warnings.showwarning = _show_warning
             app(arguments, prog_name="convgen")
     except (Error, WeightError) as error:
         complain(str(error))

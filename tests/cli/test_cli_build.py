@@ -4,6 +4,7 @@ import pathlib
 import re
 import shutil
 import sys
+import warnings
 
 import _cffi_backend
 import numpy as np
@@ -261,3 +262,16 @@ def test_a_recorded_target_that_wont_do_is_named_and_nothing_is_written(tmp_path
     source = tmp_path / "build/scale/scale.c"
     source.write_text(source.read_text().replace(FOREIGN, "future", 1))
     assert "build/scale is for future" in cli("generate", "specs", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("category", "shown"),
+    [(RuntimeWarning, "note: mind\n"), (DeprecationWarning, ""), (FutureWarning, "")],
+)
+def test_a_warning_is_a_note_unless_it_is_a_deprecation(monkeypatch, category, shown):
+    def warning_app(*_, **__):
+        warnings.warn("mind", category, stacklevel=1)
+        sys.exit(0)
+
+    monkeypatch.setattr("convgen.cli.app", warning_app)
+    assert cli().err == shown

@@ -21,15 +21,26 @@ def spec(tmp_path, monkeypatch):
     return saved(tmp_path, INVERT)
 
 
-def film(name, pixels="yuv420p", levels=LIMITED, size=(32, 48), sound=None, ticks=None, turn=0):
+def film(
+    name,
+    pixels="yuv420p",
+    levels=LIMITED,
+    size=(32, 48),
+    sound=None,
+    ticks=None,
+    turn=0,
+    title=None,
+):
     """Frames of plain COLOURS, but for a grey corner at the top left."""
     with av.open(name, "w") as container:
         video = container.add_stream("libx264", RATE, {"crf": "1"})
-        video.height, video.width = size
-        video.pix_fmt, video.color_range, video.colorspace = pixels, levels, BT709
+        video.cctx.height, video.cctx.width = size
+        video.cctx.pix_fmt, video.cctx.color_range, video.cctx.colorspace = pixels, levels, BT709
         if turn:
             video.set_display_rotation(turn)
         audio = sound and container.add_stream(sound, 48000, layout="mono")
+        if title:
+            container.metadata["title"] = audio.metadata["title"] = title
         for index, colour in enumerate(COLOURS):
             rgb = np.full((*size, 3), colour, np.uint8)
             rgb[:8, :8] = 128
@@ -91,6 +102,15 @@ def test_uneven_times_and_the_sound_are_kept_as_they_are(spec):
     assert cli("run", spec, "in.mp4", "-o", "out.mp4").out.endswith(", with sound\n")
     assert [f.time for f in frames("out.mp4")] == [f.time for f in frames("in.mp4")]
     np.testing.assert_array_equal(sound("out.mp4"), sound("in.mp4"))
+
+
+def test_tags_that_are_not_utf8_are_carried_over(spec, tmp_path):
+    content = (tmp_path / film("in.mkv", sound="aac", title="caf?-title")).read_bytes()
+    assert content.count(b"caf?-title") == 2
+    (tmp_path / "in.mkv").write_bytes(content.replace(b"caf?-title", b"caf\xe9-title"))
+    assert not cli("run", spec, "in.mkv", "-o", "out.mkv").err
+    assert len(frames("out.mkv")) == len(COLOURS)
+    assert (tmp_path / "out.mkv").read_bytes().count(b"caf\xe9-title") == 2
 
 
 def test_sound_that_the_format_cannot_hold_is_converted(spec):

@@ -52,9 +52,9 @@ class Reader:
     def pieces(self, threads: int) -> Iterator[Piece]:
         packets, read, last = [], 0, None
         with self._reporting():
-            if self.video.codec_context is None:
+            if (decoder := self.video.cctx) is None:
                 raise Error(f"can't read {self.path}: FFmpeg has no decoder for its video")
-            self.video.thread_type, self.video.thread_count = ThreadType.AUTO, threads
+            decoder.thread_type, decoder.thread_count = ThreadType.AUTO, threads
             time_base = self.video.time_base or 1 / self.rate
             period = max(round(1 / self.rate / time_base), 1)
             for packet in self.container.demux():

@@ -43,9 +43,8 @@ class Writer:
             self._converted: dict[int, Any] = {}
             for stream in source.others:
                 self._carry(stream)
-        self.pixel_formats = [form.name for form in self._video.codec.video_formats or ()] or [
-            "yuv420p"
-        ]
+        forms = self._video.cctx.codec.video_formats or ()
+        self.pixel_formats = [form.name for form in forms] or ["yuv420p"]
 
     def write(self, piece: Piece) -> None:
         with self._reporting():
@@ -64,11 +63,11 @@ class Writer:
 
     def finish(self) -> str:
         """Returns what the file holds, in words."""
-        video = self._video
+        video = self._video.cctx
         size, sound = shape_text((video.height, video.width)), self._container.streams.audio
         text = f"{self._frames} frame{'s' * (self._frames > 1)} of {size}, {video.codec.name}"
         with self._reporting():
-            for stream in (video, *self._converted.values()):
+            for stream in (self._video, *self._converted.values()):
                 self._container.mux(stream.encode(None))
             self._container.close()
         return text + ", with sound" * bool(sound)
@@ -98,12 +97,12 @@ class Writer:
         stream: Any = container.add_stream(codec.name, source.rate, options)
         # AVI has no times of its own: each tick is a frame.
         is_timed = container.format.name != "avi" and source.video.time_base
-        stream.codec_context.time_base = source.video.time_base if is_timed else 1 / source.rate
-        stream.thread_type, stream.thread_count = "AUTO", threads
+        stream.cctx.time_base = source.video.time_base if is_timed else 1 / source.rate
+        stream.cctx.thread_type, stream.cctx.thread_count = "AUTO", threads
         return stream
 
     def _describe(self, frame: av.VideoFrame) -> None:
-        context = self._video.codec_context
+        context = self._video.cctx
         context.pix_fmt = frame.format.name
         for tag in ("width", "height", "colorspace", "color_range", "color_trc", "color_primaries"):
             setattr(context, tag, getattr(frame, tag))
@@ -116,10 +115,10 @@ class Writer:
         if source.type in ("audio", "subtitle", "attachment"):
             with suppress(ValueError):
                 stream = self._copied[source.index] = container.add_stream_from_template(source)
-        if stream is None and source.type == "audio" and source.codec_context:
+        if stream is None and source.type == "audio" and source.cctx:
             codec = container.default_audio_codec
-            rate = _OPUS_RATE if "opus" in codec else source.rate
-            stream = container.add_stream(codec, rate, layout=f"{source.channels}c")
+            rate = _OPUS_RATE if "opus" in codec else source.cctx.rate
+            stream = container.add_stream(codec, rate, layout=f"{source.cctx.channels}c")
             self._converted[source.index] = stream
             note(f"{self._path} can't hold the sound as it is, so that is encoded as {codec}")
         if stream is None:
