@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..ops.convolution import ConvolutionOp, ConvOp, ConvTransposeOp
 from ..ops.filter import FilterOp
+from ..runtime.axes import LETTERS
 from ..runtime.weights import Array
 from . import windows
 from .large_kernels import LargeWindow, is_large
@@ -23,7 +25,7 @@ _LARGEST_BIAS = 2**46  # in steps of the output
 class WeightedSum:
     source: Tensor
     window: Window
-    weight: Array  # [groups, outputs, inputs, height, width]
+    weight: Array  # [groups, outputs, inputs, *kernel]
     bias: Array | int = 0
 
     def sums(self) -> Tensor:
@@ -47,9 +49,11 @@ class WeightedSum:
         return self._tensor(compute, 2)
 
     def _tensor(self, compute: Callable[[Indices, Read], Array], copies: int = 1) -> Tensor:
-        down, across = self.window.down, self.window.across
-        shape = copies * self._filters, down.outputs, across.outputs
-        return Tensor(shape, self.source.dtype, (self.source,), compute, down.reads)
+        axes = self.window.axes
+        shape = copies * self._filters, *(axis.outputs for axis in axes)
+        return Tensor(
+            shape, self.source.dtype, (self.source,), compute, lambda rows: [axes[0].needed(rows)]
+        )
 
     @property
     def _filters(self) -> int:
@@ -61,15 +65,16 @@ class WeightedSum:
 
     def _zeros(self, channels: int, rows: Indices, read: Read) -> Array:
         images = len(read(rows[:0]))
-        return np.zeros((images, channels, len(rows), self.window.across.outputs), self._wide)
+        return np.zeros((images, channels, *map(len, self.window.outputs(rows))), self._wide)
 
     def _sum(self, rows: Indices, read: Read) -> Array:
         if is_large(self.window, self.weight):
             y = LargeWindow.of(self.window, rows, read, self._wide).sums(self.weight)
         else:
             y = self._zeros(self._filters, rows, read)
-            for (row, column), outputs, x in self.window.slide(rows, read, self._wide):
-                y[outputs] += _mix_channels(self.weight[..., row, column], x)
+            by_tap = np.moveaxis(self.weight, (0, 1, 2), (-3, -2, -1))
+            for place, outputs, x in self.window.slide(rows, read, self._wide):
+                y[outputs] += _mix_channels(by_tap[place], x)
         y += self.bias
         return y
 
@@ -80,17 +85,18 @@ class WeightedSum:
             largest = self._zeros(self.source.shape[0], rows, read)
             for _, outputs, x in self.window.slide(rows, read, self._wide):
                 largest[outputs] = np.maximum(largest[outputs], x)
-        return _mix_channels(self.weight.max(axis=(3, 4)), largest) + self.bias
+        taps = tuple(range(3, self.weight.ndim))
+        return _mix_channels(self.weight.max(axis=taps), largest) + self.bias
 
 
-def conv2d(op: ConvOp, weights: Weights, source: Tensor) -> WeightedSum:
+def _conv(op: ConvOp, weights: Weights, source: Tensor) -> WeightedSum:
     weight = weights["weight"]
     window = _window(windows.conv_axis, op, source, np.ones(weight.shape[2:], bool))
     grouped = weight.reshape(op.groups, -1, *weight.shape[1:])
     return WeightedSum(source, window, grouped, weights.get("bias", 0))
 
 
-def conv_transpose2d(op: ConvTransposeOp, weights: Weights, source: Tensor) -> WeightedSum:
+def _transposed(op: ConvTransposeOp, weights: Weights, source: Tensor) -> WeightedSum:
     weight = weights["weight"]
     window = _window(windows.transposed_axis, op, source, np.ones(weight.shape[2:], bool))
     grouped = weight.reshape(op.groups, -1, *weight.shape[1:]).swapaxes(1, 2)
@@ -99,51 +105,49 @@ def conv_transpose2d(op: ConvTransposeOp, weights: Weights, source: Tensor) -> W
 
 @dataclass(frozen=True)
 class SeparableSum:
-    """A filter that is summed across, and those sums down."""
+    """A filter that is summed along its last axis, and those sums along each axis before."""
 
     op: FilterOp
-    weights: Weights
+    weights: Weights  # with a list under each axis' letter
     source: Tensor
 
     def last_pass(self) -> WeightedSum:
-        row, fill = self.weights["row"], _fill(self.op, self.source)
-        across, fill = self._across(fill).sums(), (fill * row).sum()
-        if qbits := int(self.weights["row_qbits"]):
-            across, fill = across.then(lambda y: _shifted(y, qbits)), _shifted(fill, qbits)
-        return self._down(across, fill)
+        sums, fill = self.source, _fill(self.op, self.source)
+        for axis in range(self.source.rank - 1, 0, -1):
+            sums, fill = self._along(axis, sums, fill).sums(), (fill * self._list(axis)).sum()
+            if axis == self.source.rank - 1 and (qbits := int(self.weights["row_qbits"])):
+                sums, fill = sums.then(partial(_shifted, qbits=qbits)), _shifted(fill, qbits)
+        return self._along(0, sums, fill)
 
     def scales(self) -> Tensor:
         """As `WeightedSum.scales`."""
-        sizes, fill = np.abs(self.weights["row"]), abs(_fill(self.op, self.source))
-        across = self._across(fill).scales()
-        of_sums, of_largest = (
-            self._down(across, fill * size).scales() for size in (sizes.sum(), sizes.max())
-        )
-        channels = self.source.shape[0]
-        joined = pixelwise(
-            lambda a, b: np.concatenate([a[:, :channels], b[:, -channels:]], axis=1),
-            of_sums,
-            of_largest,
-        )
-        return replace(joined, shape=(2 * channels, *joined.shape[1:]))
+        channels, last = self.source.shape[0], self.source.rank - 1
+        fills = np.full(2, abs(_fill(self.op, self.source)))
+        both = self._along(last, self.source, fills[0]).scales()
+        for axis in reversed(range(last)):
+            sizes = np.abs(self._list(axis + 1))
+            fills = fills * (sizes.sum(), sizes.max())
+            joined = pixelwise(
+                lambda a, b: np.concatenate([a[:, :channels], b[:, -channels:]], axis=1),
+                *(self._along(axis, both, fill).scales() for fill in fills),
+            )
+            both = replace(joined, shape=(2 * channels, *joined.shape[1:]))
+        return both
 
-    def _across(self, fill: float) -> WeightedSum:
-        op = self.op.model_copy(update={"stride": (1, self.op.stride[1])})
-        return _each_channel(op, self.weights["row"][None, :], self.source, fill)
+    def _list(self, axis: int) -> Array:
+        return self.weights[LETTERS[self.source.rank][axis]]
 
-    def _down(self, across: Tensor, fill: float) -> WeightedSum:
-        op = self.op.model_copy(update={"stride": (self.op.stride[0], 1)})
-        return _each_channel(op, self.weights["column"][:, None], across, fill)
+    def _along(self, axis: int, source: Tensor, fill: float) -> WeightedSum:
+        axes = range(source.rank)
+        stride = tuple(self.op.stride[axis] if each == axis else 1 for each in axes)
+        weight = self._list(axis).reshape([-1 if each == axis else 1 for each in axes])
+        return _each_channel(self.op.model_copy(update={"stride": stride}), weight, source, fill)
 
 
-def filter2d(op: FilterOp, weights: Weights, source: Tensor) -> WeightedSum | SeparableSum:
-    if "row" in weights:
+def _filter(op: FilterOp, weights: Weights, source: Tensor) -> WeightedSum | SeparableSum:
+    if "weight" not in weights:
         return SeparableSum(op, weights, source)
     return _each_channel(op, weights["weight"], source, _fill(op, source))
-
-
-def filtered(op: FilterOp, weights: Weights, source: Tensor) -> Tensor:
-    return _results(op, weights, filter2d(op, weights, source))
 
 
 def _results(
@@ -157,10 +161,11 @@ def _results(
     biases = [
         Fraction(each) / 2**op.qbits + Fraction(1, 2) for each in np.ravel(products.bias).tolist()
     ]
+    by_channel = -1, *[1] * products.source.rank
     steps = np.reshape(
-        [min(max(b // 1, -_LARGEST_BIAS), _LARGEST_BIAS) for b in biases], (-1, 1, 1)
+        [min(max(b // 1, -_LARGEST_BIAS), _LARGEST_BIAS) for b in biases], by_channel
     )
-    rests = np.reshape([b % 1 * 2**qbits // 1 for b in biases], (-1, 1, 1))
+    rests = np.reshape([b % 1 * 2**qbits // 1 for b in biases], by_channel)
     sums = replace(products, bias=rests).sums()
     divisor = int(weights.get("divisor", 1))  # of a mean, which has no qbits
     rounded = sums.then(lambda y: saturate(((y + divisor // 2) // divisor >> qbits) + steps, dtype))
@@ -183,27 +188,27 @@ def _shifted(sums: Any, qbits: int) -> Any:
 
 
 WEIGHTED_SUMS: dict[str, Callable[..., WeightedSum | SeparableSum]] = {
-    "conv2d": conv2d,
-    "conv_transpose2d": conv_transpose2d,
-    "filter2d": filter2d,
+    **dict.fromkeys(ConvOp.kinds, _conv),
+    **dict.fromkeys(ConvTransposeOp.kinds, _transposed),
+    **dict.fromkeys(FilterOp.kinds, _filter),
 }
 
 
-def convolved(op: ConvolutionOp, weights: Weights, source: Tensor) -> Tensor:
+def convolved(op: ConvolutionOp | FilterOp, weights: Weights, source: Tensor) -> Tensor:
     return _results(op, weights, WEIGHTED_SUMS[op.op](op, weights, source))
 
 
 def _window(axis_of: Callable[..., windows.Axis], op: Any, source: Tensor, taps: Array) -> Window:
-    down, across = (axis_of(op, axis, source.shape[1 + axis], taps.shape[axis]) for axis in (0, 1))
-    return Window(down, across, taps)
+    sizes = zip(source.shape[1:], taps.shape, strict=True)
+    return Window(tuple(axis_of(op, axis, *own) for axis, own in enumerate(sizes)), taps)
 
 
 def _mix_channels(matrices: Array, x: Array) -> Array:
     """Applies a matrix of [outputs, inputs] to each group of channels, at every pixel."""
     groups, outputs, inputs = matrices.shape
-    batch, _, height, width = x.shape
+    batch, _, *extents = x.shape
     if inputs == 1:
-        mixed = matrices[..., None] * x[:, :, None]
+        mixed = matrices.reshape(groups, outputs, *[1] * len(extents)) * x[:, :, None]
     else:
         mixed = np.ascontiguousarray(matrices, x.dtype) @ x.reshape(batch, groups, inputs, -1)
-    return np.reshape(mixed, (batch, groups * outputs, height, width))
+    return np.reshape(mixed, (batch, groups * outputs, *extents))

@@ -11,6 +11,7 @@ from ..errors import SpecError
 from ..graph import Graph, load_weights, resolve
 from ..ops.convolution import Conv
 from ..ops.filter import Filter
+from ..runtime.axes import LETTERS
 from ..runtime.fixed_point import MOST_BITS
 from ..runtime.signature import input_array
 from ..runtime.weights import Array, accept, complete
@@ -21,9 +22,7 @@ from .tensors import PIECE_ELEMENTS, Tensor, Weights, pieces
 
 # Each takes the op, its weights and its sources, and gives the result before any activation.
 OPS: dict[str, Callable[..., Tensor]] = {
-    "conv2d": convolutions.convolved,
-    "conv_transpose2d": convolutions.convolved,
-    "filter2d": convolutions.filtered,
+    **dict.fromkeys(convolutions.WEIGHTED_SUMS, convolutions.convolved),
     "pixel_shuffle": moves.pixel_shuffle,
     "pixel_unshuffle": moves.pixel_unshuffle,
     "upsample": moves.upsample,
@@ -93,8 +92,9 @@ def evaluate(
         watched = tensor.then(partial(watch, op.name)) if watch else tensor
         tensors[op.name] = pointwise.activated(op, weights, watched)
     results, batch = [tensors[name] for name in spec.outputs], len(next(iter(sources.values())))
+    planar = _planar(spec)
     outputs = [
-        np.empty([(batch, *result.shape)["NCHW".index(axis)] for axis in layout], result.dtype)
+        np.empty([(batch, *result.shape)[planar.index(axis)] for axis in layout], result.dtype)
         for result, layout in zip(results, layouts, strict=True)
     ]
     computed = [tensors[op.name] for op, _ in ops]
@@ -102,7 +102,7 @@ def evaluate(
         computed, sources, results, piece_elements or PIECE_ELEMENTS
     ):
         with np.errstate(over="ignore"):
-            _as_nchw(outputs[number], layouts[number])[images, :, rows] = values
+            _as_planar(outputs[number], layouts[number], planar)[images, :, rows] = values
     return outputs
 
 
@@ -123,21 +123,23 @@ def window_scales(
     sources = _inputs(spec, inputs)
     source = dict(zip(spec.inputs, sources, strict=True))[op.sources[0]]
     scales = convolutions.WEIGHTED_SUMS[op.op](op, weights, source).scales()
+    planar = _planar(spec)
     for _, images, rows, values in pieces([scales], sources, [scales], PIECE_ELEMENTS):
-        index = tuple({"N": images, "H": rows}.get(axis, slice(None)) for axis in layout)
-        magnitudes, windows = (_from_nchw(half, layout) for half in np.split(values, 2, axis=1))
+        index = tuple({"N": images, planar[2]: rows}.get(axis, slice(None)) for axis in layout)
+        halves = np.split(values, 2, axis=1)
+        magnitudes, windows = (_from_planar(half, layout, planar) for half in halves)
         yield index, magnitudes, windows
 
 
 def _inputs(spec: Spec, inputs: Sequence[Array]) -> dict[Tensor, Array]:
     """One with no batch axis serves every image."""
-    images = [_as_nchw(x, p.layout) for x, p in zip(inputs, spec.inputs.values(), strict=True)]
+    ports = zip(inputs, spec.inputs.values(), strict=True)
+    images = [_as_planar(x, port.layout, _planar(spec)) for x, port in ports]
     return {
-        Tensor((channels, height, width), image.dtype.name, (), np.asarray): np.broadcast_to(
-            image, (len(images[0]), channels, height, width)
+        Tensor(image.shape[1:], image.dtype.name, (), np.asarray): np.broadcast_to(
+            image, (len(images[0]), *image.shape[1:])
         )
         for image in images
-        for _, channels, height, width in [image.shape]
     }
 
 
@@ -157,36 +159,45 @@ def _prepare(spec: Spec, graph: Graph, arrays: Mapping[str, Array]) -> list[tupl
     weights: dict[str, dict[str, Array]] = {node.name: {} for node in graph.nodes}
     for node in graph.nodes:
         for weight in node.weights:
+            if weight.factored:
+                weights[node.name] |= dict(zip(weight.axes, weight.factors, strict=True))
+                continue
             array = data[weight.name] if weight.values is None else weight.listed
-            shape = weight.shape if len(weight.shape) > 1 else (-1, 1, 1)
+            is_by_channel = len(weight.shape) == 1 and not weight.is_filter
+            shape = (-1, *[1] * graph.rank) if is_by_channel else weight.shape
             weights[node.name][weight.name.rpartition(".")[2]] = array.reshape(shape)
         if isinstance(node, Filter):
-            weights[node.name] = _with_qbits(node, node.qbits, weights[node.name]["weight"])
+            weights[node.name] |= _with_qbits(node, node.qbits, weights[node.name])
         if isinstance(node, Conv) and node.fixed:
-            weights[node.name] |= _with_qbits(node, node.fixed.qbits, weights[node.name]["weight"])
+            weights[node.name] |= _with_qbits(node, node.fixed.qbits, weights[node.name])
         if getattr(ops[node.name], "like", None):  # which may name an op that does not count
             weights[node.name]["size"] = np.array(node.output.extents)
     return [(ops[name], own) for name, own in weights.items()]
 
 
-def _with_qbits(node: Filter | Conv, qbits: int, weight: Array) -> dict[str, Array]:
+def _with_qbits(node: Filter | Conv, qbits: int, weights: Weights) -> dict[str, Array]:
     """Fractions that are data count to MOST_BITS bits of their magnitudes' sum."""
     if isinstance(node, Filter) and node.weight.factored:
-        column, row = node.weight.factors
         scaling = {"row_qbits": node.row_qbits, "qbits": qbits, "divisor": node.divisor}
-        return {"column": column, "row": row} | {k: np.array(v) for k, v in scaling.items()}
+        return {role: np.array(number) for role, number in scaling.items()}
     if not node.weight.pixels:
-        return {"weight": weight, "qbits": np.array(qbits)}
+        return {"qbits": np.array(qbits)}
+    weight = weights["weight"]
     finest = MOST_BITS - np.frexp(np.abs(weight).sum())[1].clip(min=0)
     return {"weight": np.rint(np.ldexp(weight, finest)).astype(np.int64), "qbits": finest}
 
 
-def _as_nchw(x: Array, layout: str) -> Array:
-    absent = "".join(axis for axis in "NCHW" if axis not in layout)
+def _planar(spec: Spec) -> str:
+    """The layout in which the ops work."""
+    return "NC" + LETTERS[spec.rank]
+
+
+def _as_planar(x: Array, layout: str, planar: str) -> Array:
+    absent = "".join(axis for axis in planar if axis not in layout)
     full = x.reshape((1,) * len(absent) + x.shape)
-    return full.transpose([(absent + layout).index(axis) for axis in "NCHW"])
+    return full.transpose([(absent + layout).index(axis) for axis in planar])
 
 
-def _from_nchw(y: Array, layout: str) -> Array:
+def _from_planar(y: Array, layout: str, planar: str) -> Array:
     absent = "".join(axis for axis in "NC" if axis not in layout)
-    return np.asarray(y.transpose(["NCHW".index(a) for a in absent + layout])[(0,) * len(absent)])
+    return np.asarray(y.transpose([planar.index(a) for a in absent + layout])[(0,) * len(absent)])

@@ -1,26 +1,32 @@
 """The sums of kernels that have too many taps to take one at a time.
 
-Each row of the source is multiplied by a matrix: the rows of taps that read it. Every product is
-still formed, so an output holds nothing from outside its window.
+Each line of the source, along its last axis, is multiplied by a matrix: the lines of taps that
+read it. Every product is still formed, so an output holds nothing from outside its window.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..runtime.weights import Array
-from .tensors import OUTSIDE, Indices, Read
+from .tensors import Indices, Read, compact, places_in
 from .windows import Window
 
-_LEAST_TAPS = 100
+_LEAST_TAPS = {1: 20, 2: 100, 3: 300}  # by the rank
 _LEAST_WIDTH = 4
+_STRETCH_ELEMENTS = 1 << 20
+_LEAST_STRETCH = 16
+_MOST_GAP = 16  # a line is padded in memory, also at the places that no tap reads
 
 
 def is_large(window: Window, weight: Array) -> bool:
-    height, width = window.taps.shape
-    is_wide = height * width >= _LEAST_TAPS and width >= _LEAST_WIDTH
-    return is_wide and bool(np.isfinite(weight).all())
+    across = window.axes[-1]
+    is_wide = window.taps.size >= _LEAST_TAPS[window.taps.ndim] and across.taps >= _LEAST_WIDTH
+    is_dense = max(across.stride // across.taps, abs(across.step)) <= _MOST_GAP
+    return is_wide and is_dense and bool(np.isfinite(weight).all())
 
 
 @dataclass(frozen=True)
@@ -28,27 +34,35 @@ class LargeWindow:
     """On some rows of the output."""
 
     window: Window
-    x: Array  # the rows that those read, with the fill in a last row and column
-    rows: Indices  # of x, for each tap and output
-    columns: Indices
+    shape: tuple[int, ...]  # of those
+    x: Array  # [N, C, line, place]: the lines that they read, padded; some hold only the fill
+    lines: Indices  # of x, for each line of the output and each of taps
+    starts: Indices  # the first place of each output's window
 
     @classmethod
     def of(
         cls, window: Window, rows: Indices, read: Read, dtype: type[np.generic]
     ) -> "LargeWindow":
-        pixels = np.stack(list(window.down.reads(rows)))
-        needed = np.unique(pixels[pixels != OUTSIDE])
-        padding = [(0, 0), (0, 0), (0, 1), (0, 1)]
-        x = np.pad(read(needed).astype(dtype), padding, constant_values=window.fill)
-        places = np.where(pixels == OUTSIDE, len(needed), np.searchsorted(needed, pixels))
-        columns = np.stack(list(window.across.reads(np.arange(window.across.outputs))))
-        return cls(window, x, places, columns)
+        needed, outputs, across = window.axes[0].needed(rows), window.outputs(rows), window.axes[-1]
+        x = window.filled(read(needed).astype(dtype))
+        lines = np.zeros((1, 1), np.int64)
+        for size, taps in zip(x.shape[2:-1], window.pixels(rows, needed), strict=False):
+            own = np.stack(list(taps), axis=1) % size
+            lines = lines[:, None, :, None] * size + own[:, None]
+            lines = lines.reshape(-1, lines.shape[2] * lines.shape[3])
+        starts, reach = across.starts(outputs[-1]), (across.taps - 1) * across.step
+        pixels = across.pixel(np.arange(starts[0] + min(reach, 0), starts[-1] + max(reach, 0) + 1))
+        if len(outputs) == 1:  # of a signal, only what lies in some window was read
+            pixels = places_in(needed, pixels).clip(-1, len(needed))
+        x = x.reshape(*x.shape[:2], -1, x.shape[-1]).take(pixels, axis=3)
+        return cls(window, tuple(map(len, outputs)), x, lines, starts - starts[0])
 
     def sums(self, weight: Array) -> Array:
-        """`weight` is [groups, outputs, inputs, height, width]."""
+        """`weight` is [groups, outputs, inputs, *kernel]."""
         x, finite = self.x, np.isfinite(self.x)
         if x.dtype.kind != "f":
-            bound = float(np.abs(x).max()) * np.abs(weight.astype(np.float64)).sum((2, 3, 4)).max()
+            sizes = np.abs(weight.astype(np.float64)).reshape(*weight.shape[:2], -1)
+            bound = float(np.abs(x).max()) * sizes.sum(axis=2).max()
             dtype = np.float64 if bound < 2**53 else np.int64  # doubles are far faster
             return self._products(x.astype(dtype), weight).astype(np.int64)
         y = self._products(np.where(finite, x, 0), weight)
@@ -62,36 +76,46 @@ class LargeWindow:
     def largest(self) -> Array:
         """Of each channel's values in each window, which are not negative."""
         y = self._zeros(self.x.shape[1], self.x.dtype)
-        for outputs, taps, pixels in self._by_rows(self.x, self.window.taps, np.dtype(np.int32)):
+        for index, taps, pixels in self._by_lines(self.x, self.window.taps, np.dtype(np.int32)):
             largest = pixels.max(axis=2, keepdims=True) if taps.all() else _under(taps > 0, pixels)
-            y[:, :, outputs] = np.maximum(y[:, :, outputs], largest)
-        return y
+            y[index] = np.maximum(y[index], largest)
+        return y.reshape(*y.shape[:2], *self.shape)
 
     def _products(self, x: Array, weight: Array) -> Array:
-        groups, filters, inputs, _, width = weight.shape
+        groups, filters, inputs, *_, width = weight.shape
         y = self._zeros(groups * filters, x.dtype)
-        for outputs, taps, pixels in self._by_rows(x, weight, x.dtype):
+        for index, taps, pixels in self._by_lines(x, weight, x.dtype):
             matrices = taps.swapaxes(2, 3).reshape(groups, -1, inputs * width)
-            products = matrices @ pixels.reshape(len(x), groups, inputs * width, -1)
-            y[:, :, outputs] += products.reshape(len(x), groups * filters, len(outputs), -1)
-        return y
+            columns = np.ascontiguousarray(pixels).reshape(len(x), groups, inputs * width, -1)
+            y[index] += (matrices @ columns).reshape(len(x), groups * filters, taps.shape[3], -1)
+        return y.reshape(*y.shape[:2], *self.shape)
 
     def _zeros(self, channels: int, dtype: np.dtype[np.generic]) -> Array:
-        return np.zeros((len(self.x), channels, self.rows.shape[1], self.columns.shape[1]), dtype)
+        return np.zeros((len(self.x), channels, len(self.lines), len(self.starts)), dtype)
 
-    def _by_rows(
+    def _by_lines(
         self, x: Array, weight: Array, dtype: np.dtype[np.generic]
-    ) -> Iterator[tuple[Indices, Array, Array]]:
-        """For each row of x that is not all zeros: the output rows that read it; for each of those,
-        the sum of the rows of `weight` that do; and its pixels, as [N, C, tap, output column]."""
-        for row in np.flatnonzero(x.any(axis=(0, 1, 3))):
-            outputs, taps = np.nonzero(row == self.rows.T)
-            if outputs.size:
-                outputs, starts = np.unique(outputs, return_index=True)
-                matrix = weight[..., taps, :].astype(dtype, copy=False)
-                if len(outputs) < len(taps):
-                    matrix = np.add.reduceat(matrix, starts, axis=-2)
-                yield outputs, matrix, x[:, :, row].take(self.columns, axis=2)
+    ) -> Iterator[tuple[Any, Array, Array]]:
+        """For each stretch of each line of x that is not all zeros: an index of the outputs that
+        read it; for each of their lines, the sum of the lines of `weight` that do; and its pixels,
+        as [N, C, tap, output]."""
+        across = self.window.axes[-1]
+        weight = weight.reshape(*weight.shape[: -len(self.shape)], -1, across.taps)
+        span = (across.taps - 1) * abs(across.step) + 1
+        windows = sliding_window_view(x, span, axis=3)[..., :: across.step].swapaxes(3, 4)
+        length = max(_STRETCH_ELEMENTS // (len(x) * x.shape[1] * across.taps), _LEAST_STRETCH)
+        stretches = [slice(at, at + length) for at in range(0, len(self.starts), length)]
+        starts = [compact(self.starts[stretch]) for stretch in stretches]
+        order = np.argsort(self.lines, axis=None, kind="stable")
+        ends = np.searchsorted(self.lines.flat[order], np.arange(x.shape[2] + 1))
+        for line in np.flatnonzero(x.any(axis=(0, 1, 3)) & (np.diff(ends) > 0)):
+            outputs, taps = np.divmod(order[ends[line] : ends[line + 1]], self.lines.shape[1])
+            outputs, firsts = np.unique(outputs, return_index=True)
+            matrix = weight[..., taps, :].astype(dtype, copy=False)
+            if len(outputs) < len(taps):
+                matrix = np.add.reduceat(matrix, firsts, axis=-2)
+            for stretch, own in zip(stretches, starts, strict=True):
+                yield (..., outputs, stretch), matrix, windows[:, :, line][..., own]
 
 
 def _under(masks: Array, pixels: Array) -> Array:

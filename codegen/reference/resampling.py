@@ -1,68 +1,85 @@
 """Pools and resizes, one axis after the other."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import reduce
 
 import numpy as np
 
 from ..ops.pool import AvgPoolOp, MaxPoolOp, PoolOp
 from ..ops.resize import ResizeOp
 from ..runtime.weights import Array
-from .tensors import OUTSIDE, Indices, Read, Tensor, Weights
+from .tensors import OUTSIDE, Indices, Read, Tensor, Weights, places_in
 from .windows import same_padding
 
 _HALF = Fraction(1, 2)
 
+_Taps = Iterable[tuple[Indices, Array]]  # for each tap, the pixel and the weight of each output
+
 
 @dataclass(frozen=True)
 class _Axis:
-    """Both are by tap, and then by output."""
+    outputs: int
+    taps: Callable[[Indices], _Taps]  # of these outputs
 
-    pixels: Indices
-    weights: Array
+    @classmethod
+    def of_tables(cls, pixels: Indices, weights: Array) -> "_Axis":
+        """Both are by tap, and then by output."""
+        return cls(pixels.shape[1], lambda own: zip(pixels[:, own], weights[:, own], strict=True))
+
+    def all_taps(self) -> _Taps:
+        return self.taps(np.arange(self.outputs))
 
 
-def _resampled(source: Tensor, down: _Axis, across: _Axis, join: np.ufunc, start: float) -> Tensor:
-    def along_last(x: Array, pixels: Indices, weights: Array) -> Array:
-        y = np.full((*x.shape[:-1], pixels.shape[1]), start)
-        for places, factors in zip(pixels, weights, strict=True):
-            if (taps := (places != OUTSIDE) & (factors != 0)).any():
-                join(y, x[..., places] * factors, out=y, where=taps)
-        return y
+def _resampled(source: Tensor, axes: Sequence[_Axis], join: np.ufunc, start: float) -> Tensor:
+    def along(axis: int, x: Array, outputs: int, taps: _Taps) -> Array:
+        x = x.swapaxes(axis, -1)
+        y = np.full((*x.shape[:-1], outputs), start)
+        for places, factors in taps:
+            if (counts := (places != OUTSIDE) & (factors != 0)).any():
+                join(y, x[..., places] * factors, out=y, where=counts)
+        return y.swapaxes(axis, -1)
+
+    def reads(rows: Indices) -> Iterator[Indices]:
+        return (pixels for pixels, _ in axes[0].taps(rows))
 
     def compute(rows: Indices, read: Read) -> Array:
-        pixels = down.pixels[:, rows]
-        needed = np.unique(pixels[pixels != OUTSIDE])
-        places = np.where(pixels == OUTSIDE, OUTSIDE, np.searchsorted(needed, pixels))
-        lines = along_last(read(needed).swapaxes(2, 3), places, down.weights[:, rows])
-        y = along_last(lines.swapaxes(2, 3), across.pixels, across.weights)
+        is_read = np.zeros(source.shape[1] + 1, bool)  # the last stands for OUTSIDE
+        for pixels in reads(rows):
+            is_read[pixels] = True
+        needed = np.flatnonzero(is_read[:-1])
+        taps = ((places_in(needed, pixels), factors) for pixels, factors in axes[0].taps(rows))
+        y = along(2, read(needed), len(rows), taps)
+        for number, axis in enumerate(axes[1:], 3):
+            y = along(number, y, axis.outputs, axis.all_taps())
         if np.dtype(source.dtype).kind == "f":
             return y
         return np.asarray(np.maximum(y, np.iinfo(source.dtype).min), source.dtype)
 
-    shape = source.shape[0], down.pixels.shape[1], across.pixels.shape[1]
-    return Tensor(shape, source.dtype, (source,), compute, lambda rows: down.pixels[:, rows])
+    shape = source.shape[0], *(axis.outputs for axis in axes)
+    return Tensor(shape, source.dtype, (source,), compute, reads)
 
 
 def max_pool(op: MaxPoolOp, weights: Weights, source: Tensor) -> Tensor:
-    down, across = (_pool_axis(op, axis, size) for axis, size in enumerate(source.shape[1:]))
-    return _resampled(source, down, across, np.maximum, -math.inf)
+    axes = [_pool_axis(op, axis, size) for axis, size in enumerate(source.shape[1:])]
+    return _resampled(source, axes, np.maximum, -math.inf)
 
 
 def avg_pool(op: AvgPoolOp, weights: Weights, source: Tensor) -> Tensor:
-    down, across = (_pool_axis(op, axis, size) for axis, size in enumerate(source.shape[1:]))
-    sums = _resampled(source, down, across, np.add, 0.0)
-    heights, widths = (
-        np.count_nonzero(axis.weights if op.count_padding else axis.pixels != OUTSIDE, axis=0)
-        for axis in (down, across)
-    )
+    axes = [_pool_axis(op, axis, size) for axis, size in enumerate(source.shape[1:])]
+    sums = _resampled(source, axes, np.add, 0.0)
+
+    def counts(taps: _Taps) -> Array:
+        counted = (own != 0 if op.count_padding else pixels != OUTSIDE for pixels, own in taps)
+        return np.asarray(sum(counted))
 
     def compute(rows: Indices, read: Read) -> Array:
-        return np.asarray(sums.compute(rows, read) / np.outer(heights[rows], widths))
+        sides = counts(axes[0].taps(rows)), *(counts(axis.all_taps()) for axis in axes[1:])
+        return np.asarray(sums.compute(rows, read) / reduce(np.multiply.outer, sides))
 
-    return Tensor(sums.shape, sums.dtype, sums.sources, compute, sums.reads)
+    return replace(sums, compute=compute)
 
 
 def _pool_axis(op: PoolOp, axis: int, size: int) -> _Axis:
@@ -78,17 +95,22 @@ def _pool_axis(op: PoolOp, axis: int, size: int) -> _Axis:
     starts = (
         np.arange(rounded(Fraction(before + size + after - span, stride)) + 1) * stride - before
     )
-    places = offsets[:, None] + starts[starts < size]
-    pixels = np.where((places >= 0) & (places < size), places, OUTSIDE)
-    return _Axis(pixels, (places < size + after).astype(np.float64))
+    starts = starts[starts < size]
+
+    def taps(outputs: Indices) -> _Taps:
+        for places in (starts[outputs] + offset for offset in offsets):
+            pixels = np.where((places >= 0) & (places < size), places, OUTSIDE)
+            yield pixels, (places < size + after).astype(np.float64)
+
+    return _Axis(len(starts), taps)
 
 
 def resize(op: ResizeOp, weights: Weights, source: Tensor) -> Tensor:
     sizes = source.shape[1:]
     wanted = weights["size"].tolist() if op.like else op.size
     scales = op.scale or [Fraction(new, old) for new, old in zip(wanted or (), sizes, strict=True)]
-    down, across = (_resize_axis(op, *pair) for pair in zip(sizes, scales, strict=True))
-    return _resampled(source, down, across, np.add, -0.0)
+    axes = [_resize_axis(op, *pair) for pair in zip(sizes, scales, strict=True)]
+    return _resampled(source, axes, np.add, -0.0)
 
 
 def _half_pixel(i: int, scale: Fraction) -> Fraction:
@@ -122,8 +144,8 @@ def _resize_axis(op: ResizeOp, size: int, scale: Fraction) -> _Axis:
     divisor = 2 * math.lcm(first.denominator, second.denominator)
     places = np.arange(count, dtype=object) * int((second - first) * divisor) + int(first * divisor)
     if op.mode == "nearest" or size == 1:
-        nearest = _ROUNDINGS[op.rounding](places, divisor)
-        return _Axis(nearest.astype(np.int64).clip(0, size - 1)[None], np.ones((1, count)))
+        nearest = _ROUNDINGS[op.rounding](places, divisor).astype(np.int64)
+        return _Axis.of_tables(nearest.clip(0, size - 1)[None], np.ones((1, count)))
     if op.mode == "linear":
         places, taps = places.clip(0, (size - 1) * divisor), np.arange(2)[:, None]
     else:
@@ -134,7 +156,7 @@ def _resize_axis(op: ResizeOp, size: int, scale: Fraction) -> _Axis:
     if op.exclude_outside:
         weights *= (pixels >= 0) & (pixels < size)
         weights /= weights.sum(axis=0)
-    return _Axis(pixels.clip(0, size - 1), weights)
+    return _Axis.of_tables(pixels.clip(0, size - 1), weights)
 
 
 def _keys(d: Array, a: float) -> Array:

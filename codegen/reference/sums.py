@@ -11,17 +11,18 @@ from ..ops.norm import NormOp
 from ..ops.reduce import ReduceOp
 from ..ops.softmax import SoftmaxOp
 from ..runtime.weights import Array
-from .tensors import PIECE_ELEMENTS, Tensor, Weights, one_pixel, pixelwise
+from .tensors import PIECE_ELEMENTS, Indices, Read, Tensor, Weights, one_pixel, pixelwise
 
 _Fold = Callable[..., Array]
 _FOLDS: dict[str, _Fold] = {"mean": np.mean, "sum": np.sum, "max": np.max, "min": np.min}
+_BLOCK_PIXELS = 256
 
 
 def reduced(op: ReduceOp, weights: Weights, source: Tensor) -> Tensor:
-    fold, (channels, height, width) = _FOLDS[op.kind], source.shape
     if op.over == "channels":
-        return replace(pixelwise(lambda x: _along(fold, x, 1), source), shape=(1, height, width))
-    return _over_space(fold, source, channels if op.over == "space" else 1)
+        folded = pixelwise(lambda x: _along(_FOLDS[op.kind], x, 1), source)
+        return replace(folded, shape=(1, *source.shape[1:]))
+    return _over_space(op.kind, source, source.shape[0] if op.over == "space" else 1)
 
 
 def softmax(op: SoftmaxOp, weights: Weights, source: Tensor) -> Tensor:
@@ -40,10 +41,10 @@ def norm(op: NormOp, weights: Weights, source: Tensor) -> Tensor:
             means = pixelwise(lambda x: _along(np.mean, x, 1), tensor)
             return replace(means, shape=(1, *tensor.shape[1:]))
         groups = op.groups or channels
-        spread = _over_space(np.mean, tensor, groups).then(
+        spread = _over_space("mean", tensor, groups).then(
             lambda means: means.repeat(channels // groups, axis=1)
         )
-        return replace(spread, shape=(channels, 1, 1))
+        return replace(spread, shape=(channels, *spread.shape[1:]))
 
     def result(x: Array, centre: Array, variance: Array) -> Array:
         unit = (x - centre) / np.sqrt(variance + op.epsilon)
@@ -61,15 +62,34 @@ def linear(op: LinearOp, weights: Weights, source: Tensor) -> Tensor:
         features = x.reshape(len(x), -1).astype(np.float64)
         blocks = np.array_split(weight, math.ceil(weight.size / PIECE_ELEMENTS))
         y = np.concatenate([features @ block.astype(np.float64).T for block in blocks], axis=1)
-        return np.asarray(y[..., None, None] + weights.get("bias", 0.0))
+        return np.asarray(y.reshape(*y.shape, *[1] * source.rank) + weights.get("bias", 0.0))
 
     return one_pixel(products, source, op.filters)
 
 
-def _over_space(fold: _Fold, source: Tensor, groups: int) -> Tensor:
-    """Each row first, so that the source need not be whole."""
-    rows = replace(pixelwise(lambda x: _along(fold, x, 3), source), shape=(*source.shape[:2], 1))
-    return one_pixel(lambda x: _along(fold, x.reshape(len(x), groups, -1, 1), 2), rows, groups)
+def _over_space(kind: str, source: Tensor, groups: int) -> Tensor:
+    """Each block of rows first, so that the source need not be whole."""
+    (channels, height, *others), ones = source.shape, [1] * source.rank
+    block = -(-_BLOCK_PIXELS // math.prod(others))
+    fold = _FOLDS["sum" if kind == "mean" else kind]
+    join = {"max": np.maximum, "min": np.minimum}.get(kind, np.add)
+
+    def reads(blocks: Indices) -> list[Indices]:
+        rows = np.add.outer(blocks * block, np.arange(block))
+        return [rows[rows < height]]
+
+    def of_blocks(blocks: Indices, read: Read) -> Array:
+        x = read(*reads(blocks))
+        rows = _along(fold, x.reshape(*x.shape[:3], -1), 3)
+        joined = join.reduceat(rows, np.arange(len(blocks)) * block, axis=2)
+        return joined.reshape(len(x), channels, len(blocks), *ones[1:])
+
+    def of_all(x: Array) -> Array:
+        y = _along(fold, x.reshape(len(x), groups, -1), 2).reshape(len(x), groups, *ones)
+        return y / (math.prod(source.shape) // groups) if kind == "mean" else y
+
+    shape = channels, -(-height // block), *ones[1:]
+    return one_pixel(of_all, Tensor(shape, source.dtype, (source,), of_blocks, reads), groups)
 
 
 def _along(fold: _Fold, x: Array, axis: int) -> Array:

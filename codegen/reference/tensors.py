@@ -1,8 +1,13 @@
-"""Tensors that are computed a few rows at a time, so that none need be whole in float64."""
+"""Tensors that are computed a few rows at a time, so that none need be whole in float64.
+
+Rows count along the first spatial axis: they are a signal's samples, and a volume's slices.
+"""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +15,11 @@ from numpy.typing import NDArray
 from ..runtime.weights import Array
 
 Indices = NDArray[np.int64]
-Read = Callable[[Indices], Array]  # gives those rows of a tensor, as NCHW
+Read = Callable[[Indices], Array]  # gives those rows of a tensor, after the batch and the channels
 Weights = Mapping[str, Array]  # of one op, by role
 
 OUTSIDE = -1  # in place of an index: no pixel of the source
 PIECE_ELEMENTS = 1 << 19
-_NEVER = np.iinfo(np.int64).max
 
 
 def _same_rows(rows: Indices) -> Iterable[Indices]:
@@ -26,13 +30,17 @@ def _same_rows(rows: Indices) -> Iterable[Indices]:
 class Tensor:
     """How to get any rows of an op's result. Floats may be wider than `dtype`."""
 
-    shape: tuple[int, int, int]  # channels, height, width
+    shape: tuple[int, ...]  # the channels, and each extent
     dtype: str
     sources: tuple["Tensor", ...]
     compute: Callable[..., Array]  # from the rows wanted, and a Read for each source
-    # For each tap, the row of the sources that each of these rows reads.
+    # The rows of the sources that these rows read, in any lists.
     reads: Callable[[Indices], Iterable[Indices]] = _same_rows
     reads_all: bool = False  # whichever rows are wanted
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape) - 1
 
     def then(self, function: Callable[[Array], Array]) -> "Tensor":
         return replace(self, compute=lambda *arguments: function(self.compute(*arguments)))
@@ -45,8 +53,8 @@ def pixelwise(function: Callable[..., Array], *sources: Tensor) -> Tensor:
         pairs = zip(reads, sources, strict=True)
         return function(*(read(np.minimum(rows, source.shape[1] - 1)) for read, source in pairs))
 
-    channels, height, width = map(max, zip(*(source.shape for source in sources), strict=True))
-    return Tensor((channels, height, width), sources[0].dtype, sources, compute)
+    shape = tuple(map(max, zip(*(source.shape for source in sources), strict=True)))
+    return Tensor(shape, sources[0].dtype, sources, compute)
 
 
 def one_pixel(function: Callable[[Array], Array], source: Tensor, channels: int) -> Tensor:
@@ -55,7 +63,8 @@ def one_pixel(function: Callable[[Array], Array], source: Tensor, channels: int)
     def compute(rows: Indices, read: Read) -> Array:
         return function(read(np.arange(source.shape[1])))
 
-    return Tensor((channels, 1, 1), source.dtype, (source,), compute, reads_all=True)
+    shape = channels, *[1] * source.rank
+    return Tensor(shape, source.dtype, (source,), compute, reads_all=True)
 
 
 def pieces(
@@ -118,45 +127,57 @@ def _one_pass(
         return
     largest = max(math.prod(tensor.shape) for tensor in (*inputs, *tensors))
     count = min(-(-largest // elements), max(result.shape[1] for result in results))
-    bands = {result: np.arange(result.shape[1]) * count // result.shape[1] for result in results}
-    due, last_use = _timetable(inputs, tensors, bands)
+    bands = {result: _shares(result.shape[1], count) for result in results}
+    due, last_use = _timetable(tensors, bands, count)
     last_reader = {read: tensor for tensor in tensors for read in tensor.sources}
     held = {tensor: _Rows.none(tensor, len(next(iter(inputs.values())))) for tensor in tensors}
-    held |= {tensor: _Rows(np.arange(tensor.shape[1]), x) for tensor, x in inputs.items()}
+    reads = {tensor: rows.read for tensor, rows in held.items()}
+    reads |= {tensor: partial(_rows_of, x) for tensor, x in inputs.items()}
     for band in range(count):
         for tensor in tensors:
-            if (rows := np.flatnonzero(due[tensor] == band)).size:
+            if band in due[tensor]:
+                rows = _listed(due[tensor][band])
                 with np.errstate(all="ignore"):
-                    values = tensor.compute(rows, *(held[s].read for s in tensor.sources))
+                    values = tensor.compute(rows, *(reads[s] for s in tensor.sources))
                 held[tensor].add(rows, values)
             for read in tensor.sources:
-                if read not in inputs and read not in bands and last_reader[read] is tensor:
-                    held[read].keep(last_use[read] > band)
+                if read in held and read not in bands and last_reader[read] is tensor:
+                    held[read].keep_after(band, last_use[read])
         for result in results:
-            if (rows := np.flatnonzero(bands[result] == band)).size:
-                yield result, slice(rows[0], rows[-1] + 1), held[result].read(rows)
-            if result not in inputs:
-                held[result].keep(last_use[result] > band)
+            if (rows := _listed(share := bands[result][band])).size:
+                yield result, share, reads[result](rows)
+            if result in held:
+                held[result].keep_after(band, last_use[result])
+
+
+def _shares(rows: int, count: int) -> list[slice]:
+    return [slice(*ends, 1) for ends in pairwise(-(-n * rows // count) for n in range(count + 1))]
 
 
 def _timetable(
-    inputs: Collection[Tensor], tensors: Sequence[Tensor], bands: Mapping[Tensor, Indices]
-) -> tuple[dict[Tensor, Indices], dict[Tensor, Indices]]:
-    """The first and last band that needs each row of each tensor, given those of the results."""
-    first = {tensor: np.full(tensor.shape[1], _NEVER) for tensor in (*inputs, *tensors)}
-    last = {tensor: np.full(tensor.shape[1], -1) for tensor in first}
-    for result, own in bands.items():
-        first[result], last[result] = own.copy(), own.copy()
+    tensors: Sequence[Tensor], bands: Mapping[Tensor, Sequence[slice]], count: int
+) -> tuple[dict[Tensor, dict[int, slice | Indices]], dict[Tensor, Array]]:
+    """For each tensor, the rows that a band is the first to need; and each row's last band."""
+    narrow = np.min_scalar_type(count)  # a signal has millions of rows
+    first = {tensor: np.full(tensor.shape[1], count, narrow) for tensor in tensors}
+    last = {tensor: np.zeros(tensor.shape[1], narrow) for tensor in tensors}
+    for result in first.keys() & bands.keys():
+        for band, share in enumerate(bands[result]):
+            first[result][share] = last[result][share] = band
+    due: dict[Tensor, dict[int, slice | Indices]] = {tensor: {} for tensor in tensors}
     for tensor in reversed(tensors):
-        rows = np.flatnonzero(first[tensor] != _NEVER)
-        for read in tensor.reads(rows):
-            inside = read != OUTSIDE
-            when = first[tensor][rows[inside]]
-            for source in tensor.sources:
-                own = np.minimum(read[inside], source.shape[1] - 1)
-                np.minimum.at(first[source], own, when)
-                np.maximum.at(last[source], own, when)
-    return first, last
+        order = np.argsort(firsts := first.pop(tensor), kind="stable")
+        *by_band, _ = np.split(order, np.searchsorted(firsts[order], np.arange(1, count + 1)))
+        sources = first.keys() & tensor.sources
+        for band, rows in enumerate(by_band):
+            if not rows.size:
+                continue
+            due[tensor][band] = compact(rows)
+            for read, source in ((r, s) for s in sources for r in tensor.reads(rows)):
+                own = np.minimum(read[read != OUTSIDE], source.shape[1] - 1)
+                first[source][own] = np.minimum(first[source][own], band)
+                last[source][own] = np.maximum(last[source][own], band)
+    return due, last
 
 
 @dataclass
@@ -166,20 +187,41 @@ class _Rows:
 
     @classmethod
     def none(cls, tensor: Tensor, images: int) -> "_Rows":
-        channels, _, width = tensor.shape
-        return cls(np.arange(0), np.empty((images, channels, 0, width), tensor.dtype))
+        channels, _, *others = tensor.shape
+        return cls(np.arange(0), np.empty((images, channels, 0, *others), tensor.dtype))
 
     def add(self, rows: Indices, values: Array) -> None:
         self.values = np.concatenate([self.values, values], axis=2) if self.indices.size else values
         self.indices = np.concatenate([self.indices, rows])
 
-    def keep(self, wanted: NDArray[np.bool_]) -> None:
-        kept = wanted[self.indices]
+    def keep_after(self, band: int, last_use: Array) -> None:
+        kept = last_use[self.indices] > band
         self.indices, self.values = self.indices[kept], self.values.compress(kept, axis=2)
 
     def read(self, rows: Indices) -> Array:
         order = np.argsort(self.indices, kind="stable")
-        return self.values[:, :, compact(order[np.searchsorted(self.indices, rows, sorter=order)])]
+        return _rows_of(self.values, order[places_in(self.indices[order], rows)])
+
+
+def _rows_of(x: Array, rows: Indices) -> Array:
+    return x[:, :, compact(rows)]
+
+
+def _listed(rows: slice | Indices) -> Indices:
+    return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, slice) else rows
+
+
+def places_in(rising: Indices, indices: Indices) -> Indices:
+    """Where each of `indices` stands in a list. OUTSIDE stays."""
+    has_no_gaps = rising.size and rising[-1] - rising[0] == len(rising) - 1
+    places = indices - rising[0] if has_no_gaps else np.searchsorted(rising, indices)
+    return np.where(indices == OUTSIDE, OUTSIDE, places)
+
+
+def distinct(indices: Indices) -> Indices:
+    """In rising order. Quicker than np.unique where long runs are in order already."""
+    rising = np.sort(indices, kind="stable")
+    return rising[np.diff(rising, prepend=rising[:1] - 1) > 0]
 
 
 def compact(indices: Indices) -> slice | Indices:

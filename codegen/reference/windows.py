@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..ops.convolution import ConvOp, ConvTransposeOp
 from ..ops.filter import FilterOp
 from ..runtime.weights import Array
-from .tensors import OUTSIDE, Indices, Read, compact
+from .tensors import OUTSIDE, Indices, Read, compact, distinct, places_in
 
 
 def _folded(places: Indices, period: int, mirror: int) -> Indices:
@@ -30,12 +30,35 @@ BORDERS: dict[str, Callable[[Indices, int], Indices]] = {
 
 @dataclass(frozen=True)
 class Axis:
+    """Output i reads, through a tap, the place origin + i * stride + tap * step."""
+
     outputs: int
     taps: int
-    pixel: Callable[[Indices, int], Indices]  # that each of these outputs reads through a tap
+    origin: int
+    stride: int
+    step: int
+    pixel: Callable[[Indices], Indices]  # that stands at each of these places
+
+    def starts(self, outputs: Indices) -> Indices:
+        return outputs * self.stride + self.origin
 
     def reads(self, outputs: Indices) -> Iterator[Indices]:
-        return (self.pixel(outputs, tap) for tap in range(self.taps))
+        """For each tap, the pixel of each output."""
+        starts = self.starts(outputs)
+        return (self.pixel(starts + tap * self.step) for tap in range(self.taps))
+
+    def needed(self, outputs: Indices) -> Indices:
+        """All pixels that they read, in rising order. Each turn doubles the taps that count."""
+        places, taps = self.starts(outputs), 1
+        while more := min(taps, self.taps - taps):
+            places = distinct(np.concatenate([places, places + more * self.step]))
+            taps += more
+        pixels = self.pixel(places)
+        return distinct(pixels[pixels != OUTSIDE])
+
+
+def _border(op: ConvOp | FilterOp, size: int) -> Callable[[Indices], Indices]:
+    return lambda places: BORDERS[op.border](places, size)
 
 
 def conv_axis(op: ConvOp, axis: int, size: int, taps: int) -> Axis:
@@ -46,11 +69,7 @@ def conv_axis(op: ConvOp, axis: int, size: int, taps: int) -> Axis:
     else:
         before, after = op.padding[axis]
     starts = range(-before, size + after - span + 1, stride)
-
-    def pixel(outputs: Indices, tap: int) -> Indices:
-        return BORDERS[op.border](outputs * stride - before + tap * dilation, size)
-
-    return Axis(len(starts), taps, pixel)
+    return Axis(len(starts), taps, -before, stride, dilation, _border(op, size))
 
 
 def transposed_axis(op: ConvTransposeOp, axis: int, size: int, taps: int) -> Axis:
@@ -64,58 +83,75 @@ def transposed_axis(op: ConvTransposeOp, axis: int, size: int, taps: int) -> Axi
         start, end_crop = op.padding[axis]
         stop = painted + op.output_padding[axis] - end_crop
 
-    def pixel(outputs: Indices, tap: int) -> Indices:
-        stamp, between = np.divmod(outputs + start - tap * dilation, stride)
+    def pixel(places: Indices) -> Indices:
+        stamp, between = np.divmod(places, stride)
         return np.where(between, OUTSIDE, BORDERS[op.border](stamp, size))
 
-    return Axis(stop - start, taps, pixel)
+    return Axis(stop - start, taps, start, 1, -dilation, pixel)
 
 
 def filter_axis(op: FilterOp, axis: int, size: int, taps: int) -> Axis:
     anchor, stride = taps // 2, op.stride[axis]
-
-    def pixel(outputs: Indices, tap: int) -> Indices:
-        return BORDERS[op.border](outputs * stride + tap - anchor, size)
-
-    return Axis(len(range(0, size, stride)), taps, pixel)
+    return Axis(len(range(0, size, stride)), taps, -anchor, stride, 1, _border(op, size))
 
 
 def same_padding(size: int, stride: int, span: int, word: str) -> tuple[int, int]:
     """Windows start at every stride-th pixel; the padding is what the last one sticks out by."""
+    if word == "causal":  # each window ends there instead
+        return span - 1, 0
     return _halves(range(0, size, stride)[-1] + span - size, word)
 
 
 def _halves(excess: int, word: str) -> tuple[int, int]:
     half, odd = divmod(max(excess, 0), 2)
+    if word == "causal":
+        return 0, 2 * half + odd
     return (half + odd, half) if word == "same_lower" else (half, half + odd)
 
 
 @dataclass(frozen=True)
 class Window:
-    down: Axis
-    across: Axis
+    axes: tuple[Axis, ...]
     taps: NDArray[np.bool_]  # which places of the kernel are taps
     fill: float = 0  # the value outside the source
 
+    def outputs(self, rows: Indices) -> list[Indices]:
+        """Along each axis, in these rows."""
+        return [rows, *(np.arange(axis.outputs) for axis in self.axes[1:])]
+
+    def filled(self, x: Array) -> Array:
+        """With the fill at the end of each axis, which is where OUTSIDE points."""
+        return np.pad(x, [(0, 0)] * 2 + [(0, 1)] * len(self.axes), constant_values=self.fill)
+
+    def pixels(self, rows: Indices, needed: Indices) -> list[Iterator[Indices]]:
+        """`Axis.reads` for each axis, in an array that holds only the `needed` rows."""
+        first, *others = map(Axis.reads, self.axes, self.outputs(rows))
+        return [(places_in(needed, tap) for tap in first), *others]
+
     def slide(
         self, rows: Indices, read: Read, dtype: type[np.generic]
-    ) -> Iterator[tuple[tuple[int, int], Any, Array]]:
+    ) -> Iterator[tuple[tuple[int, ...], Any, Array]]:
         """For each tap: its place in the kernel, an index into these rows of the output, and
         the pixels that it reads for them. Outputs for which it reads a fill of 0 are left out.
         """
-        pixels = np.stack(list(self.down.reads(rows)))
-        needed = np.unique(pixels[pixels != OUTSIDE])
+        needed = self.axes[0].needed(rows)
         x = read(needed).astype(dtype, order="C")
-        if self.fill:  # in a last row and column, which is where OUTSIDE points
-            x = np.pad(x, [(0, 0), (0, 0), (0, 1), (0, 1)], constant_values=self.fill)
-        places = np.where(pixels == OUTSIDE, OUTSIDE, np.searchsorted(needed, pixels))
-        downs = [self._pairs(tap) for tap in places]
-        for column, tap in enumerate(self.across.reads(np.arange(self.across.outputs))):
-            if across := self._pairs(tap):
-                shifted = x[..., across[1]]
-                for row, down in enumerate(downs):
-                    if down and self.taps[row, column]:
-                        yield (row, column), (..., down[0], across[0]), shifted[:, :, down[1]]
+        *others, last = (map(self._pairs, taps) for taps in self.pixels(rows, needed))
+        pairs = [*map(list, others), last]
+
+        def shifted(
+            x: Array, place: tuple[int, ...], outputs: tuple[Any, ...]
+        ) -> Iterator[tuple[tuple[int, ...], Any, Array]]:
+            """Along the axes before those of `place`, from the last."""
+            if len(place) == len(pairs):
+                yield place, (..., *outputs), x
+                return
+            for tap, pair in enumerate(pairs[-1 - len(place)]):
+                if pair and self.taps.T[place[::-1]][tap].any():
+                    picked = x[(..., pair[1], *[slice(None)] * len(place))]
+                    yield from shifted(picked, (tap, *place), (pair[0], *outputs))
+
+        return shifted(self.filled(x) if self.fill else x, (), ())
 
     def _pairs(self, pixels: Indices) -> tuple[slice | Indices, slice | Indices] | None:
         """The outputs that a tap adds to, and the pixels that it reads for them."""

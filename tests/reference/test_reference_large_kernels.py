@@ -18,12 +18,21 @@ CASES = {
         (2, 4, 10, 10),
     ),
     "transposed": ({"op": "conv_transpose2d", "filters": 2, "stride": 2}, (4, 2, 10, 10)),
+    "signal": ({"op": "conv1d", "filters": 2, "padding": "causal", "dilation": 2}, (2, 4, 25)),
+    "strided signal": ({"op": "conv1d", "filters": 2, "stride": 30}, (2, 4, 21)),
+    "transposed signal": ({"op": "conv_transpose1d", "filters": 2, "stride": 3}, (4, 2, 22)),
+    "volume": (
+        {"op": "conv3d", "filters": 2, "padding": 3, "stride": [2, 1, 2], "border": "reflect"},
+        (2, 4, 7, 8, 6),
+    ),
+    "transposed volume": ({"op": "conv_transpose3d", "filters": 1, "stride": 2}, (4, 1, 9, 7, 5)),
 }
 
 
 def both_ways(monkeypatch, op, dtype, x, weight, compute):
-    op = op | {"name": "op", "kernel": list(weight.shape[-2:])}
-    spec = load({"input": {"shape": list(x.shape), "layout": "NCHW", "dtype": dtype}, "ops": [op]})
+    op = op | {"name": "op", "kernel": list(weight.shape[2 - x.ndim :])}
+    layout = "NC" + "DHW"[5 - x.ndim :]
+    spec = load({"input": {"shape": list(x.shape), "layout": layout, "dtype": dtype}, "ops": [op]})
     by_matrices = compute(spec, [x], {"op.weight": weight})
     monkeypatch.setattr(convolutions, "is_large", lambda *_: False)
     return zip(by_matrices, compute(spec, [x], {"op.weight": weight}), strict=True)
@@ -34,6 +43,7 @@ def test_sums_and_scales_are_those_of_the_taps(case, monkeypatch):
     (op, shape), rng = CASES[case], np.random.default_rng(0)
     x = rng.standard_normal((2, 4, 17, 40)).astype(np.float32)
     x[0, 0, 3, 2], x[0, 1, 9, 30], x[0, 1, 12, 33], x[1, :, :, 15:] = np.nan, np.inf, -np.inf, 0
+    x = x.reshape(2, 4, *{"1d": [680], "2d": [17, 40], "3d": [4, 17, 10]}[op["op"][-2:]])
     weight = (rng.standard_normal(shape) * (rng.random(shape) < 0.8)).astype(np.float32)
 
     def compute(*arguments):

@@ -15,8 +15,13 @@ ACTIVATIONS = [
 ]
 
 
-def shape_of(layout, channels, height, width, batch=1):
-    sizes = {"N": batch, "C": channels, "H": height, "W": width}
+def of_rank(layout, rank):
+    """An image's layout, for a signal or a volume."""
+    return layout.replace("HW", "DHW"[-rank:])
+
+
+def shape_of(layout, channels, height, width, batch=1, depth="D"):
+    sizes = {"N": batch, "C": channels, "D": depth, "H": height, "W": width}
     return [sizes[axis] for axis in layout]
 
 
@@ -25,45 +30,50 @@ def spec_of(ops, channels, height="H", width="W", batch="N", layout="NHWC", dtyp
     return {"name": "k", "input": {"shape": shape, "layout": layout, "dtype": dtype}, "ops": ops}
 
 
-def conv(filters, kernel=3, **fields):
-    defaults = {"op": "conv2d", "padding": "same", "bias": True}
+def conv(filters, kernel=3, rank=2, **fields):
+    defaults = {"op": f"conv{rank}d", "padding": "same", "bias": True}
     fields = {key: value for key, value in fields.items() if value is not None}
     return defaults | {"filters": filters, "kernel": kernel} | fields
 
 
-def transposed(filters, kernel, **fields):
-    return conv(filters, kernel, op="conv_transpose2d", **fields)
+def transposed(filters, kernel, rank=2, **fields):
+    return conv(filters, kernel, op=f"conv_transpose{rank}d", **fields)
 
 
-def random_convolution(rng, algorithm):
+def random_convolution(rng, algorithm, rank=2):
     """An op, and the channels of its input."""
 
-    def pair(*choices):
-        return [rng.choice(choices), rng.choice(choices)]
+    def each(*choices, count=rank):
+        return [rng.choice(choices) for _ in range(count)]
 
     groups = rng.choice([1, 1, 1, 1, 2, 3, 21])
     channels, filters = rng.choice([1, 2, 3, 8, 16, 19]), rng.choice([1, 2, 3, 9, 16, 24, 40, 64])
     if groups > 3:
         channels, filters = rng.choice([(1, 1), (1, 1), (1, 1), (1, 2), (2, 2), (4, 1)])
     is_transposed = rng.random() < 0.25
-    kernel, stride, dilation = pair(1, 2, 3, 3, 3, 5), pair(1, 1, 1, 2, 3), pair(1, 1, 1, 2, 3)
+    kernel, stride, dilation = each(1, 2, 3, 3, 3, 5), each(1, 1, 1, 2, 3), each(1, 1, 1, 2, 3)
     if algorithm == "winograd":
-        kernel = [rng.choice([2, 3, 3, 5, 7]), rng.choice([1, 3, 3, 4, 5])]
-        stride = pair(1, 2) if is_transposed else pair(1, 1, 1, 2, 2, 3)
+        kernel = [*each(2, 3, 3, 5, 7, count=rank - 1), rng.choice([1 + (rank == 1), 3, 3, 4, 5])]
+        stride = each(1, 2) if is_transposed else each(1, 1, 1, 2, 2, 3)
         dilation = [
             d if is_transposed or s == 1 else 1 for d, s in zip(dilation, stride, strict=True)
         ]
         kernel = [min(taps + step - 1, 7) for taps, step in zip(kernel, stride, strict=True)]
     elif rng.random() < 0.15:
-        kernel, stride = [1, 1], rng.choice([[1, 1], [1, 1], [2, 2]])
-    padding = rng.choice(["same", "same", "valid", [pair(0, 1, 2, 4), pair(0, 1, 2, 4)]])
+        kernel, stride = [1] * rank, [rng.choice([1, 1, 2])] * rank
+    elif rank == 1 and rng.random() < 0.4:  # as in audio models
+        kernel, stride, dilation = each(7, 10, 16, 41), each(1, 1, 4, 5, 8), each(1, 1, 5, 12)
+    padding = rng.choice(["same", "same", "valid", [each(0, 1, 2, 4, count=2) for _ in kernel]])
+    if rank == 1 and rng.random() < 0.25:
+        padding = "causal"
     fields = {"stride": stride, "dilation": dilation, "groups": groups, "algorithm": algorithm}
     fields |= {
+        "rank": rank,
         "bias": rng.random() < 0.7,
         "activation": rng.choice(ACTIVATIONS[:1] * 6 + ACTIVATIONS),
     }
     if is_transposed:
-        extra = None if padding == "same" else pair(0, 0, 1, 2)
+        extra = None if padding in ("same", "causal") else each(0, 0, 1, 2)
         fields["border"] = rng.choice([*BORDERS, "pyramid"])
         op = transposed(groups * filters, kernel, padding=padding, output_padding=extra, **fields)
     else:
@@ -74,4 +84,4 @@ def random_convolution(rng, algorithm):
 
 def least_size(op):
     """An input side that gives this op an output, whatever its padding."""
-    return 9 if op["op"] == "conv_transpose2d" else max(op["dilation"]) * max(op["kernel"])
+    return 9 if "transpose" in op["op"] else max(op["dilation"]) * max(op["kernel"])
