@@ -55,3 +55,10 @@ def test_a_large_model_packs_into_three_times_its_weights(widths, target):
     assert weights_bytes > 16e6
     assert {stage["algorithm"] for stage in plan["stages"]} == {"winograd"}
     assert plan["packed_bytes"] < 3 * weights_bytes
+
+
+@pytest.mark.parametrize("side, least, most", [(40, 0, 2**23), (80, 2**24, 3 * 2**23)])
+def test_a_small_model_keeps_many_transformed_weights_only_for_large_maps(side, least, most):
+    spec, taps_bytes = spec_of([conv(64)] * 20, 64), 20 * 4 * 9 * 64**2
+    plan = convgen.explain(spec, "avx2", shape=(1, side, side, 64))
+    assert least <= plan["packed_bytes"] - taps_bytes <= most

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
-from ...expression import Integer, slope
 from ..chain import ends_whole
 from ..finish import Finish
 from ..lowering import Lowering
@@ -23,7 +22,7 @@ from .direct import over_filters, over_pixels
 from .exact_winograd import NEEDS, exact_winograd, winograd_rescaling
 from .filter_order import filter_digits
 from .fusion import fuse
-from .layer import Layer
+from .layer import Layer, typical_extent
 from .narrowed import Narrowed
 from .outputwise_choice import over_outputs
 from .planewise import over_planes
@@ -39,7 +38,6 @@ _Planner = Callable[["Conv", Layer], Core | None]
 
 _FEW_CHANNELS = 4  # of a float image, whose phases the register tile would store one by one
 _MAY_PICK = ("auto", "direct")  # the algorithms that allow lanes over outputs
-_TYPICAL_SIZE = 360  # stands in for a named extent in estimates
 
 _DIRECT_CORES = (over_filters, over_pixels, over_channels, over_planes)
 _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
@@ -151,8 +149,8 @@ def _stages(
                 conv=conv,
                 steps=(conv.rows.steps, conv.columns.steps),
                 typical_steps=(
-                    conv.rows.steps or _typical(node.output.extents[0]),
-                    conv.columns.steps or _typical(node.output.extents[1]),
+                    conv.rows.steps or typical_extent(node.output.extents[0]),
+                    conv.columns.steps or typical_extent(node.output.extents[1]),
                 ),
                 digits=digits,
                 source=lowering.access(source),
@@ -194,11 +192,6 @@ def _best_core(node: "Conv", layer: Layer) -> Core | None:
     if layer.conv.has_short_phases and not (node.is_exact or _winograd(layer, node.algorithm)):
         return None
     return _choose(layer, node.algorithm)
-
-
-def _typical(extent: Integer) -> int:
-    """A named extent is smaller after strides and pools."""
-    return max(round(_TYPICAL_SIZE * min(float(slope(extent)), 1)), 1)
 
 
 def _shuffled(conv: Correlation, shuffle: Shuffle) -> Correlation:

@@ -4,12 +4,20 @@ import math
 from dataclasses import dataclass
 from statistics import fmean
 
+from ...expression import Integer, known, slope
 from ...targets import Target
 from ..gather import PatchSource, Prologue, Samples
 from ..store import Destination
 from ..views import Access
 from .correlation import Correlation
 from .filter_order import FilterDigit
+
+_TYPICAL_SIZE = 360  # stands in for a named extent in estimates
+
+
+def typical_extent(extent: Integer) -> int:
+    """A named extent is smaller after strides and pools."""
+    return known(extent) or max(round(_TYPICAL_SIZE * min(float(slope(extent)), 1)), 1)
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from ...c_text import Constants
-from ...expression import ceil_div
+from ...expression import ceil_div, known
 from ...graph.nodes import Node
 from ..arithmetic import size_of
 from ..lowering import Lowering
 from ..memory import odd_lines
-from .layer import Layer
+from .layer import Layer, typical_extent
 from .tiles import Tile
 from .toom_cook import LARGEST_TILE
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # The output transform magnifies the products' rounding errors, so their sums are kept short.
 LONGEST_SUM = 88
 _SHORTEST_PIECE = 16  # channels; in shorter sums, adding to the products costs too much
+_MANY_PIXELS = 64 * 64  # more tiles than a block holds
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,14 @@ def ways_to_transform(
     panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
     whole = positions, panels, phases * conv.group_channels, tile.filters, size
     whole_bytes = math.prod(whole)
+    may_be_cut = phases == 1 and whole_bytes > min(target.cpu.l2_bytes, target.cpu.l3_bytes // 4)
+    # Every thread needs room for all of them, which pays only where several blocks use them.
+    has_use_for_all = layer.pixels >= _MANY_PIXELS or not may_be_cut
     if whole_bytes <= layer.spare_bytes:
         yield Transformed("all calls", *whole)
-    elif whole_bytes <= target.cpu.l3_bytes // 4:
+    elif whole_bytes <= target.cpu.l3_bytes // 4 and has_use_for_all:
         yield Transformed("each box", *whole)
-    if phases == 1 and whole_bytes > min(target.cpu.l2_bytes, target.cpu.l3_bytes // 4):
+    if may_be_cut:
         fitting = min(target.cpu.l2_bytes // 2 // (positions * tile.filters * size), LONGEST_SUM)
         lengths = range(fitting - fitting % tile.fold, _SHORTEST_PIECE - 1, -tile.fold)
         channels = next((n for n in lengths if conv.group_channels % n == 0), conv.group_channels)
@@ -91,18 +95,34 @@ def ways_to_transform(
 
 def spare_bytes(lowering: Lowering, node: Node) -> int:
     """How much of the packed memory the node's transformed weights may take."""
-    return _shares(lowering)[_largest_transformed_bytes(node)]
+    return _shares(lowering)[_claim(lowering, node)]
+
+
+class _Claim(NamedTuple):
+    """In the order that they are served."""
+
+    has_few_pixels: bool
+    bytes: int
+
+
+def _claim(lowering: Lowering, node: Node) -> _Claim:
+    images = known(lowering.graph.batch) or 1
+    pixels = images * math.prod(map(typical_extent, node.output.extents))
+    return _Claim(pixels < _MANY_PIXELS, _largest_transformed_bytes(node))
 
 
 @lru_cache(maxsize=2)  # every layer asks
-def _shares(lowering: Lowering) -> dict[int, int]:
-    """Far past L3, fetching them is no faster than making them. Small layers are served first."""
-    left = lowering.target.cpu.l3_bytes * 3 // 2
-    sizes = Counter(_largest_transformed_bytes(node) for node in lowering.placement.nodes)
-    shares = {}
-    for size, count in sorted(sizes.items()):
-        shares[size] = left // count
-        left -= count * min(size, shares[size])
+def _shares(lowering: Lowering) -> dict[_Claim, int]:
+    """Far past L3, fetching them is no faster than making them. A layer of few pixels makes them
+    only once in a call, which costs little, so it gets no room that is large beside the model."""
+    nodes, l3_bytes = lowering.placement.nodes, lowering.target.cpu.l3_bytes
+    given = sum(math.prod(w.shape) * size_of(w.dtype) for node in nodes for w in node.weights)
+    most = l3_bytes * 3 // 2
+    modest = min(max(given * 2 // 3, l3_bytes // 2), most)
+    shares, taken = {}, 0
+    for claim, count in sorted(Counter(_claim(lowering, node) for node in nodes).items()):
+        shares[claim] = max((modest if claim.has_few_pixels else most) - taken, 0) // count
+        taken += count * min(claim.bytes, shares[claim])
     return shares
 
 
