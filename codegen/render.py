@@ -18,12 +18,14 @@ from .runtime.weights import Weight
 from .sources import banner, target_macro
 
 _T = TypeVar("_T")
+_COUNTED = {"depth": "slices", "height": "rows", "width": "columns", "length": "samples"}
 _SUPPORT = (
     "base",
     "tensor",
     "job",
     "boxes",
     "plan",
+    "faces",
     "workspace",
     "ports",
     "bands",
@@ -98,6 +100,7 @@ def _kernel(
     expand = partial(_expand, name=plan.graph.name, target=plan.target)
     constants = dict.fromkeys(w for s in plan.stages for w in s.weights if w.values is not None)
     listed = _names(constants, [f"cg_listed_{weight.name}" for weight in constants])
+    given = {weight.name: f"weights->{field}" for weight, field in fields.items()}
     return expand(
         "kernel.c.j2",
         plan=plan,
@@ -108,7 +111,7 @@ def _kernel(
             for core, id in ids.items()
         ],
         listed=listed,
-        arrays=listed | {weight: f"weights->{field}" for weight, field in fields.items()},
+        arrays={w: listed.get(w) or given[w.name] for s in plan.stages for w in s.weights},
         **_table_names(plan),
         **interface,
     )
@@ -138,15 +141,17 @@ def _table_names(plan: Plan) -> dict[str, object]:
     }
 
 
-def _ports(graph: Graph, ports: Sequence[Port], role: str) -> list[dict[str, str]]:
+def _ports(graph: Graph, ports: Sequence[Port], role: str) -> list[dict[str, object]]:
     """Their parameters in C, and a line about each."""
     names = c_text.c_identifiers(f"{role}_{port.name}" for port in ports)
     return [
         {
             "data": name if ports[1:] else role,
             "pitch": f"pitch_of_{name}" if ports[1:] else f"{role}_pitch",
-            "height": f"rows_of_{name}" if ports[1:] else f"{role}_height",
-            "width": f"columns_of_{name}" if ports[1:] else f"{role}_width",
+            "sizes": [
+                f"{_COUNTED[axis]}_of_{name}" if ports[1:] else f"{role}_{axis}"
+                for axis in port.tensor.axes
+            ],
             "type": c_text.c_type(port.tensor.dtype),
             "text": f"{port.tensor.dtype}, {port.layout} [{shape}]",
         }

@@ -18,7 +18,7 @@ int walk_rounds(const void *packed, const void *input, void *output, void *works
     if (cg_measure(batch, height, width, sizes) != CG_OK)
         return 0;
     cg_call call = cg_describe_call(&cg_the_plan, sizes, batch, cg_threads_worth_starting(&cg_the_plan, sizes, batch, 1, threads));
-    if (cg_prepare(&call, packed, ports, workspace, cg_first(sizes[cg_buffers[1].height])) != CG_OK)
+    if (cg_prepare(&call, packed, ports, workspace, cg_first(sizes[cg_buffers[1].length])) != CG_OK)
         return 0;
     cg_walk_rounds(&cg_the_plan, &call, visit_round, &visitor);
     return call.threads;

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,15 @@ from .requirements import Requirement
 if TYPE_CHECKING:
     from ..plan.lowering import Lowering
     from ..plan.stage import Stage
+
+_T = TypeVar("_T")
+# Those of an op's axes that are an image's height and width. None is an axis that it leaves alone.
+ImageAxes = tuple[int | None, int | None]
+
+
+def picked(values: Sequence[_T], axes: ImageAxes, neutral: _T) -> tuple[_T, _T]:
+    down, across = (neutral if axis is None else values[axis] for axis in axes)
+    return down, across
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,8 @@ class Node(ABC):
     # Whether its stage may do the ops before it. It then waits for the stores that may do it.
     takes_sources: ClassVar[bool] = False
     flattens: ClassVar[bool] = False  # its output is flat, whatever its sources are
+    # Whether it may do one axis after the other, with its one source. See plan/faces.py.
+    is_separable: ClassVar[bool] = False
 
     op: str  # as the spec names it
     sources: tuple[Tensor, ...]
@@ -139,6 +150,23 @@ class Node(ABC):
     def products(self) -> tuple[int, Tensor]:
         """The direct algorithm's multiplications, for each pixel of this tensor."""
         return 0, self.output
+
+    def along(self, axes: ImageAxes) -> Self:
+        """With the fields of an op on images. Its tensors are left to the caller."""
+        return self
+
+    @property
+    def takes_depth_first(self) -> bool:
+        """If it is separable. What comes last can be fused with the ops after it."""
+        return True
+
+    @property
+    def channels_halfway(self) -> int:
+        return self.output.channels
+
+    def as_second_half(self) -> Self:
+        """Without what the first half has done, besides its axes."""
+        return self
 
     def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
         """For these values of the arguments. None if an output may depend on pixels anywhere."""

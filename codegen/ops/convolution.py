@@ -5,10 +5,10 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from ..expression import Integer, ceil_div, evaluate
-from ..graph.nodes import Footprint, Node, Pair, Sides, Tensor
+from ..graph.nodes import Footprint, ImageAxes, Node, Pair, Sides, Tensor, picked
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.caffe import caffe_quantities
@@ -76,6 +76,11 @@ class Conv(WeightedSum):
     fixed: FixedWeights | None = None  # on an integer image
     weight_scale: Weight | None = None  # on a quantised one
     upsampled: Upsampled | None = None  # where the planner has made it transposed
+    depth: Window = Window(1)  # where the planner has taken it out of a volume's windows
+
+    def along(self, axes: ImageAxes) -> Self:
+        depth = self.windows[0] if len(self.windows) == 3 else self.depth
+        return replace(self, windows=picked(self.windows, axes, Window(1)), depth=depth)
 
     @property
     def weights(self) -> tuple[Weight, ...]:

@@ -2,6 +2,7 @@
 
 After band b, a stage has done (b + 1) * band steps - lag steps. Every stage runs as late as it
 can, so that few rows wait. The C picks the band's height from the width; all else is fixed here.
+Rows are those of the first axis: a signal's are its columns, and a volume's its slices.
 """
 
 import math
@@ -17,6 +18,7 @@ from .views import Buffer, View
 
 _MOST_PREFERRED_UNIT = 24  # rows; past this, tiles of the cheaper stages may be partly empty
 _MOST_HELD_ROWS = 4096  # past this, a band or its kept rows are most images whole
+_MOST_HELD_SAMPLES = 2**20  # and most signals
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,12 @@ def plan_bands(stages: Sequence[Stage], views: Mapping[str, View]) -> Bands | No
     if not links or not (rates := _rates(stages, links)):
         return None
     whole_steps = math.lcm(*(rate.denominator for rate in rates))
-    if whole_steps > _MOST_HELD_ROWS:
+    most_held = _MOST_HELD_SAMPLES if stages[0].rank == 1 else _MOST_HELD_ROWS
+    if whole_steps > most_held:
         return None
     unit = _unit_rows(stages, rates, whole_steps)
     unit_steps = [int(unit * rate) for rate in rates]
-    # Where a unit is no whole number of anchored tiles, a stage runs on to the end of a tile.
-    overruns = [
-        grain.rows - math.gcd(grain.rows, steps) if grain.anchored else 0
-        for stage, steps in zip(stages, unit_steps, strict=True)
-        for grain in [stage.core.grain]
-    ]
+    overruns = list(map(_overrun, stages, unit_steps))
     leads = _leads(stages, links, overruns)
     ahead = zip(leads, overruns, rates, strict=True)
     delay = whole_steps * max(math.ceil((a + b) / rate / whole_steps) for a, b, rate in ahead)
@@ -61,7 +59,7 @@ def plan_bands(stages: Sequence[Stage], views: Mapping[str, View]) -> Bands | No
     oldest: dict[Buffer, list[int]] = defaultdict(list)  # the next band's first row, likewise
     row_rates: dict[Buffer, set[Fraction]] = defaultdict(set)
     for stage, rate, lead, overrun in zip(stages, rates, leads, overruns, strict=True):
-        buffer, rows = views[stage.output.name].buffer, stage.rows
+        buffer, rows = views[stage.output.name].buffer, stage.banded
         row_rates[buffer].add(rate * rows.scale)
         newest[buffer].append((lead + overrun) * rows.scale - rows.crop)
         oldest[buffer].append(lead * rows.scale - rows.crop)
@@ -71,7 +69,7 @@ def plan_bands(stages: Sequence[Stage], views: Mapping[str, View]) -> Bands | No
     buffers = {}
     for buffer, (rate, *others) in row_rates.items():
         front = max(newest[buffer])
-        if front - min(oldest[buffer]) > _MOST_HELD_ROWS * rate:
+        if front - min(oldest[buffer]) > most_held * rate:
             return None
         if not others:
             lag = int(delay * rate) - front
@@ -80,14 +78,22 @@ def plan_bands(stages: Sequence[Stage], views: Mapping[str, View]) -> Bands | No
     return Bands(unit, tuple(Pace(n, int(delay * rate) - lead) for n, rate, lead in paces), buffers)
 
 
+def _overrun(stage: Stage, unit_steps: int) -> int:
+    """Where a band ends within an anchored tile, the stage runs on to the end of that."""
+    if not stage.core.grain.anchored:
+        return 0
+    # Tiles are anchored at the first band, but across a row only at its start.
+    return stage.tile - (1 if stage.rank == 1 else math.gcd(stage.tile, unit_steps))
+
+
 def _rates(stages: Sequence[Stage], links: Sequence[Link]) -> list[Fraction]:
     """Each stage's steps for one row. Empty if sizes agree only by chance of the numbers."""
     neighbours: dict[int, list[tuple[int, Fraction]]] = defaultdict(list)
     for link in links:
-        ratio = Fraction(stages[link.writer].rows.scale, link.reach.stride)
+        ratio = Fraction(stages[link.writer].banded.scale, link.reach.stride)
         neighbours[link.writer].append((link.reader, ratio))
         neighbours[link.reader].append((link.writer, 1 / ratio))
-    rates = {0: Fraction(1, stages[0].rows.scale)}
+    rates = {0: Fraction(1, stages[0].banded.scale)}
     pending = [0]
     while pending:
         index = pending.pop()
@@ -101,10 +107,10 @@ def _rates(stages: Sequence[Stage], links: Sequence[Link]) -> list[Fraction]:
 
 def _unit_rows(stages: Sequence[Stage], rates: Sequence[Fraction], unit: int) -> int:
     by_cost = sorted(
-        zip(stages, rates, strict=True), key=lambda s: -s[0].core.step_cycles * s[1] ** 2
+        zip(stages, rates, strict=True), key=lambda s: -s[0].core.step_cycles * s[1] ** s[0].rank
     )
     for place, (stage, rate) in enumerate(by_cost):
-        wider = math.lcm(unit, (rate / stage.core.grain.rows).denominator)
+        wider = math.lcm(unit, (rate / stage.tile).denominator)
         if not place or wider <= _MOST_PREFERRED_UNIT:
             unit = wider
     return unit
@@ -118,14 +124,14 @@ def _leads(stages: Sequence[Stage], links: Sequence[Link], overruns: Sequence[in
         return (lead + overruns[link.reader] - 1) * link.reach.stride + link.reach.span[1] + 1
 
     for link in reversed(links):
-        rows = stages[link.writer].rows
+        rows = stages[link.writer].banded
         steps = ceil_div(rows_read(link, needs.get(link.reader, 0)) + rows.crop, rows.scale)
         needs[link.writer] = max(needs.get(link.writer, steps), steps)
     # What no stage here reads runs as early as it can instead, so that its sources keep less.
     early: dict[int, int] = {}
     for link in links:
         if link.reader not in needs:
-            rows = stages[link.writer].rows
+            rows = stages[link.writer].banded
             spare = needs[link.writer] * rows.scale - rows.crop - rows_read(link, 0)
             lead = spare // link.reach.stride
             early[link.reader] = min(early.get(link.reader, lead), lead)

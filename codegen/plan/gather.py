@@ -16,6 +16,8 @@ from .views import Access
 
 Routine = Literal["run", "pixels", "planes", "strided_planes", "elements", "transposed"]
 
+_FEW_CHANNELS = 3  # with a gap after them, which are copied sooner than transposed
+
 
 @dataclass(frozen=True)
 class WindowAxis:
@@ -26,6 +28,25 @@ class WindowAxis:
     @property
     def extent(self) -> int:
         return max(self.dilation * (self.taps - 1) + 1, 0)
+
+
+@dataclass(frozen=True)
+class DepthTaps(WindowAxis):
+    """The slices of a volume that one patch holds. Its channels are [group][tap][channel]."""
+
+    pad_before: int | str = 0  # "same" or "same_lower" where the call decides
+    channels: int = 1  # of a group, in one slice
+
+    @property
+    def constants(self) -> Constants:
+        values = {
+            "TAPS_DEEP": self.taps,
+            "STRIDE_DEEP": self.stride,
+            "DILATION_DEEP": self.dilation,
+            "WINDOW_DEEP": self.extent,
+            "SLICE_CHANNELS": self.channels,
+        }
+        return {"The slices that are gathered, and a group's channels in each.": values}
 
 
 @dataclass(frozen=True)
@@ -57,6 +78,12 @@ class PatchSource:
     fill: float = 0  # of a constant border
     samples: Samples | None = None
     prologue: Prologue | None = None  # of an interleaved source and patch
+    depth: DepthTaps | None = None
+
+    @property
+    def has_whole_pixels(self) -> bool:
+        """Whether all channels of a pixel lie side by side, so that a core may read them there."""
+        return not self.access.planar and not self.depth
 
     @property
     def dtype(self) -> str:
@@ -182,10 +209,14 @@ class Patch:
         """How the inside of a row is copied."""
         if self.source.access.planar and self.planar:
             return "planes" if self.source_step == 1 else "strided_planes"
+        depth = self.source.depth
         if self.source.access.planar:
-            return "transposed" if self.source_step == 1 else "elements"
+            is_few = depth and depth.channels <= _FEW_CHANNELS
+            return "transposed" if self.source_step == 1 and not is_few else "elements"
         if self.planar:
             return "transposed"
+        if depth:
+            return "pixels"
         if prologue := self.source.prologue:
             adjoin = self.columns.step == 1 and self.channels == self.column_step
             return "run" if adjoin and prologue.finish.spans_pixels else "pixels"
@@ -195,13 +226,14 @@ class Patch:
     def transposer(self) -> Transposer:
         if self.planar:
             return transposer(self.lanes, from_stride=self.source_step)
-        dense = self.takes_all_channels and not self.spare_channels
+        dense = self.takes_all_channels and not (self.spare_channels or self.source.depth)
         return transposer(self.lanes, dense_rows=self.channels if dense else 0)
 
     @property
     def constants(self) -> Constants:
         source = self.source
         return {
+            **(source.depth.constants if source.depth else {}),
             "The source. Steps count elements.": {
                 "SOURCE_PIXEL_STEP": source.access.pixel_step,
                 "SOURCE_STRAND_STEP": self.source_step,
@@ -231,7 +263,8 @@ class Patch:
 
     def cycles(self, rows: int, columns: int) -> float:
         """To gather all channels for a block of this many outputs."""
-        width, channels = self.columns.length(columns), self.source.channels
+        width, depth = self.columns.length(columns), self.source.depth
+        channels = depth.channels if depth else self.source.channels
         vectors = ceil_div(width, self.lanes)
         line = {
             "planes": channels * (1.5 * vectors + 3),
@@ -245,7 +278,12 @@ class Patch:
             line = width * channels
         if prologue := self.source.prologue:
             line *= 1 + chain_cycles(prologue.finish.vector_ops) / 1.5
-        return self.rows.size(rows) * self.columns.count * (line + 15)
+        return (
+            self.rows.size(rows)
+            * self.columns.count
+            * (line + 15)
+            * (self.source.channels // channels)
+        )
 
 
 def plan_patch(

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 
 from ..graph.nodes import Graph, Node, Tensor
@@ -16,16 +17,24 @@ _MOST_JOINED = 32  # in a stage of their own
 class Lowering:
     """What a node may ask about its surroundings."""
 
-    def __init__(self, graph: Graph, placement: Placement, target: Target) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, placement: Placement, target: Target, rank: int) -> None:
+        self.graph = graph  # in images
+        self.rank = rank  # as the spec has it
         self.placement = placement
         self.target = target
         self._readers: dict[str, list[Node]] = defaultdict(list)
         self._writers = {node.name: node for node in placement.nodes}
         self._done: set[str] = set()
+        self._most_fused = _MOST_FUSED
         for node in placement.nodes:
             for source in node.sources:
                 self._readers[source.name].append(node)
+
+    def without_fusion(self) -> "Lowering":
+        """It gives a node no followers."""
+        apart = copy(self)
+        apart._most_fused = 0
+        return apart
 
     def view(self, tensor: Tensor) -> View:
         return self.placement.views[tensor.name]
@@ -58,7 +67,7 @@ class Lowering:
     def followers(self, node: Node) -> list[Node]:
         """The ops after `node` that could be fused with it: each the one reader of the last."""
         chain: list[Node] = []
-        while len(chain) < _MOST_FUSED and len(after := self._readers[node.name]) == 1:
+        while len(chain) < self._most_fused and len(after := self._readers[node.name]) == 1:
             node = after[0]
             if node.name in self._done:
                 break

@@ -8,6 +8,7 @@ from ..expression import round_up
 from ..graph.nodes import Graph
 from ..graph.requirements import Requirement
 from ..targets import CACHE_LINE, Target
+from .faces import in_images, with_face
 from .layouts import choose_layouts
 from .lowering import Lowering
 from .prologue import fuse_prologues
@@ -45,7 +46,10 @@ class Plan:
 def make_plan(graph: Graph, target: Target) -> Plan:
     if graph.backend == "pva":
         check_graph(graph)
-    layouts = choose_layouts(graph)
-    placement = place(graph, layouts.nodes, layouts.outputs, layouts.planar)
-    stages = fuse_prologues(Lowering(graph, placement, target).stages(), placement.views, target)
+    images = in_images(graph)
+    layouts = choose_layouts(images)
+    placement = place(images, layouts.nodes, layouts.outputs, layouts.planar)
+    lowered = Lowering(images, placement, target, graph.rank).stages()
+    faced = [with_face(stage, graph.rank) for stage in lowered]
+    stages = fuse_prologues(faced, placement.views, target)
     return Plan(graph, target, plan_schedule(stages, placement, target), plan_sizes(graph, stages))

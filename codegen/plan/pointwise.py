@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..expression import ceil_div
-from ..graph.nodes import Footprint, Node, Tensor
+from ..graph.nodes import Footprint, Node, Pair, Tensor
 from ..runtime.weights import Weight
 from .arithmetic import REALS, Real
 from .chain import Chain, chain_cycles
@@ -17,7 +17,7 @@ from .formula import ARGUMENT
 from .integers import Exact, integer_stage, stays_in_integers
 from .lowering import Lowering
 from .runs import Runs
-from .stage import WHOLE, Core, Grain, Reach, Source, Stage, Stepping
+from .stage import Core, Grain, Source, Stage, Stepping
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,9 +104,11 @@ def _is_broadcast(operand: Tensor, output: Tensor) -> bool:
     return operand.channels < output.channels or is_spread_pixel(operand, output)
 
 
-def operand_source(operand: Tensor, output: Tensor, beside: Reach = Reach()) -> Source:  # noqa: B008
-    """`beside` are the rows of the output that a step writes."""
-    return Source(operand, WHOLE if is_spread_pixel(operand, output) else beside)
+def operand_source(operand: Tensor, output: Tensor, *steppings: Stepping) -> Source:
+    """The steppings are those of the stage: down, across and deep."""
+    if is_spread_pixel(operand, output):
+        return Source.whole(operand)
+    return Source(operand, *(stepping.beside for stepping in steppings))
 
 
 @dataclass(frozen=True)
@@ -118,18 +120,23 @@ class Ending:
     finish: Finish
 
     def stage(
-        self, core: Core, *sources: Source, weights: tuple[Weight, ...] = (), step_rows: int = 1
+        self, core: Core, *sources: Source, weights: tuple[Weight, ...] = (), step: Pair = (1, 1)
     ) -> Stage:
-        """The core's own sources and weights come before those of the chain."""
-        output, beside = self.nodes[-1].output, Reach(step_rows, 0, step_rows - 1)
-        operands = (operand_source(each, output, beside) for each in self.chain.operands)
+        """The core's own sources and weights come before those of the chain.
+
+        A step writes this many rows and columns.
+        """
+        output = self.nodes[-1].output
+        rows, columns = (Stepping(scale=count, phases=count) for count in step)
+        operands = (operand_source(each, output, rows, columns) for each in self.chain.operands)
         return Stage(
             ops=tuple(node.name for node in self.nodes),
             core=core,
             sources=(*sources, *operands),
             output=output,
             weights=(*weights, *self.chain.parameters),
-            rows=Stepping(scale=step_rows, phases=step_rows),
+            rows=rows,
+            columns=columns,
         )
 
 

@@ -12,7 +12,7 @@ from ..targets import Target
 from .finish import Finish
 from .gather import Prologue
 from .pointwise import PointwiseCore
-from .stage import Source, Stage
+from .stage import Stage
 from .views import Access, View
 
 
@@ -44,12 +44,17 @@ def _fused(first: Stage, second: Stage, target: Target) -> Stage | None:
         return None
     prologue = Prologue(finish, len(second.sources), len(second.weights))
     core = second.core.with_prologue(prologue, finish.operands[images[0]])
-    reach = second.sources[0].reach
-    saved = (first.core.step_cycles + _traffic_cycles(finish, target)) * reach.stride**2
+    window = second.sources[0]
+    saved = (
+        (first.core.step_cycles + _traffic_cycles(finish, target))
+        * window.reach.stride
+        * window.across.stride
+    )
     if not core or core.step_cycles > second.core.step_cycles + saved:
         return None
     operands = [
-        each if each.reach.is_whole else Source(each.tensor, reach) for each in first.sources
+        each if each.reach.is_whole else replace(window, tensor=each.tensor)
+        for each in first.sources
     ]
     return replace(
         second,

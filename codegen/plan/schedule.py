@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from ..graph.nodes import Tensor
 from ..targets import Target
@@ -44,6 +45,13 @@ class Storage:
     pace: Pace = field(default_factory=Pace)
 
 
+class Carry(NamedTuple):
+    """The signals whose kept columns are copied before a stage; see support/faces.h."""
+
+    saved: Buffer | None  # the stage before was its last writer
+    restored: Buffer | None  # this is its first
+
+
 @dataclass(frozen=True)
 class Schedule:
     stages: tuple[Stage, ...]
@@ -65,6 +73,24 @@ class Schedule:
         """Among those of all stages in turn; and last their count."""
         return list(accumulate((len(stage.sources) for stage in self.stages), initial=0))
 
+    @cached_property
+    def carries(self) -> list[Carry]:
+        keeping = {each.buffer for each in self.storage if each.pace.kept}
+        written = [
+            buffer if stage.rank == 1 and buffer in keeping else None
+            for stage in self.stages
+            for buffer in [self.views[stage.output.name].buffer]
+        ]
+        last = {buffer: index for index, buffer in enumerate(written)}
+        first = {buffer: index for index, buffer in reversed(list(enumerate(written)))}
+        return [
+            Carry(
+                before if last.get(before) == index - 1 else None,
+                own if first[own] == index else None,
+            )
+            for index, (before, own) in enumerate(pairwise([None, *written]))
+        ]
+
     @property
     def scratch_bytes(self) -> int:
         return max(stage.core.scratch_bytes for stage in self.stages)
@@ -72,9 +98,14 @@ class Schedule:
     @property
     def takes_row_ranges(self) -> bool:
         """Whether some rows of the output need only some rows of what is computed before."""
+        if self.stages[0].rank == 1:
+            return False
         costly: set[Buffer] = set()  # to compute whole, which a setting of one pixel is not
         for stage in self.stages:
-            read = [(self.views[each.tensor.name].buffer, each.reach) for each in stage.sources]
+            read = [
+                (self.views[each.tensor.name].buffer, stage.reach_of(each))
+                for each in stage.sources
+            ]
             reaches = [reach for buffer, reach in read if buffer in costly]
             if any(reach.is_whole for reach in reaches):
                 return False
@@ -169,8 +200,11 @@ def _segment(
 ) -> Segment:
     """A band's buffers fill L2, or half as much as the weights that each band fetches again."""
 
-    def area(pace: Pace) -> float:
-        return (pace.each_unit / bands.unit_rows) ** 2 if bands else 1
+    rank = run[0].rank
+
+    def area(pace: Pace, axes: int = rank) -> float:
+        """Its pixels for one of the first stage, if all axes shrink and grow as the first does."""
+        return (pace.each_unit / bands.unit_rows) ** axes if bands else 1
 
     images = [stage.output for stage in run if stage.step_pixels == 1] or [run[-1].output]
     last = views[images[-1].name].buffer
@@ -187,17 +221,18 @@ def _segment(
     if not bands:
         return Segment(first_stage, len(run), 0, 0, band_pixels, 0)
     kept_bytes = sum(
-        each.pace.kept * each.buffer.planes * each.buffer.pixel_bytes * math.sqrt(area(each.pace))
+        each.pace.kept * each.buffer.planes * each.buffer.pixel_bytes * area(each.pace, rank - 1)
         for each in local
     )
     cycles = restart_cycles = 0.0
     for stage, pace in zip(run, bands.stages, strict=True):
-        own = stage.core.step_cycles * area(pace) / stage.step_pixels
+        own = stage.core.step_cycles * area(pace) / (stage.step_pixels if rank > 1 else 1)
         cycles += own
-        restart_cycles += own * max(stage.core.grain.extra_rows - 1, 0) / pace.each_unit
+        restart_cycles += own * max(stage.restart - 1, 0) / pace.each_unit
     least_units = max(round(_BAND_OVER_RESTART * restart_cycles / cycles), 1)
     # So that a narrow image does not ask for the whole budget, which is large where weights are.
     most_rows = max(_MOST_BAND_ROWS, min(2 * math.isqrt(band_pixels), _MOST_BAND_ROWS * 8))
+    most_rows = 2 * band_pixels if rank == 1 else most_rows
     return Segment(
         first_stage=first_stage,
         stage_count=len(run),

@@ -33,7 +33,7 @@ def find_links(stages: Sequence[Stage], views: Mapping[str, View]) -> list[Link]
         for source in stage.sources:
             read = views[source.tensor.name]
             links += [
-                Link(writer, index, source.reach)
+                Link(writer, index, stage.reach_of(source))
                 for writer in writers[read.buffer]
                 if read.overlaps(views[stages[writer].output.name])
             ]

@@ -38,6 +38,7 @@ def plan_sizes(graph: Graph, stages: Sequence[Stage]) -> Sizes:
     for tensor in (*graph.tensors, *(stage.output for stage in stages)):
         for axis, extent in zip(tensor.axes, tensor.extents, strict=True):
             extents.setdefault(extent, (tensor.name, axis))
+    extents.setdefault(1, ("one pixel", "side"))
     everything = all_requirements(graph, stages)
     later = [each for each in everything[len(graph.requirements) :] if not _always_holds(each)]
     hints = {name: advice(everything, name) for name in set().union(*(r.symbols for r in later))}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 from ..graph.nodes import Tensor
 from ..graph.requirements import Requirement
@@ -12,6 +12,9 @@ from ..targets import CACHE_LINE
 if TYPE_CHECKING:
     from .gather import Prologue
     from .views import Access
+
+_T = TypeVar("_T")
+Face = Literal["images", "signals", "slices", "sideways", "stacked"]  # see support/plan.h
 
 _STREAM_RESTART_BYTES = 2048  # what the hardware's prefetcher loses where a row is cut
 
@@ -92,7 +95,7 @@ class Core(ABC):
 
 @dataclass(frozen=True)
 class Reach:
-    """The rows of a source that a stage reads.
+    """The rows of a source that a stage reads; or likewise its columns, or its slices.
 
     Step q reads rows q * stride + first to q * stride + last, of which those outside the source
     are its border. With a stride of 0, any step may read any row.
@@ -122,6 +125,12 @@ WHOLE = Reach(stride=0)
 class Source:
     tensor: Tensor
     reach: Reach = Reach()
+    across: Reach = Reach()
+    deep: Reach = Reach()
+
+    @classmethod
+    def whole(cls, tensor: Tensor) -> "Source":
+        return cls(tensor, WHOLE, WHOLE, WHOLE)
 
 
 @dataclass(frozen=True)
@@ -137,6 +146,11 @@ class Stepping:
     def first(self) -> int:
         return self.first_phase - self.crop
 
+    @property
+    def beside(self) -> Reach:
+        """Of a tensor that is read where the output is written."""
+        return Reach(self.scale, -self.crop, self.scale - 1 - self.crop)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Stage:
@@ -148,4 +162,31 @@ class Stage:
     requirements: tuple[Requirement, ...] = ()  # the core's own, checked at the call
     rows: Stepping = Stepping()
     columns: Stepping = Stepping()
+    slices: Stepping = Stepping()  # of one phase
     step_pixels: int = 1  # about how many of a row one step sums up, if the output is no image
+    face: Face = "images"
+
+    @property
+    def rank(self) -> int:
+        return {"signals": 1, "images": 2}.get(self.face, 3)
+
+    @property
+    def banded(self) -> Stepping:
+        """Along the first axis of its tensors, as are the next three."""
+        return self._on_first_axis(self.rows, self.columns, self.slices)
+
+    @property
+    def tile(self) -> int:
+        return self._on_first_axis(self.core.grain.rows, self.core.grain.columns, 1)
+
+    @property
+    def restart(self) -> float:
+        """The steps that it costs to start a band."""
+        return self._on_first_axis(self.core.grain.extra_rows, self.core.grain.box_cost, 0)
+
+    def reach_of(self, source: Source) -> Reach:
+        return self._on_first_axis(source.reach, source.across, source.deep)
+
+    def _on_first_axis(self, down: _T, across: _T, deep: _T) -> _T:
+        faces = {"images": down, "sideways": down, "signals": across}
+        return faces.get(self.face, deep)

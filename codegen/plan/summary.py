@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..expression import evaluate, known
-from ..graph.nodes import Graph, Node, Tensor
+from ..graph.nodes import Graph, Node, Pair, Tensor
 from .planning import Plan
 from .schedule import Segment
 from .stage import Stage
@@ -82,7 +82,7 @@ def estimated_cycles(plan: Plan, sizes: Mapping[str, int]) -> list[float]:
         stage.core.step_cycles
         * batch
         * math.prod(evaluate(extent, sizes) for extent in stage.output.extents)
-        / (stage.rows.scale * stage.columns.scale)
+        / (stage.rows.scale * stage.columns.scale * stage.slices.scale)
         for stage in plan.stages
     ]
 
@@ -94,7 +94,7 @@ def estimated_workspace(plan: Plan, sizes: Mapping[str, int]) -> tuple[int, int]
     """
     schedule, slots, kept, whole = plan.schedule, defaultdict[int, int](int), 0, 0
     for each in (each for each in schedule.storage if each.buffer.port is None):
-        height, width = (evaluate(extent, sizes) for extent in each.buffer.tensor.extents)
+        height, width = _rows_and_their_pixels(plan, each.buffer.tensor, sizes)
         row_bytes, rows = each.buffer.planes * width * each.buffer.pixel_bytes, height
         if each.segment is not None and (units := _band_units(plan, each.segment, sizes)):
             rows = max(units * each.pace.each_unit, each.pace.kept)
@@ -104,12 +104,18 @@ def estimated_workspace(plan: Plan, sizes: Mapping[str, int]) -> tuple[int, int]
     return sum(slots.values()) + kept + schedule.scratch_bytes, whole
 
 
+def _rows_and_their_pixels(plan: Plan, tensor: Tensor, sizes: Mapping[str, int]) -> Pair:
+    """As bands count them."""
+    first, *others = (evaluate(extent, sizes) for extent in tensor.extents[-plan.graph.rank :])
+    return first, math.prod(others)
+
+
 def _band_units(plan: Plan, index: int, sizes: Mapping[str, int]) -> int:
     """0 where the image goes through the segment whole."""
     segment = plan.schedule.segments[index]
     if not segment.unit_rows:
         return 0
-    height, width = (evaluate(n, sizes) for n in plan.stages[segment.first_stage].output.extents)
+    height, width = _rows_and_their_pixels(plan, plan.stages[segment.first_stage].output, sizes)
     units = min(
         max(round(segment.band_pixels / (segment.unit_rows * width)), 1), segment.most_units
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..expression import Integer
 from ..graph.nodes import Graph, Node, Tensor
 
 
@@ -40,6 +41,11 @@ class Buffer:
     @property
     def whole(self) -> "View":
         return View(self, range(self.tensor.channels))
+
+    @property
+    def extents(self) -> tuple[Integer, ...]:
+        """Its depth, height and width."""
+        return (1, *self.tensor.extents)[-3:]
 
     @property
     def planes(self) -> int:

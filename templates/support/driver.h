@@ -42,7 +42,7 @@ CG_INLINE int cg_prepare(cg_call *call, const void *packed, const cg_port *ports
 CG_INLINE int cg_drive(const cg_plan *plan, const int64_t *sizes, const void *packed, const cg_port *ports, void *workspace,
     int64_t batch, int threads, cg_range rows)
 {
-    const int64_t height = sizes[plan->buffers[plan->input_count].height];
+    const int64_t height = sizes[plan->buffers[plan->input_count].length];
     const double share = cg_length(rows) == height ? 1 : (double)cg_length(rows) / (double)height;
     cg_call call = cg_describe_call(plan, sizes, batch, cg_threads_worth_starting(plan, sizes, batch, share, threads));
     const int status = cg_prepare(&call, packed, ports, workspace, rows);

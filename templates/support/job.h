@@ -8,6 +8,8 @@ typedef struct {
     cg_range images, rows, columns, units;
     int64_t part, parts; /* of all that, for a core that takes its tiles in reading order */
     int64_t tile_origin; /* a row of tiles starts at this step, for a core whose tiles are anchored */
+    int64_t volume, band; /* for the driver alone, as is the next */
+    int carries;
 } cg_box;
 
 typedef struct {

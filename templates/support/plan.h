@@ -4,8 +4,18 @@
 
 enum { CG_WHOLE = -1 };
 
+/* Bands go along a tensor's first axis, and the tables' rows are those of that axis: an image's
+ * rows, a signal's columns, or a volume's slices. A stage's core sees one of these as its images. */
+typedef enum {
+    CG_IMAGES,
+    CG_SIGNALS,  /* each is one row */
+    CG_SLICES,   /* of one volume */
+    CG_SIDEWAYS, /* of one volume: image y has row y of each slice */
+    CG_STACKED,  /* one volume, with its slices one below the other */
+} cg_face;
+
 typedef struct {
-    int height, width; /* indices into the sizes */
+    int depth, height, width, length; /* indices into the sizes; the last is that of the first axis */
     int64_t planes, pixel_bytes, element_bytes;
     int batched; /* or one image serves the whole batch */
     int segment; /* the only one that uses it, or CG_WHOLE */
@@ -35,9 +45,11 @@ typedef struct {
     int first_source, source_count, output;
     int64_t packed_offset;
     double step_cycles;
-    cg_stepping rows, columns;
+    cg_face face;
+    cg_stepping rows, columns, banded; /* the last is along the first axis */
     cg_grain grain;
-    int64_t unit_steps, lag; /* down: done for each unit of a band; behind the first */
+    int64_t unit_steps, lag, tile; /* along that: done for each unit of a band; behind the first; never apart */
+    int saved, restored;           /* the signals whose columns are carried before it, or 0 */
 } cg_stage_plan;
 
 /* Stages that bands of rows pass through together. Its rows and pixels are its first stage's. */
@@ -55,6 +67,7 @@ typedef struct {
     const cg_stage_plan *stages;
     const cg_segment_plan *segments;
     int input_count, port_count, buffer_count, view_count, source_count, stage_count, segment_count;
+    int rank, most_sources;   /* the spatial axes; of one stage */
     int64_t scratch_bytes;    /* for each thread */
     int64_t whole_bytes;      /* the most that the whole buffers of several images should take */
     int any_height;
@@ -68,9 +81,9 @@ typedef struct {
 } cg_segment_work;
 
 typedef struct {
-    cg_range rows, columns; /* the steps that the call needs */
-    cg_range stored_rows;
-    int64_t tile_origin;
+    cg_range steps; /* that the call needs, along the first axis */
+    int64_t origin; /* a tile starts at this one */
+    cg_range rows, columns, stored_rows; /* of an image; the first is not set if that is the first axis */
 } cg_stage_work;
 
 /* A count that threads change, on cache lines of its own: x86 fetches them in pairs. */
@@ -93,13 +106,20 @@ typedef struct {
     cg_segment_work *segments;
     cg_counter *counters; /* one for each thread, and one more */
     char *scratch;
-    int64_t scratch_pitch;
+    int64_t scratch_pitch, faces_bytes; /* a thread's faces lie before its scratch memory */
 } cg_call;
 
 CG_INLINE int cg_buffer_of(const cg_plan *plan, int tensor)
 {
     return tensor < plan->buffer_count ? tensor : plan->views[tensor - plan->buffer_count].buffer;
 }
+
+CG_INLINE int64_t cg_pixels(const cg_buffer_plan *buffer, const int64_t *sizes)
+{
+    return sizes[buffer->depth] * sizes[buffer->height] * sizes[buffer->width];
+}
+
+CG_INLINE int cg_bands_rows(cg_face face) { return face == CG_IMAGES || face == CG_SIDEWAYS; }
 
 CG_INLINE const cg_buffer_plan *cg_written_by(const cg_plan *plan, int stage)
 {

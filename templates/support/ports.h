@@ -14,22 +14,24 @@ CG_INLINE int cg_open_port(const cg_call *call, int index, cg_port port)
     cg_tensor *const tensor = &call->tensors[index];
     memset(tensor, 0, sizeof *tensor);
     tensor->base = (char *)(uintptr_t)port.data;
+    tensor->depth = call->sizes[plan->depth];
     tensor->height = call->sizes[plan->height];
     tensor->width = call->sizes[plan->width];
     tensor->row_pitch = tensor->width * plan->pixel_bytes;
     if (port.pitch) {
-        const size_t rows = (size_t)(tensor->height * plan->planes * call->batch);
+        const size_t rows = (size_t)(tensor->depth * tensor->height * plan->planes * call->batch);
         if (port.pitch < (size_t)tensor->row_pitch || port.pitch % (size_t)plan->element_bytes || port.pitch > (size_t)PTRDIFF_MAX / rows)
             return 0;
         tensor->row_pitch = (int64_t)port.pitch;
     }
-    tensor->plane_pitch = tensor->height * tensor->row_pitch;
+    tensor->slice_pitch = tensor->height * tensor->row_pitch;
+    tensor->plane_pitch = tensor->depth * tensor->slice_pitch;
     tensor->image_pitch = plan->batched ? plan->planes * tensor->plane_pitch : 0;
     tensor->image_mask = -1;
     return 1;
 }
 
-/* The rows of a port, of all planes and images. */
+/* The rows of a port, of all slices, planes and images. */
 typedef struct {
     uintptr_t start, end, pitch, row_bytes;
 } cg_footprint;
@@ -38,7 +40,7 @@ CG_INLINE cg_footprint cg_footprint_of(const cg_call *call, int index)
 {
     const cg_buffer_plan *const plan = &call->plan->buffers[index];
     const cg_tensor *const tensor = &call->tensors[index];
-    const int64_t rows = tensor->height * plan->planes * (plan->batched ? call->batch : 1);
+    const int64_t rows = tensor->depth * tensor->height * plan->planes * (plan->batched ? call->batch : 1);
     const uintptr_t start = (uintptr_t)tensor->base, row_bytes = (uintptr_t)(tensor->width * plan->pixel_bytes);
     const cg_footprint footprint = {start, start + (uintptr_t)((rows - 1) * tensor->row_pitch) + row_bytes, (uintptr_t)tensor->row_pitch, row_bytes};
     return footprint;

@@ -44,7 +44,7 @@ CG_INLINE cg_sharing cg_share_round(const cg_plan *plan, int index, const cg_box
     const double steps = (double)(cg_length(box->images) * cg_length(box->rows) * cg_length(box->columns));
     const double cycles = steps * stage->step_cycles;
     const double tiles = steps / (double)(stage->grain.rows * stage->grain.columns);
-    cg_sharing sharing = {cg_threads_that_gain(cycles / plan->cycles_per_box, threads), 1};
+    cg_sharing sharing = {box->carries ? 1 : cg_threads_that_gain(cycles / plan->cycles_per_box, threads), 1};
     for (double more = 2.0 * threads; sharing.turns < CG_MOST_TURNS; more *= 2, sharing.turns *= 2) {
         if (cycles < more * (int)CG_TURN_CYCLES || tiles < more * (int)CG_TURN_TILES)
             break;
@@ -175,8 +175,9 @@ CG_INLINE int cg_threads_worth_starting(const cg_plan *plan, const int64_t *size
     double cycles = 0, longest = 0; /* of all stages, and of one */
     for (int i = 0; threads > 1 && i < plan->stage_count; i++) {
         const cg_stage_plan *const stage = &plan->stages[i];
-        const int64_t pixels = sizes[cg_written_by(plan, i)->height] * sizes[cg_written_by(plan, i)->width];
-        const double own = stage->step_cycles / (double)(stage->rows.scale * stage->columns.scale) * (double)(batch * pixels) * share;
+        const int64_t pixels = cg_pixels(cg_written_by(plan, i), sizes);
+        const int64_t step_pixels = stage->rows.scale * stage->columns.scale * (stage->face == CG_SLICES ? stage->banded.scale : 1);
+        const double own = stage->step_cycles / (double)step_pixels * (double)(batch * pixels) * share;
         cycles += own;
         longest = own > longest ? own : longest;
     }

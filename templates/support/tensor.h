@@ -15,24 +15,34 @@ typedef struct {
      * `base`, which it shares with other tensors. */
     int64_t band_rows, lag, carried, ring_rows;
     char *ring;
+    /* The bands of a signal count columns, and those of a volume slices; see faces.h. */
+    int64_t depth, slice_pitch;
+    int64_t slice_step; /* from one image to the next, where those are the slices of a banded volume */
 } cg_tensor;
 
 typedef enum { CG_CONSTANT, CG_REPLICATE, CG_REFLECT, CG_SYMMETRIC, CG_WRAP, CG_PYRAMID } cg_border;
 
-CG_NOINLINE char *cg_banded_row(const cg_tensor *tensor, int64_t y)
+CG_INLINE char *cg_in_bands(const cg_tensor *tensor, int64_t y, int64_t pitch)
 {
     const int64_t band = (y + tensor->lag) / tensor->band_rows;
     const int64_t row = (y + tensor->lag) % tensor->band_rows;
     const int64_t passing = tensor->band_rows - tensor->carried;
     if (row < passing)
-        return tensor->base + row * tensor->row_pitch;
-    return tensor->ring + (band * tensor->carried + row - passing) % tensor->ring_rows * tensor->row_pitch;
+        return tensor->base + row * pitch;
+    return tensor->ring + (band * tensor->carried + row - passing) % tensor->ring_rows * pitch;
+}
+
+CG_NOINLINE char *cg_banded_row(const cg_tensor *tensor, int64_t image, int64_t y)
+{
+    if (tensor->slice_step)
+        return cg_in_bands(tensor, image * tensor->slice_step, tensor->slice_pitch) + y * tensor->row_pitch;
+    return cg_in_bands(tensor, y, tensor->row_pitch) + (image & tensor->image_mask) * tensor->image_pitch;
 }
 
 CG_INLINE char *cg_row(const cg_tensor *tensor, int64_t image, int64_t y)
 {
     if (tensor->band_rows)
-        return cg_banded_row(tensor, y);
+        return cg_banded_row(tensor, image, y);
     return tensor->base + (image & tensor->image_mask) * tensor->image_pitch + y * tensor->row_pitch;
 }
 

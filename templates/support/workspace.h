@@ -4,6 +4,7 @@
 
 enum {
     CG_LONGEST_GAP = 1 << 20,
+    CG_SPARE_COLUMNS = 64, /* after a signal's band, for cores that load whole vectors */
     CG_MANY_THREADS = 32, /* past this, meetings cost more than bands that outgrow the threads' caches */
 };
 
@@ -12,6 +13,7 @@ CG_INLINE int64_t cg_pitch(int64_t bytes) { return (cg_ceil_div(bytes, CG_LINE) 
 
 CG_INLINE int64_t cg_power_of_two_within(int64_t most) { return (int64_t)1 << (63 - __builtin_clzll((uint64_t)cg_max(most, 1))); }
 
+/* `width` counts the pixels of a row, which in a volume is a slice. */
 CG_INLINE int64_t cg_band_units(const cg_segment_plan *segment, int64_t width, int threads)
 {
     const int64_t unit_pixels = segment->unit_rows * width;
@@ -29,7 +31,7 @@ CG_INLINE cg_segment_work cg_plan_segment(const cg_call *call, int index, int as
     if (segment->stage_count == 1)
         return work;
     const cg_buffer_plan *const first = cg_written_by(call->plan, segment->first_stage);
-    const int64_t height = call->sizes[first->height], width = call->sizes[first->width];
+    const int64_t height = call->sizes[first->length], width = cg_pixels(first, call->sizes) / height;
     if (segment->unit_rows && (as_if_tall || cg_band_units(segment, width, 1) * segment->unit_rows + segment->kept_rows < height)) {
         work.band_units = cg_band_units(segment, width, call->threads);
         work.images = 1;
@@ -41,21 +43,41 @@ CG_INLINE cg_segment_work cg_plan_segment(const cg_call *call, int index, int as
     return work;
 }
 
-CG_INLINE cg_tensor cg_inner_tensor(const cg_buffer_plan *plan, const int64_t *sizes, cg_segment_work work)
+/* With the bytes that it needs of its slot, and for its ring. */
+typedef struct {
+    cg_tensor tensor;
+    int64_t slot_bytes, ring_bytes;
+} cg_inner_buffer;
+
+CG_INLINE cg_inner_buffer cg_measure_buffer(const cg_call *call, const cg_buffer_plan *plan, cg_segment_work work)
 {
+    const int rank = call->plan->rank;
     cg_tensor tensor;
     tensor.base = tensor.ring = NULL;
-    tensor.height = sizes[plan->height];
-    tensor.width = sizes[plan->width];
-    tensor.plane_pitch = cg_pitch(tensor.width * plan->pixel_bytes);
-    tensor.row_pitch = tensor.plane_pitch * plan->planes;
-    tensor.image_pitch = tensor.height * tensor.row_pitch;
-    tensor.image_mask = work.images - 1;
+    tensor.depth = call->sizes[plan->depth];
+    tensor.height = call->sizes[plan->height];
+    tensor.width = call->sizes[plan->width];
     tensor.band_rows = work.band_units * plan->unit_rows;
     tensor.lag = plan->lag;
     tensor.carried = cg_min(plan->kept_rows, tensor.band_rows);
     tensor.ring_rows = work.band_units ? plan->kept_rows + tensor.carried : 0;
-    return tensor;
+    tensor.slice_step = 0;
+    const int holds_columns = rank == 1 && work.band_units;
+    tensor.plane_pitch = cg_pitch((holds_columns ? plan->kept_rows + tensor.band_rows + CG_SPARE_COLUMNS : tensor.width) * plan->pixel_bytes);
+    tensor.row_pitch = tensor.plane_pitch * plan->planes;
+    tensor.slice_pitch = work.band_units ? cg_pitch(tensor.height * tensor.row_pitch) : tensor.height * tensor.row_pitch;
+    tensor.image_pitch = tensor.depth * tensor.slice_pitch;
+    tensor.image_mask = work.images - 1;
+
+    const int64_t pitch = rank == 3 ? tensor.slice_pitch : tensor.row_pitch;
+    cg_inner_buffer buffer = {tensor, (tensor.band_rows - tensor.carried) * pitch, tensor.ring_rows * pitch};
+    if (!work.band_units)
+        buffer.slot_bytes = cg_min(work.images, call->batch) * tensor.image_pitch;
+    if (holds_columns) {
+        buffer.slot_bytes = pitch;
+        buffer.ring_bytes = cg_round_up(plan->kept_rows * plan->pixel_bytes * plan->planes, CG_LINE);
+    }
+    return buffer;
 }
 
 /* Places the inner buffers from `memory` on, unless that is NULL. Returns the bytes that they take. */
@@ -72,20 +94,18 @@ CG_NOINLINE int64_t cg_lay_out_inner_buffers(const cg_call *call, char *memory, 
         cg_segment_work work = {0, call->images};
         if (buffer->segment != CG_WHOLE)
             work = memory ? call->segments[buffer->segment] : cg_plan_segment(call, buffer->segment, as_if_tall);
-        const cg_tensor tensor = cg_inner_tensor(buffer, call->sizes, work);
-        const int64_t rows = work.band_units ? tensor.band_rows - tensor.carried : cg_min(work.images, call->batch) * tensor.height;
-        slot_bytes = cg_max(slot_bytes, rows * tensor.row_pitch);
-        ring_bytes += tensor.ring_rows * tensor.row_pitch;
+        const cg_inner_buffer inner = cg_measure_buffer(call, buffer, work);
         if (memory) {
-            call->tensors[i] = tensor;
+            call->tensors[i] = inner.tensor;
             call->tensors[i].base = memory + used;
+            call->tensors[i].ring = memory + ring_bytes;
         }
+        slot_bytes = cg_max(slot_bytes, inner.slot_bytes);
+        ring_bytes += inner.ring_bytes;
     }
     used += slot_bytes;
-    for (int i = plan->port_count; memory && i < plan->buffer_count; i++) {
-        call->tensors[i].ring = memory + used;
-        memory += call->tensors[i].ring_rows * call->tensors[i].row_pitch;
-    }
+    for (int i = plan->port_count; memory && i < plan->buffer_count; i++)
+        call->tensors[i].ring += used;
     return used + ring_bytes;
 }
 
@@ -107,7 +127,7 @@ CG_INLINE cg_call cg_describe_call(const cg_plan *plan, const int64_t *sizes, in
     call.batch = cg_max(batch, 1);
     call.images = 1;
     call.threads = threads;
-    if (batch > 1) {
+    if (batch > 1 && plan->rank < 3) {
         const int64_t image_bytes = cg_lay_out_buffers(&call, NULL, 0, 1);
         call.images = cg_power_of_two_within(cg_min(2 * batch - 1, image_bytes ? plan->whole_bytes / image_bytes : INT64_MAX));
     }
@@ -129,7 +149,8 @@ CG_INLINE int64_t cg_lay_out_records(cg_call *call, char *memory)
      * thread. Between cores that share no cache, that cost a second thread's whole gain. */
     const int64_t gap = call->threads > 1 ? cg_min(2 * plan->scratch_bytes, CG_LONGEST_GAP) : 0;
     int64_t used = 0;
-    call->scratch_pitch = cg_round_up(plan->scratch_bytes + gap, CG_LINE);
+    call->faces_bytes = plan->rank == 2 ? 0 : cg_round_up(cg_faces_bytes(plan->most_sources), CG_LINE);
+    call->scratch_pitch = call->faces_bytes + cg_round_up(plan->scratch_bytes + gap, CG_LINE);
     call->tensors = (cg_tensor *)cg_take_memory(memory, &used, plan->buffer_count + plan->view_count, sizeof(cg_tensor));
     call->sources = (const cg_tensor **)cg_take_memory(memory, &used, plan->source_count, sizeof(cg_tensor *));
     call->needed_rows = (cg_range *)cg_take_memory(memory, &used, plan->buffer_count, sizeof(cg_range));

@@ -6,6 +6,7 @@
 #include "convgen-support-job.h"
 #include "convgen-support-boxes.h"
 #include "convgen-support-plan.h"
+#include "convgen-support-faces.h"
 #include "convgen-support-workspace.h"
 #include "convgen-support-ports.h"
 #include "convgen-support-bands.h"
@@ -500,19 +501,19 @@ static void cg_0_conv1_run(const cg_job *job)
 
 /* ---- The plan ---- */
 
-enum {cg_height_of_input, CG_SIZES};
+enum {cg_height_of_input, cg_side_of_one_pixel, CG_SIZES};
 
 enum {cg_tensor_of_input, cg_tensor_of_conv1};
 
 static const cg_buffer_plan cg_buffers[] = {
     /* input */
-    {.height = cg_height_of_input, .width = cg_height_of_input, .planes = 3, .pixel_bytes = 4,
-     .element_bytes = 4, .batched = 1, .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0,
-     .kept_rows = 0},
+    {.depth = cg_side_of_one_pixel, .height = cg_height_of_input, .width = cg_height_of_input,
+     .length = cg_height_of_input, .planes = 3, .pixel_bytes = 4, .element_bytes = 4, .batched = 1,
+     .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0, .kept_rows = 0},
     /* conv1 */
-    {.height = cg_height_of_input, .width = cg_height_of_input, .planes = 64, .pixel_bytes = 4,
-     .element_bytes = 4, .batched = 1, .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0,
-     .kept_rows = 0},
+    {.depth = cg_side_of_one_pixel, .height = cg_height_of_input, .width = cg_height_of_input,
+     .length = cg_height_of_input, .planes = 64, .pixel_bytes = 4, .element_bytes = 4, .batched = 1,
+     .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0, .kept_rows = 0},
 };
 
 static const cg_source_plan cg_sources[] = {
@@ -522,11 +523,11 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* conv1 */
     {.run = cg_0_conv1_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_conv1,
-     .packed_offset = 0, .step_cycles = 133, .rows = {.scale = 1, .first = 0, .count = 1},
-     .columns = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 0, .step_cycles = 133, .face = CG_IMAGES, .rows = {.scale = 1, .first = 0, .count = 1},
+     .columns = {.scale = 1, .first = 0, .count = 1}, .banded = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 1, .columns = 6, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
               .repeated = 0.0556, .extra_rows = 0.5, .extra_columns = 1.5},
-     .unit_steps = 0, .lag = 0},
+     .unit_steps = 0, .lag = 0, .tile = 1, .saved = 0, .restored = 0},
 };
 
 static const cg_segment_plan cg_segments[] = {
@@ -537,8 +538,8 @@ static const cg_segment_plan cg_segments[] = {
 static const cg_plan cg_the_plan =
     {.buffers = cg_buffers, .views = NULL, .sources = cg_sources, .stages = cg_stages, .segments = cg_segments,
      .input_count = 1, .port_count = 2, .buffer_count = 2, .view_count = 0, .source_count = 1, .stage_count = 1,
-     .segment_count = 1, .scratch_bytes = 619904, .whole_bytes = 16777216, .any_height = 0,
-     .cycles_per_thread = 20000, .cycles_per_box = 2000};
+     .segment_count = 1, .rank = 2, .most_sources = 1, .scratch_bytes = 619904, .whole_bytes = 16777216,
+     .any_height = 0, .cycles_per_thread = 20000, .cycles_per_box = 2000};
 
 static const char *const cg_size_texts[] = {
     "the batch must be 1",
@@ -546,7 +547,7 @@ static const char *const cg_size_texts[] = {
     "the width must be 224",
 };
 
-/* Checks the call's sizes, and works out every height and width in the kernel. */
+/* Checks the call's sizes, and works out every extent in the kernel. */
 CG_INLINE int cg_measure(int64_t batch, int64_t height, int64_t width, int64_t sizes[CG_SIZES])
 {
     if (batch != 1)
@@ -556,6 +557,7 @@ CG_INLINE int cg_measure(int64_t batch, int64_t height, int64_t width, int64_t s
     if (width != 224)
         return CG_FIRST_SIZE_STATUS + 2;
     sizes[cg_height_of_input] = 224;
+    sizes[cg_side_of_one_pixel] = 1;
     return CG_OK;
 }
 

@@ -6,6 +6,7 @@
 #include "convgen-support-job.h"
 #include "convgen-support-boxes.h"
 #include "convgen-support-plan.h"
+#include "convgen-support-faces.h"
 #include "convgen-support-workspace.h"
 #include "convgen-support-ports.h"
 #include "convgen-support-bands.h"
@@ -532,19 +533,22 @@ static void cg_0_lines_run(const cg_job *job)
 
 /* ---- The plan ---- */
 
-enum {cg_height_of_input, cg_width_of_input, cg_height_of_lines, cg_width_of_lines, CG_SIZES};
+enum {
+    cg_height_of_input, cg_width_of_input, cg_height_of_lines, cg_width_of_lines, cg_side_of_one_pixel,
+    CG_SIZES,
+};
 
 enum {cg_tensor_of_input, cg_tensor_of_lines};
 
 static const cg_buffer_plan cg_buffers[] = {
     /* input */
-    {.height = cg_height_of_input, .width = cg_width_of_input, .planes = 1, .pixel_bytes = 12,
-     .element_bytes = 4, .batched = 0, .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0,
-     .kept_rows = 0},
+    {.depth = cg_side_of_one_pixel, .height = cg_height_of_input, .width = cg_width_of_input,
+     .length = cg_height_of_input, .planes = 1, .pixel_bytes = 12, .element_bytes = 4, .batched = 0,
+     .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0, .kept_rows = 0},
     /* lines */
-    {.height = cg_height_of_lines, .width = cg_width_of_lines, .planes = 1, .pixel_bytes = 8,
-     .element_bytes = 4, .batched = 0, .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0,
-     .kept_rows = 0},
+    {.depth = cg_side_of_one_pixel, .height = cg_height_of_lines, .width = cg_width_of_lines,
+     .length = cg_height_of_lines, .planes = 1, .pixel_bytes = 8, .element_bytes = 4, .batched = 0,
+     .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0, .kept_rows = 0},
 };
 
 static const cg_source_plan cg_sources[] = {
@@ -554,11 +558,11 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* lines */
     {.run = cg_0_lines_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_lines,
-     .packed_offset = 0, .step_cycles = 55.69, .rows = {.scale = 1, .first = 0, .count = 1},
-     .columns = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 0, .step_cycles = 55.69, .face = CG_IMAGES, .rows = {.scale = 1, .first = 0, .count = 1},
+     .columns = {.scale = 1, .first = 0, .count = 1}, .banded = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 6, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
               .repeated = 0.327, .extra_rows = 0.5, .extra_columns = 1.5},
-     .unit_steps = 0, .lag = 0},
+     .unit_steps = 0, .lag = 0, .tile = 1, .saved = 0, .restored = 0},
 };
 
 static const cg_segment_plan cg_segments[] = {
@@ -569,8 +573,8 @@ static const cg_segment_plan cg_segments[] = {
 static const cg_plan cg_the_plan =
     {.buffers = cg_buffers, .views = NULL, .sources = cg_sources, .stages = cg_stages, .segments = cg_segments,
      .input_count = 1, .port_count = 2, .buffer_count = 2, .view_count = 0, .source_count = 1, .stage_count = 1,
-     .segment_count = 1, .scratch_bytes = 143936, .whole_bytes = 16777216, .any_height = 1,
-     .cycles_per_thread = 20000, .cycles_per_box = 2000};
+     .segment_count = 1, .rank = 2, .most_sources = 1, .scratch_bytes = 143936, .whole_bytes = 16777216,
+     .any_height = 1, .cycles_per_thread = 20000, .cycles_per_box = 2000};
 
 static const char *const cg_size_texts[] = {
     "the batch must be 1",
@@ -579,7 +583,7 @@ static const char *const cg_size_texts[] = {
     "a tensor would have more than 2^40 elements",
 };
 
-/* Checks the call's sizes, and works out every height and width in the kernel. */
+/* Checks the call's sizes, and works out every extent in the kernel. */
 CG_INLINE int cg_measure(int64_t batch, int64_t height, int64_t width, int64_t sizes[CG_SIZES])
 {
     if (batch != 1)
@@ -600,6 +604,7 @@ CG_INLINE int cg_measure(int64_t batch, int64_t height, int64_t width, int64_t s
     sizes[cg_width_of_input] = width;
     sizes[cg_height_of_lines] = (height + 1) / 2;
     sizes[cg_width_of_lines] = (width + 1) / 2;
+    sizes[cg_side_of_one_pixel] = 1;
     return CG_OK;
 }
 

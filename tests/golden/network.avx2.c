@@ -6,6 +6,7 @@
 #include "convgen-support-job.h"
 #include "convgen-support-boxes.h"
 #include "convgen-support-plan.h"
+#include "convgen-support-faces.h"
 #include "convgen-support-workspace.h"
 #include "convgen-support-ports.h"
 #include "convgen-support-bands.h"
@@ -854,25 +855,30 @@ static void cg_2_enlarge_run(const cg_job *job)
 
 /* ---- The plan ---- */
 
-enum {cg_height_of_input, cg_width_of_input, cg_height_of_enlarge, cg_width_of_enlarge, CG_SIZES};
+enum {
+    cg_height_of_input, cg_width_of_input, cg_height_of_enlarge, cg_width_of_enlarge,
+    cg_side_of_one_pixel, CG_SIZES,
+};
 
 enum {cg_tensor_of_input, cg_tensor_of_enlarge, cg_tensor_of_expand, cg_tensor_of_skip};
 
 static const cg_buffer_plan cg_buffers[] = {
     /* input */
-    {.height = cg_height_of_input, .width = cg_width_of_input, .planes = 1, .pixel_bytes = 12,
-     .element_bytes = 4, .batched = 1, .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0,
-     .kept_rows = 0},
+    {.depth = cg_side_of_one_pixel, .height = cg_height_of_input, .width = cg_width_of_input,
+     .length = cg_height_of_input, .planes = 1, .pixel_bytes = 12, .element_bytes = 4, .batched = 1,
+     .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0, .kept_rows = 0},
     /* enlarge */
-    {.height = cg_height_of_enlarge, .width = cg_width_of_enlarge, .planes = 1, .pixel_bytes = 32,
-     .element_bytes = 4, .batched = 1, .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0,
-     .kept_rows = 0},
+    {.depth = cg_side_of_one_pixel, .height = cg_height_of_enlarge, .width = cg_width_of_enlarge,
+     .length = cg_height_of_enlarge, .planes = 1, .pixel_bytes = 32, .element_bytes = 4, .batched = 1,
+     .segment = CG_WHOLE, .slot = -1, .unit_rows = 0, .lag = 0, .kept_rows = 0},
     /* expand */
-    {.height = cg_height_of_input, .width = cg_width_of_input, .planes = 1, .pixel_bytes = 32,
-     .element_bytes = 4, .batched = 1, .segment = 0, .slot = 0, .unit_rows = 1, .lag = 0, .kept_rows = 2},
+    {.depth = cg_side_of_one_pixel, .height = cg_height_of_input, .width = cg_width_of_input,
+     .length = cg_height_of_input, .planes = 1, .pixel_bytes = 32, .element_bytes = 4, .batched = 1,
+     .segment = 0, .slot = 0, .unit_rows = 1, .lag = 0, .kept_rows = 2},
     /* skip */
-    {.height = cg_height_of_input, .width = cg_width_of_input, .planes = 1, .pixel_bytes = 32,
-     .element_bytes = 4, .batched = 1, .segment = 0, .slot = 1, .unit_rows = 1, .lag = 1, .kept_rows = 0},
+    {.depth = cg_side_of_one_pixel, .height = cg_height_of_input, .width = cg_width_of_input,
+     .length = cg_height_of_input, .planes = 1, .pixel_bytes = 32, .element_bytes = 4, .batched = 1,
+     .segment = 0, .slot = 1, .unit_rows = 1, .lag = 1, .kept_rows = 0},
 };
 
 static const cg_source_plan cg_sources[] = {
@@ -885,25 +891,26 @@ static const cg_source_plan cg_sources[] = {
 static const cg_stage_plan cg_stages[] = {
     /* expand */
     {.run = cg_0_expand_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_expand,
-     .packed_offset = 0, .step_cycles = 5.55, .rows = {.scale = 1, .first = 0, .count = 1},
-     .columns = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 0, .step_cycles = 5.55, .face = CG_IMAGES, .rows = {.scale = 1, .first = 0, .count = 1},
+     .columns = {.scale = 1, .first = 0, .count = 1}, .banded = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 1, .columns = 14, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8, .repeated = 1,
               .extra_rows = 0.5, .extra_columns = 1.5},
-     .unit_steps = 1, .lag = 0},
+     .unit_steps = 1, .lag = 0, .tile = 1, .saved = 0, .restored = 0},
     /* depthwise, skip */
     {.run = cg_1_depthwise_run, .first_source = 1, .source_count = 2, .output = cg_tensor_of_skip,
-     .packed_offset = 192, .step_cycles = 9.719, .rows = {.scale = 1, .first = 0, .count = 1},
-     .columns = {.scale = 1, .first = 0, .count = 1},
+     .packed_offset = 192, .step_cycles = 9.719, .face = CG_IMAGES,
+     .rows = {.scale = 1, .first = 0, .count = 1}, .columns = {.scale = 1, .first = 0, .count = 1},
+     .banded = {.scale = 1, .first = 0, .count = 1},
      .grain = {.rows = 1, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 0, .repeated = 0.5,
               .extra_rows = 1, .extra_columns = 6},
-     .unit_steps = 1, .lag = 1},
+     .unit_steps = 1, .lag = 1, .tile = 1, .saved = 0, .restored = 0},
     /* enlarge */
     {.run = cg_2_enlarge_run, .first_source = 3, .source_count = 1, .output = cg_tensor_of_enlarge,
-     .packed_offset = 576, .step_cycles = 8, .rows = {.scale = 2, .first = 0, .count = 2},
-     .columns = {.scale = 2, .first = 0, .count = 2},
+     .packed_offset = 576, .step_cycles = 8, .face = CG_IMAGES, .rows = {.scale = 2, .first = 0, .count = 2},
+     .columns = {.scale = 2, .first = 0, .count = 2}, .banded = {.scale = 2, .first = 0, .count = 2},
      .grain = {.rows = 1, .columns = 64, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 0, .repeated = 0,
               .extra_rows = 0.5, .extra_columns = 64},
-     .unit_steps = 1, .lag = 1},
+     .unit_steps = 1, .lag = 1, .tile = 1, .saved = 0, .restored = 0},
 };
 
 static const cg_segment_plan cg_segments[] = {
@@ -914,8 +921,8 @@ static const cg_segment_plan cg_segments[] = {
 static const cg_plan cg_the_plan =
     {.buffers = cg_buffers, .views = NULL, .sources = cg_sources, .stages = cg_stages, .segments = cg_segments,
      .input_count = 1, .port_count = 2, .buffer_count = 4, .view_count = 0, .source_count = 4, .stage_count = 3,
-     .segment_count = 1, .scratch_bytes = 47296, .whole_bytes = 16777216, .any_height = 1,
-     .cycles_per_thread = 24000, .cycles_per_box = 2000};
+     .segment_count = 1, .rank = 2, .most_sources = 2, .scratch_bytes = 47296, .whole_bytes = 16777216,
+     .any_height = 1, .cycles_per_thread = 24000, .cycles_per_box = 2000};
 
 static const char *const cg_size_texts[] = {
     "the batch must be at least 0",
@@ -924,7 +931,7 @@ static const char *const cg_size_texts[] = {
     "a tensor would have more than 2^40 elements",
 };
 
-/* Checks the call's sizes, and works out every height and width in the kernel. */
+/* Checks the call's sizes, and works out every extent in the kernel. */
 CG_INLINE int cg_measure(int64_t batch, int64_t height, int64_t width, int64_t sizes[CG_SIZES])
 {
     if (batch < 0)
@@ -945,6 +952,7 @@ CG_INLINE int cg_measure(int64_t batch, int64_t height, int64_t width, int64_t s
     sizes[cg_width_of_input] = width;
     sizes[cg_height_of_enlarge] = height * 2;
     sizes[cg_width_of_enlarge] = width * 2;
+    sizes[cg_side_of_one_pixel] = 1;
     return CG_OK;
 }
 

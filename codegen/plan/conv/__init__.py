@@ -6,13 +6,14 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
+from ...expression import known
 from ..chain import ends_whole
 from ..finish import Finish
 from ..lowering import Lowering
 from ..move.shuffle import Shuffle
 from ..pointwise import operand_source
 from ..rescaling import Rescaling, tile_rescalings
-from ..stage import Core, Reach, Source, Stage
+from ..stage import Core, Source, Stage
 from ..store import Destination
 from .core import ConvCore
 from .correlation import Correlation, correlations, joined
@@ -38,6 +39,7 @@ _Planner = Callable[["Conv", Layer], Core | None]
 
 _FEW_CHANNELS = 4  # of a float image, whose phases the register tile would store one by one
 _MAY_PICK = ("auto", "direct")  # the algorithms that allow lanes over outputs
+_TYPICAL_SLICES = 4  # in a band
 
 _DIRECT_CORES = (over_filters, over_pixels, over_channels, over_planes)
 _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
@@ -54,8 +56,7 @@ def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
     apart = _float_stages(node, lowering)
     if node.transposed and node.output.channels <= _FEW_CHANNELS and node.algorithm in _MAY_PICK:
         pieces = correlations(node)
-        phases = joined(node, pieces)
-        picked = _stages(node, [phases] if phases else pieces, lowering, over_outputs)
+        picked = _stages(node, joined(node, pieces) or pieces, lowering, over_outputs)
         apart = min(apart, picked or apart, key=_cycles)
     before = lowering.leader(node)
     if not before or not (whole := as_transposed(before, node)):
@@ -70,7 +71,7 @@ def _float_stages(node: "Conv", lowering: Lowering) -> list[Stage]:
     pieces = correlations(node)
     apart = _stages(node, pieces, lowering)
     whole = joined(node, pieces)
-    together = _stages(node, [whole], lowering) if whole else []
+    together = _stages(node, whole, lowering) if whole else []
     return min(together or apart, apart, key=_cycles)
 
 
@@ -106,7 +107,7 @@ def _exact_ways(node: "Conv", lowering: Lowering) -> list[list[Stage]]:
         pieces = correlations(node, rescaling)
         ways.append(_stages(node, pieces, lowering, planner))
         if whole := joined(node, pieces):
-            ways.append(_stages(node, [whole], lowering, planner))
+            ways.append(_stages(node, whole, lowering, planner))
     return sorted(filter(None, ways), key=_cycles)
 
 
@@ -121,7 +122,7 @@ def _stages(
     plan_core: _Planner | None = None,
 ) -> list[Stage]:
     """With the best cores, or with those of `plan_core`. Empty if none can take the pieces."""
-    source, batch = node.sources[0], lowering.graph.batch
+    source = node.sources[0]
     fusion = fuse(node, pieces, lowering.followers(node), lowering.view(node.output).planar)
     output, front, back = fusion.nodes[-1].output, fusion.front, fusion.back
     operands = tuple(lowering.access(operand, output) for operand in back.operands)
@@ -142,21 +143,23 @@ def _stages(
     for piece in pieces:
         conv = _shuffled(piece, fusion.shuffle) if fusion.shuffle else piece
         digits = filter_digits(node, piece, fusion.shuffle, lowering.view(output).planar)
-        axes = conv.rows.stepping, conv.columns.stepping
+        steppings = conv.rows.stepping, conv.columns.stepping
         layers.append(
             Layer(
                 target=lowering.target,
                 conv=conv,
                 steps=(conv.rows.steps, conv.columns.steps),
                 typical_steps=(
-                    conv.rows.steps or typical_extent(node.output.extents[0]),
-                    conv.columns.steps or typical_extent(node.output.extents[1]),
+                    conv.rows.steps or typical_extent(node.output.extents[-2]),
+                    conv.columns.steps or typical_extent(node.output.extents[-1]),
                 ),
                 digits=digits,
                 source=lowering.access(source),
-                destination=Destination(axes, digits, front.vector_ops, finish, conv.rescaling),
+                destination=Destination(
+                    steppings, digits, front.vector_ops, finish, conv.rescaling
+                ),
                 in_network=convolutions > 1,
-                images=max(batch, 1) if isinstance(batch, int) else 1,
+                images=_images(node, lowering),
                 joins_rows=outer and conv.is_pointwise and all(a.pixel_step for a in operands),
                 most_error_gain=most_error_gain(lowering, real.dtype),
                 spare_bytes=spare_bytes(lowering, node) // len(pieces),
@@ -169,23 +172,33 @@ def _stages(
     if node.algorithm == "winograd" and not plan_core and all(needs):
         raise node.origin.error("algorithm", f"winograd needs {needs[0]}; use auto or direct")
 
-    rows = layers[0].conv.rows
-    beside = Reach(rows.scale, -rows.crop, rows.scale - 1 - rows.crop)
     return [
         Stage(
             ops=tuple(fused.name for fused in fusion.nodes),
             core=core,
             sources=(
-                Source(source, layer.conv.rows.reach(node.border)),
-                *(operand_source(operand, output, beside) for operand in back.operands),
+                Source(source, *(axis.reach(node.border) for axis in axes)),
+                *(
+                    operand_source(operand, output, *(axis.stepping for axis in axes))
+                    for operand in back.operands
+                ),
             ),
             output=output,
             weights=(*fusion.own_weights, *front.parameters, *back.parameters),
-            rows=layer.conv.rows.stepping,
-            columns=layer.conv.columns.stepping,
+            rows=axes[0].stepping,
+            columns=axes[1].stepping,
+            slices=axes[2].stepping,
         )
         for layer, core in zip(layers, cores, strict=True)
+        for axes in [(*layer.conv.axes, layer.conv.slices)]
     ]
+
+
+def _images(node: "Conv", lowering: Lowering) -> int:
+    """About how many a core gets at once."""
+    if lowering.rank == 3:
+        return min(known(node.output.extents[0]) or _TYPICAL_SLICES, _TYPICAL_SLICES)
+    return known(lowering.graph.batch) or 1
 
 
 def _best_core(node: "Conv", layer: Layer) -> Core | None:

@@ -3,6 +3,7 @@
 A transposed convolution of stride s writes s phases of the output along each axis. Each phase is
 an ordinary correlation with every s-th tap, so no inserted zero is ever multiplied. Neighbouring
 phases that have the same window become more filters of one correlation, and its store shuffles.
+In a volume, the slices that the depth's taps meet are more channels of each group.
 """
 
 from dataclasses import dataclass, field, replace
@@ -87,12 +88,14 @@ class Correlation:
     rows: Axis
     columns: Axis
     groups: int
-    group_channels: int
+    group_channels: int  # of all slices
     group_filters: int  # phases included
     border: str
-    # Distances in the user's weights between input channels, and between rows of taps.
+    # Distances in the user's weights between input channels, and between rows and slices of taps.
     channel_weights: int
     row_weights: int
+    slice_weights: int = 0
+    slices: Axis = Axis(1)
     rescaling: Rescaling | None = None  # on integers
     upsampled: Upsampled | None = None
 
@@ -107,6 +110,22 @@ class Correlation:
     @property
     def axes(self) -> tuple[Axis, Axis]:
         return self.rows, self.columns
+
+    @property
+    def gathers_slices(self) -> bool:
+        """Whether a step reads any but its own slice, so that no core can read it in place."""
+        return not self.slices.is_point or self.slices.stride > 1
+
+    @property
+    def slice_channels(self) -> int:
+        """Of a group, in the source."""
+        return self.group_channels // self.slices.taps
+
+    @property
+    def first_weight(self) -> int:
+        """Of a filter's, in the user's array."""
+        steps = (self.slices, self.slice_weights), (self.rows, self.row_weights), (self.columns, 1)
+        return sum(axis.first_tap * step for axis, step in steps)
 
     @property
     def channels(self) -> int:
@@ -148,7 +167,7 @@ class Correlation:
     @property
     def is_pointwise(self) -> bool:
         """Pixel for pixel, so that rows can be joined into one."""
-        return all(a.is_point and a.stride == 1 and a.scale == 1 for a in self.axes)
+        return all(a.is_point and a.stride == 1 and a.scale == 1 for a in (self.slices, *self.axes))
 
     @property
     def constants(self) -> Constants:
@@ -175,17 +194,19 @@ def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Corre
     source, output = node.sources[0], node.output
     sizes = (output.height, output.width)
     if node.transposed:
-        if max(window.stride for window in node.windows) > _MOST_PHASES:
+        if max(window.stride for window in (node.depth, *node.windows)) > _MOST_PHASES:
             raise node.origin.error("stride", f"must be at most {_MOST_PHASES} when transposed")
         rows, columns = map(_phase_axes, node.windows, sizes)
-        if len(rows) * len(columns) > _MOST_PHASES:
+        slices = _phase_axes(node.depth, None, joins=False)
+        if (count := len(slices) * len(rows) * len(columns)) > _MOST_PHASES:
             raise node.origin.error(
                 "dilation",
-                f"with this stride it makes {len(rows) * len(columns)} different convolutions, "
+                f"with this stride it makes {count} different convolutions, "
                 f"and the limit is {_MOST_PHASES}; use a smaller stride or no dilation",
             )
     else:
         rows, columns = ([_axis(w, size)] for w, size in zip(node.windows, sizes, strict=True))
+        slices = [_axis(node.depth, None)]
     group_outputs = output.channels // node.groups
     area = node.windows[0].kernel * node.windows[1].kernel
     return [
@@ -193,27 +214,33 @@ def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Corre
             arithmetic=rescaling.arithmetic if rescaling else FMA[source.dtype],
             rescaling=rescaling,
             upsampled=node.upsampled,
-            rows=down,
+            # A phase that no tap reaches has no terms.
+            rows=down if deep.taps else replace(down, taps=0),
+            slices=replace(deep, taps=max(deep.taps, 1)),
             columns=across,
             groups=node.groups,
-            group_channels=source.channels // node.groups,
+            group_channels=source.channels // node.groups * max(deep.taps, 1),
             group_filters=group_outputs * down.phases * across.phases,
             border=node.border,
-            channel_weights=area * group_outputs if node.transposed else area,
+            channel_weights=area * node.depth.kernel * (group_outputs if node.transposed else 1),
+            slice_weights=area,
             row_weights=node.windows[1].kernel,
         )
-        for down, across in product(rows, columns)
+        for deep, down, across in product(slices, rows, columns)
     ]
 
 
-def joined(node: "Conv", pieces: list[Correlation]) -> Correlation | None:
+def joined(node: "Conv", pieces: list[Correlation]) -> list[Correlation]:
     """The pieces of a transposed convolution as one, if their windows differ by just a first tap.
+    A volume has one for each phase of its depth.
 
     Winograd takes it, and sums directly, without those taps, wherever they could matter. Integer
     cores take it too, since a weight of zero is exact for them.
     """
-    if len(pieces) == 1 or any(w.dilation > 1 or w.kernel < w.stride for w in node.windows):
-        return None
+    firsts = [next(alike) for _, alike in groupby(pieces, lambda piece: piece.slices)]
+    is_regular = all(w.dilation == 1 and w.kernel >= w.stride for w in node.windows)
+    if len(firsts) == len(pieces) or not is_regular or not all(piece.taps for piece in firsts):
+        return []
     rows, columns = (
         replace(
             axis,
@@ -224,7 +251,7 @@ def joined(node: "Conv", pieces: list[Correlation]) -> Correlation | None:
         for axis, size in zip(pieces[0].axes, (node.output.height, node.output.width), strict=True)
     )
     filters = node.output.channels // node.groups * rows.phases * columns.phases
-    return replace(pieces[0], rows=rows, columns=columns, group_filters=filters)
+    return [replace(piece, rows=rows, columns=columns, group_filters=filters) for piece in firsts]
 
 
 def _axis(window: "Window", size: int | None) -> Axis:
@@ -233,7 +260,7 @@ def _axis(window: "Window", size: int | None) -> Axis:
     return Axis(window.kernel, window.stride, window.dilation, before, after, steps=size)
 
 
-def _phase_axes(window: "Window", size: int | None) -> list[Axis]:
+def _phase_axes(window: "Window", size: int | None, joins: bool = True) -> list[Axis]:
     assert not isinstance(window.padding, str)
     scale, crop = window.stride, window.padding[0]
     # Input i and tap k meet at uncropped output i * scale + k * dilation.
@@ -246,7 +273,7 @@ def _phase_axes(window: "Window", size: int | None) -> list[Axis]:
         return (taps[0] - phase, *(t * window.dilation // scale for t in taps)) if taps else ()
 
     axes = []
-    for _, alike in groupby(range(scale), likeness):
+    for _, alike in groupby(range(scale), likeness if joins else None):
         phases = list(alike)
         taps = taps_of[phases[0]]
         back = [tap * window.dilation // scale for tap in taps] or [0]

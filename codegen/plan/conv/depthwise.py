@@ -96,6 +96,8 @@ def over_channels(layer: Layer) -> Depthwise | None:
     )
     if not depthwise or layer.source.planar or not 0 < conv.taps <= LONGEST_SUM or most < 4:
         return None
+    if conv.gathers_slices:
+        return None
     if conv.columns.scale > 1 or conv.rows.scale > 1 or not conv.arithmetic.is_float:
         return None
     vectors = ceil_div(conv.channels, layer.lanes)

@@ -53,7 +53,8 @@ class Direct(ConvCore):
         return self.layer.prologue
 
     def with_prologue(self, prologue: Prologue, source: Access) -> "Direct | None":
-        if self.patch.planar or self.patch.source.samples:
+        is_deep = self.conv.gathers_slices or self.conv.slices.scale > 1
+        if self.patch.planar or self.patch.source.samples or is_deep:
             return None
         layer = replace(self.layer, source=source, prologue=prologue)
         return replace(_plan(layer, self.tile, self.im2col), rivals=self.rivals)
@@ -176,7 +177,7 @@ def _is_readable(layer: Layer) -> bool:
     conv, source = layer.conv, layer.source
     whole_words = conv.word_run % conv.arithmetic.taps == 0  # or the last reads past the source
     as_samples = source.dtype == conv.arithmetic.sample and not layer.prologue
-    return not source.planar and as_samples and whole_words
+    return layer.has_whole_pixels and as_samples and whole_words
 
 
 def _cycles_in_rows(layer: Layer, tile: Tile) -> float:

@@ -26,8 +26,8 @@ def filter_digits(
 ) -> tuple[FilterDigit, ...]:
     """Most significant first."""
     outputs = node.output.channels // node.groups
-    area = node.windows[0].kernel * node.windows[1].kernel
-    filter_weights = piece.group_channels * area
+    area = node.depth.kernel * piece.slice_weights
+    filter_weights = piece.slice_channels * area
     group = FilterDigit(node.groups, outputs * filter_weights, outputs, channel=outputs)
     if shuffle is None:
         channel = FilterDigit(outputs, area if node.transposed else filter_weights, 1, channel=1)

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from ...expression import Integer, known, slope
 from ...targets import Target
-from ..gather import PatchSource, Prologue, Samples
+from ..gather import DepthTaps, PatchSource, Prologue, Samples
 from ..store import Destination
 from ..views import Access
 from .correlation import Correlation
@@ -54,7 +54,19 @@ class Layer:
             zero,
             samples,
             self.prologue,
+            self._depth_taps if conv.gathers_slices else None,
         )
+
+    @property
+    def _depth_taps(self) -> DepthTaps:
+        axis = self.conv.slices
+        return DepthTaps(
+            axis.taps, axis.stride, axis.dilation, axis.pad_before, self.conv.slice_channels
+        )
+
+    @property
+    def has_whole_pixels(self) -> bool:
+        return self.patch_source.has_whole_pixels
 
     @property
     def joins_images(self) -> bool:

@@ -63,7 +63,7 @@ def plan_lookahead(layer: Layer, store: Store, lines: int, terms: int) -> Lookah
         return None
     each_term = min(ceil_div(lines, terms), _MOST_EACH_TERM)
     footprints = (
-        Footprint("source", layer.source, conv.channels),
+        Footprint("source", layer.source, conv.groups * conv.slice_channels),
         *(Footprint(n, a, layer.destination.back.channels) for n, a in store.tensors.items()),
     )
     return Lookahead(min(2 * lines, target.cpu.l2_bytes // CACHE_LINE), each_term, footprints)

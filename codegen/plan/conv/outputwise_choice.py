@@ -41,6 +41,7 @@ def over_outputs(node: "Conv", layer: Layer) -> Outputwise | None:
     conv, back = layer.conv, layer.destination.back
     fits = (
         layer.target.machine is not None  # others may have no shuffle of bytes
+        and not conv.gathers_slices
         and conv.filters <= _MOST_FILTERS
         and 0 < conv.terms <= _MOST_TERMS
         and conv.columns.phases == conv.columns.scale
@@ -179,8 +180,8 @@ def _filters(node: "Conv", layer: Layer, patch: Patch) -> Iterator[Filter]:
             range(row >= rows.phases - rows.short_phases, rows.taps),
             range(column >= columns.phases - columns.short_phases, columns.taps),
         ):
-            given = first + c * conv.channel_weights + columns.first_tap + kx * columns.tap_step
-            given += (rows.first_tap + ky * rows.tap_step) * conv.row_weights
+            given = first + c * conv.channel_weights + conv.first_weight + kx * columns.tap_step
+            given += ky * rows.tap_step * conv.row_weights
             plane = (n // conv.group_filters * conv.group_channels + c) * patch.channel_step
             if not conv.rescaling or node.weight.values is None or node.weight.values[given]:
                 taps[patch.row_offsets[ky] + patch.column_offsets[kx] + plane] = given

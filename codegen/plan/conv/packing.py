@@ -61,9 +61,7 @@ class Packing:
     @property
     def first_weight(self) -> Integer:
         """Of filter `n`, in the user's array."""
-        conv = self.conv
-        first = conv.rows.first_tap * conv.row_weights + conv.columns.first_tap
-        return index_of("n", self.digits, lambda digit: digit.weight) + first
+        return index_of("n", self.digits, lambda digit: digit.weight) + self.conv.first_weight
 
     @property
     def parameter(self) -> Integer:
@@ -83,6 +81,7 @@ class Packing:
             **(conv.upsampled.constants if conv.upsampled else {}),
             "Steps in the weights as they are given.": {
                 "GIVEN_CHANNEL_STEP": conv.channel_weights,
+                "GIVEN_SLICE_STEP": conv.slices.tap_step * conv.slice_weights,
                 "GIVEN_ROW_STEP": conv.rows.tap_step * conv.row_weights,
                 "GIVEN_COLUMN_STEP": conv.columns.tap_step,
             },

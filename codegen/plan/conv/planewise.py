@@ -87,6 +87,7 @@ def over_planes(layer: Layer) -> Planewise | None:
     fits = (
         conv.group_channels == conv.group_filters == 1
         and not conv.rescaling
+        and not conv.gathers_slices
         and layer.source.planar
         and layer.destination.is_direct(planar=True)
         and conv.border == "constant"

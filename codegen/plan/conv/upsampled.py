@@ -37,12 +37,12 @@ class Upsampled:
 def as_transposed(upsample: Node, node: "Conv") -> "Conv | None":
     """The two as one op, if they can be."""
     scale = upsample.repeats
-    if not scale or max(scale) > _MOST_SCALE or node.transposed:
+    if not scale or max(scale) > _MOST_SCALE or node.transposed or not _is_point(node.depth):
         return None
     down, across = (_spread(*axis, node.border) for axis in zip(node.windows, scale, strict=True))
     if not (down and across) or node.algorithm != "auto":
         return None
-    filters, channels, height, width = node.weight.shape
+    (filters, channels, *_), (height, width) = node.weight.shape, (w.kernel for w in node.windows)
     return replace(
         node,
         sources=upsample.sources,
@@ -53,7 +53,13 @@ def as_transposed(upsample: Node, node: "Conv") -> "Conv | None":
     )
 
 
+def _is_point(window: "Window") -> bool:
+    return (window.kernel, window.stride, window.padding) == (1, 1, (0, 0))
+
+
 def _spread(window: "Window", scale: int, border: str) -> "Window | None":
+    if scale == 1 and _is_point(window):
+        return window
     last, padding = window.kernel - 1, window.padding
     if isinstance(padding, str) or window.stride > 1 or window.dilation > 1:
         return None

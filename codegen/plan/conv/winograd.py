@@ -292,16 +292,18 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     cell_columns = across.outputs * columns.dilation
     block_cells = ceil_div(choice.block_tiles, columns.dilation)
     chunk_cells = 1
-    if layer.source.planar or not layer.destination.is_direct(planar=False):
+    if not layer.has_whole_pixels or not layer.destination.is_direct(planar=False):
         chunk_cells = max((_TRANSPOSED_COLUMNS - (columns.extent - 1)) // cell_columns, 1)
     chunk = (down.outputs, chunk_cells * cell_columns)
 
     tile_rows = replace(dense(replace(rows, dilation=1)), step=rows.dilation)
     strands = tile_rows, dense(columns)
     patch = plan_patch(layer.patch_source, strands, chunk, conv.channels, planar=False)
-    if layer.source.planar and conv.channels > lanes:  # so that the transposes' stores are aligned
+    if (
+        not layer.has_whole_pixels and conv.channels > lanes
+    ):  # so that the transposes' stores are aligned
         patch = replace(patch, spare_channels=-conv.channels % lanes)
-    if not layer.source.planar:
+    if layer.has_whole_pixels:
         patch = patch.spaced_as_source()
     packing = plan_packing(layer, tile)
     store = plan_store(layer.destination, False, chunk, conv.filters, packing.slots, rows.dilation)
@@ -330,7 +332,7 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     width = min(layer.steps[1] or chunk[1], chunk[1])
     cycles = choice.cycles + store.vector_cycles * ceil_div(packing.slots, lanes)
     cycles += store.staging_cycles(conv.filters, width)
-    if layer.source.planar:
+    if not layer.has_whole_pixels:
         cycles += patch.cycles(down.outputs, width) / (down.outputs * width)
     lines = touched_lines(layer, down.outputs, block_cells * cell_columns)
     sums = down.positions * across.positions * packing.panels * (choice.block_tiles // tile.columns)

@@ -137,4 +137,4 @@ def _largest_transformed_bytes(node: Node) -> int:
     )
     if positions == 1 or conv.is_exact:
         return 0
-    return math.prod(weight.shape[:2]) * positions * size_of(weight.dtype)
+    return math.prod(weight.shape[:2]) * conv.depth.kernel * positions * size_of(weight.dtype)

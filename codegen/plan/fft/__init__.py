@@ -72,11 +72,13 @@ def _fixed_point(node: "Filter") -> dict[str, object]:
 
 
 def conv_stages(node: "Conv", lowering: Lowering, others: Others) -> list[Stage]:
-    if node.transposed and any(window.stride > 1 for window in node.windows):
+    if node.transposed and any(window.stride > 1 for window in (node.depth, *node.windows)):
         return _without(node, "a stride of 1 when transposed", others)
     if node.is_exact:
         return _without(node, "floats in a convolution; filter2d also takes integers", others)
     [conv] = correlations(node)
+    if conv.gathers_slices:
+        return _without(node, "one tap along the depth, with no stride or padding there", others)
     filter_weights = conv.taps * (1 if node.transposed else conv.group_channels)
     order = WeightOrder(
         node.weight.dtype,
@@ -153,7 +155,7 @@ def _plan(
     node: "Conv | Filter", problem: Problem, chain: Chain, lowering: Lowering, fuses: bool = True
 ) -> tuple[Stage, FftCore]:
     source, target = node.sources[0], lowering.target
-    typical = _typical(node.output.extents[0]), _typical(node.output.extents[1])
+    typical = _typical(node.output.extents[-2]), _typical(node.output.extents[-1])
     tile = choose_tile(problem, target, typical, _budget(problem, lowering))
     ending = plan_ending(node, lowering, problem.real, chain, fuses=fuses)
     finishing = chain_cycles(ending.chain.vector_ops) * problem.filters / tile.lanes
@@ -166,8 +168,8 @@ def _plan(
         target=target,
         cycles=step_cycles(problem, tile, target.cpu, typical) + finishing,
     )
-    reach = problem.rows.reach(problem.border)
-    return ending.stage(core, Source(source, reach), weights=(node.weight,)), core
+    reaches = (axis.reach(problem.border) for axis in problem.axes)
+    return ending.stage(core, Source(source, *reaches), weights=(node.weight,)), core
 
 
 def _typical(extent: Integer) -> int:

@@ -126,12 +126,14 @@ class FilterCore(Core):
 
 
 def filter_stage(node: "Filter", core: Core, rules: tuple[Requirement, ...] = ()) -> Stage:
-    height = node.weight.shape[0]
-    reach = Reach(node.stride[0], -(height // 2), (height - 1) // 2, node.border)
+    reaches = (
+        Reach(stride, -(side // 2), (side - 1) // 2, node.border)
+        for side, stride in zip(node.weight.shape, node.stride, strict=True)
+    )
     return Stage(
         ops=(node.name,),
         core=core,
-        sources=(Source(node.sources[0], reach),),
+        sources=(Source(node.sources[0], *reaches),),
         output=node.output,
         weights=(node.weight,),
         requirements=rules,

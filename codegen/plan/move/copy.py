@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ...c_text import Constants
 from ...expression import Integer, evaluate, symbol
-from ...graph.nodes import Border, Footprint, Node
+from ...graph.nodes import Border, Footprint, ImageAxes, Node, picked
 from ...targets import Target
 from ..lowering import Lowering
 from ..runs import Runs
@@ -46,11 +47,18 @@ class Picking:
 @dataclass(frozen=True, kw_only=True)
 class Copy(Node):
     takes_views = True
+    is_separable = True
 
-    axes: tuple[Picking, ...] = (Picking(), Picking())
+    axes: tuple[Picking, ...] = ()  # none where each pixel stays in its place
     channels: Sequence[int] | None = None  # of the source; None for all of them
     border: Border = "constant"
     fill: float = 0
+
+    def along(self, axes: ImageAxes) -> Self:
+        return replace(self, axes=picked(self.axes, axes, Picking())) if self.axes else self
+
+    def as_second_half(self) -> Self:
+        return replace(self, channels=None)
 
     @property
     def _keeps_pixels(self) -> bool:
@@ -63,7 +71,8 @@ class Copy(Node):
         return (-channels[0],) if self._keeps_pixels and _is_run(channels) else None
 
     def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
-        picking, (before, after) = self.axes[axis], self.extents_along(axis, sizes)
+        picking = self.axes[axis] if self.axes else Picking()
+        before, after = self.extents_along(axis, sizes)
         start = evaluate(picking.start, {SIZE: before})
         if picking.step < 0 or (self.border == "wrap" and after > before):
             return None
@@ -89,7 +98,7 @@ class Copy(Node):
                 border=self.border,
                 fill=np.array(self.fill, output.dtype).tobytes(),
             )
-        sources = (Source(source, self.axes[0].reach(self.border)),)
+        sources = (Source(source, *(axis.reach(self.border) for axis in self.axes)),)
         return [Stage(ops=(self.name,), core=core, sources=sources, output=output)]
 
 

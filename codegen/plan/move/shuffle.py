@@ -5,16 +5,17 @@ the many pixels. A step is one row of the deep tensor and `rows` rows of the wid
 An upsample is a shuffle that takes the whole block from the same deep channel.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
 from ...c_text import Constants
 from ...expression import Integer, ceil_div, symbol
-from ...graph.nodes import Footprint, Node, Pair
+from ...graph.nodes import Footprint, ImageAxes, Node, Sides, picked
 from ...targets import CACHE_LINE, Target
 from ..lowering import Lowering
 from ..stage import Grain, Reach, Source, Stage, Stepping, streaming_grain
@@ -50,9 +51,27 @@ def deep_steps(mode: Mode, rows: int, columns: int, channels: int) -> tuple[int,
 
 @dataclass(frozen=True, kw_only=True)
 class Shuffle(Node):
-    scale: Pair
+    is_separable = True
+
+    scale: Sides
     mode: Mode
     inverse: bool
+
+    def along(self, axes: ImageAxes) -> Self:
+        return replace(self, scale=picked(self.scale, axes, 1))
+
+    @property
+    def takes_depth_first(self) -> bool:
+        """Among the deep tensor's channels, depth is the slowest of the three."""
+        return self.mode == "repeat" or (self.mode == "crd") == self.inverse
+
+    @property
+    def channels_halfway(self) -> int:
+        channels, (deep, *others) = self.sources[0].channels, self.scale
+        if self.mode == "repeat":
+            return channels
+        block = deep if self.takes_depth_first else math.prod(others)
+        return channels * block if self.inverse else channels // block
 
     def footprint(self, axis: int, sizes: Mapping[str, int]) -> Footprint | None:
         scale = self.scale[axis]
@@ -203,7 +222,7 @@ def _stage(node: Shuffle, planar: bool, target: Target) -> Stage:
         output_share = rows * columns / (rows * columns + core.depth)
         core = replace(core, streams_from=int(_OVERFLOW * target.cpu.l3_bytes * output_share))
     if inverse:
-        sources = (Source(source, Reach(stride=rows, last=rows - 1)),)
+        sources = (Source(source, Reach(rows, 0, rows - 1), Reach(columns, 0, columns - 1)),)
         return Stage(ops=(node.name,), core=core, sources=sources, output=node.output)
     return Stage(
         ops=(node.name,),

@@ -6,7 +6,7 @@ than to read and picking pixels is the slow part, the two steps change places.
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from ...c_text import Constants
@@ -18,7 +18,7 @@ from ..chain import Chain, chain_cycles
 from ..finish import Finish
 from ..lowering import Lowering
 from ..pointwise import plan_ending
-from ..stage import Core, Grain, Reach, Source, Stage, streaming_grain
+from ..stage import WHOLE, Core, Grain, Reach, Source, Stage, streaming_grain
 from ..views import Access
 
 _LINES_BYTES = 16 * KIB
@@ -45,21 +45,23 @@ class Taps:
 @dataclass(frozen=True, kw_only=True)
 class Resample(Node):
     takes_views = True
+    is_separable = True
 
-    @property
     @abstractmethod
-    def rows(self) -> tuple[int, Reach]:
-        """How many rows a step writes, and those that it reads."""
+    def step(self, axis: int) -> tuple[int, Reach]:
+        """How many rows or columns a step writes, and those that it reads."""
 
     @abstractmethod
     def core(self, source: Access, finish: Finish) -> "Resampling": ...
 
     def lower(self, lowering: Lowering) -> list[Stage]:
-        (source,), (step_rows, reach) = self.sources, self.rows
+        (source,), (rows, down) = self.sources, self.step(0)
+        columns, across = self.step(1) if lowering.rank == 1 else (1, WHOLE)
         real = REALS.get(self.output.dtype, REALS["float32"])  # which holds 16-bit integers
         ending = plan_ending(self, lowering, real, Chain())
         core = self.core(lowering.access(source), ending.finish)
-        return [ending.stage(core, Source(source, reach), step_rows=step_rows)]
+        core = replace(core, step_rows=rows, step_columns=columns)
+        return [ending.stage(core, Source(source, down, across), step=(rows, columns))]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +71,7 @@ class Resampling(Core):
     source: Access
     finish: Finish
     step_rows: int = 1
+    step_columns: int = 1
 
     @property
     @abstractmethod
@@ -140,6 +143,7 @@ class Resampling(Core):
                 "COLUMN_SPAN": across.extent,
                 "WEIGHTS": max(across.weights, 1),
                 "STEP_ROWS": self.step_rows,
+                "STEP_COLUMNS": self.step_columns,
                 "LANES": self.finish.lanes,
                 "PIXEL_ELEMENTS": self.pixel_elements,
                 "SOURCE_STEP": self.source.pixel_step,
@@ -185,7 +189,12 @@ class Resampling(Core):
         if self.lanes_hold == "channels":
             vectors = ceil_div(finish.channels, finish.lanes)
         taps = down.count * self.column_stride + across.count
-        return self.step_rows * vectors * (2 + taps + chain_cycles(finish.vector_ops))
+        return (
+            self.step_rows
+            * self.step_columns
+            * vectors
+            * (2 + taps + chain_cycles(finish.vector_ops))
+        )
 
     def describe(self) -> dict[str, object]:
         return {"lanes_hold": self.lanes_hold, "steps": self.finish.steps}

@@ -1,12 +1,12 @@
 """The largest value of each window, or its mean."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 from ...c_text import Constants
 from ...expression import Integer, greatest, symbol
-from ...graph.nodes import Footprint
+from ...graph.nodes import Footprint, ImageAxes, picked
 from ..finish import Finish
 from ..stage import Reach
 from ..views import Access
@@ -22,9 +22,11 @@ class Pool(Resample):
     averages: bool
     counts_padding: bool
 
-    @property
-    def rows(self) -> tuple[int, Reach]:
-        window = self.windows[0]
+    def along(self, axes: ImageAxes) -> Self:
+        return replace(self, windows=picked(self.windows, axes, type(self.windows[0])(1)))
+
+    def step(self, axis: int) -> tuple[int, Reach]:
+        window = self.windows[axis]
         # The last window starts from 1 to `stride` rows before the source's end.
         most, least = (margins(window, rest, 1)[0] for rest in (1, window.stride))
         assert isinstance(most, int) and isinstance(least, int)

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from ...c_text import Constants
 from ...expression import Integer, evaluate, greatest, slope, symbol, variation
-from ...graph.nodes import Footprint, Pair
+from ...graph.nodes import Footprint, ImageAxes, Pair, picked
 from ..finish import Finish
 from ..stage import WHOLE, Reach
 from ..views import Access
@@ -66,6 +66,7 @@ class Interpolation:
     scales: tuple[Fraction | None, ...]
     cubic_coefficient: float = 0
     excludes_outside: bool = False
+    still: tuple[bool, ...] = (False, False)  # down and across: whether it leaves that alone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,9 +83,24 @@ class Resize(Resample):
         is_floored = (how.coordinates, how.rounding) == ("asymmetric", "floor")
         return (int(down), int(across)) if is_centred or is_floored else None
 
+    def along(self, axes: ImageAxes) -> Self:
+        down, across = (None if axis is None or self._leaves(axis) else axis for axis in axes)
+        scales = picked(self.interpolation.scales, (down, across), Fraction(1))
+        how = replace(self.interpolation, scales=scales, still=(down is None, across is None))
+        return replace(self, interpolation=how)
+
+    def _leaves(self, axis: int) -> bool:
+        how = self.interpolation
+        is_as_large = self.sources[0].extents[axis] == self.output.extents[axis]
+        return is_as_large and how.scales[axis] in (None, 1) and "_for_nn" not in how.coordinates
+
+    def _extents(self, axis: int) -> tuple[Integer, Integer]:
+        """Of the source and the output, down or across."""
+        return self.sources[0].extents[axis - 2], self.output.extents[axis - 2]
+
     def _ratio(self, axis: int) -> Fraction | None:
         """Of the output's extent to the source's, give or take a few pixels."""
-        source, output = self.sources[0].extents[axis], self.output.extents[axis]
+        source, output = self._extents(axis)
         if scale := self.interpolation.scales[axis]:
             return scale
         if not (isinstance(source, int) and isinstance(output, int)):
@@ -95,9 +111,10 @@ class Resize(Resample):
             return Fraction(times) if output > source else Fraction(1, times)
         return Fraction(output, source)
 
-    @property
-    def rows(self) -> tuple[int, Reach]:
-        source, output, ratio = self.sources[0].extents[0], self.output.extents[0], self._ratio(0)
+    def step(self, axis: int) -> tuple[int, Reach]:
+        if self.interpolation.still[axis]:
+            return 1, Reach()
+        (source, output), ratio = self._extents(axis), self._ratio(axis)
         if not ratio or source == 1:
             return 1, WHOLE
         written, read = ratio.numerator, ratio.denominator
@@ -142,9 +159,8 @@ class Resize(Resample):
         return Resizing(
             source=source,
             finish=finish,
-            step_rows=self.rows[0],
             interpolation=self.interpolation,
-            likely_stride=float(1 / (self._ratio(-1) or 1)),
+            likely_stride=float(1 / (self._ratio(1) or 1)),
             adds_rows=(self._ratio(0) or 1) >= _LEAST_ENLARGING,
         )
 
@@ -174,7 +190,12 @@ class Resizing(Resampling):
     @property
     def positions(self) -> list[Position]:
         coordinates, sizes = self.interpolation.coordinates, (symbol("source"), symbol("output"))
-        return [position(coordinates, scale, *sizes) for scale in self.interpolation.scales]
+        return [
+            Position(1, 0, 1) if still else position(coordinates, scale, *sizes)
+            for scale, still in zip(
+                self.interpolation.scales, self.interpolation.still, strict=True
+            )
+        ]
 
     @property
     def headers(self) -> tuple[str, ...]:

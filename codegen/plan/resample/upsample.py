@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from fractions import Fraction
 
-from ...graph.nodes import Pair
+from ...graph.nodes import Sides
 from ..lowering import Lowering
 from ..move.shuffle import Shuffle
 from ..stage import Stage
@@ -15,7 +15,7 @@ class Upsample(Shuffle):
     takes_views = True
 
     @property
-    def repeats(self) -> Pair:
+    def repeats(self) -> Sides:
         return self.scale
 
     def lower(self, lowering: Lowering) -> list[Stage]:

@@ -8,7 +8,7 @@ all images, and is then added to their totals. So one image reads the weights on
 import math
 from dataclasses import dataclass
 
-from ...expression import ceil_div, known, round_up, symbol
+from ...expression import ceil_div, evaluate, known, round_up, symbol
 from ...graph.nodes import Node
 from ...runtime.weights import Weight
 from ...targets import CACHE_LINE
@@ -19,7 +19,7 @@ from ..conv.tiles import Tile, fetch_cycles
 from ..finish import Finish
 from ..lowering import Lowering
 from ..pointwise import plan_ending
-from ..stage import WHOLE, Grain, Source, Stage
+from ..stage import Grain, Source, Stage
 from ..views import Access
 from .core import SumCore
 
@@ -36,7 +36,7 @@ class Dense(SumCore):
     template = "sums/linear.c.j2"
 
     source: Access
-    shape: tuple[int, int, int]  # the source's channels, height and width
+    shape: tuple[int, int, int]  # the source's channels, rows and width
     block_filters: int
     tile_images: tuple[int, ...]  # rising; each gives the same bits
     most_images: int
@@ -128,7 +128,7 @@ class Dense(SumCore):
 
 def lower_linear(node: Node, weight: Weight, chain: Chain, lowering: Lowering) -> list[Stage]:
     (source,), real, target = node.sources, REALS[node.output.dtype], lowering.target
-    assert source.height and source.width
+    *others, width = (evaluate(extent, {}) for extent in source.extents)
     ending, lanes = plan_ending(node, lowering, real, chain), target.lanes(real.bytes)
     vectors = min(ceil_div(node.output.channels, lanes), 4 if target.registers > 16 else 3)
     batch = max(known(lowering.graph.batch) or _MOST_IMAGES, 1)
@@ -138,11 +138,11 @@ def lower_linear(node: Node, weight: Weight, chain: Chain, lowering: Lowering) -
         real=real,
         cycles=fetch_cycles(weights_bytes, weights_bytes, target),
         source=lowering.access(source),
-        shape=(source.channels, source.height, source.width),
+        shape=(source.channels, math.prod(others), width),
         block_filters=vectors * lanes,
         tile_images=tuple(sorted({1, ceil_div(tile, 2), tile})),
         most_images=round_up(min(batch, _MOST_IMAGES), tile),
         finish=ending.finish,
     )
     # A segment of its own also takes many images at a time, where bands would take one.
-    return [ending.stage(core, Source(source, WHOLE), weights=(weight,))]
+    return [ending.stage(core, Source.whole(source), weights=(weight,))]

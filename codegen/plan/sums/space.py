@@ -20,7 +20,7 @@ from ..chain import Chain
 from ..finish import Finish
 from ..lowering import Lowering
 from ..pointwise import plan_ending
-from ..stage import WHOLE, Grain, Reach, Source, Stage
+from ..stage import Grain, Reach, Source, Stage
 from ..views import Access
 from .core import FOLDS, Kind, SumCore
 
@@ -162,7 +162,7 @@ def lower_reduce(node: Node, kind: Kind, lowering: Lowering) -> list[Stage]:
         group_channels=partials.channels // node.output.channels,
         finish=ending.finish,
     )
-    return [stage, ending.stage(core, Source(stage.output, WHOLE))]
+    return [stage, ending.stage(core, Source.whole(stage.output))]
 
 
 def lower_norm_terms(
@@ -182,9 +182,9 @@ def lower_norm_terms(
         epsilon=epsilon,
         parameters=tuple(weight.name.rpartition(".")[2] for weight in node.weights),
     )
-    terms = Tensor(f"{node.name} (terms)", core.real.dtype, 3 * channels, (1, 1))
+    terms = Tensor(f"{node.name} (terms)", core.real.dtype, 3 * channels, (1,) * node.output.rank)
     lowering.add_interleaved(terms)
-    sources = (Source(stage.output, WHOLE),)
+    sources = (Source.whole(stage.output),)
     join = Stage(ops=(node.name,), core=core, sources=sources, output=terms, weights=node.weights)
     parts = (range(first, first + channels) for first in range(0, terms.channels, channels))
     return [stage, join], tuple(lowering.slice_of(terms, part) for part in parts)
@@ -221,10 +221,10 @@ def _partials(node: Node, statistic: Statistic, lowering: Lowering) -> tuple[Par
         strip_channels=channels,
         strip_pixels=pixels,
     )
-    extents = tuple(ceil_div(e, side) for e, side in zip(source.extents, piece, strict=True))
+    extents = (*source.extents[:-2], *map(ceil_div, source.extents[-2:], piece))
     output = Tensor(f"{node.name} (partial)", wide.dtype, core.partial_elements, extents)
     lowering.add_interleaved(output)
-    sources = (Source(source, Reach(rows, 0, rows - 1)),)
+    sources = (Source(source, *(Reach(side, 0, side - 1) for side in piece)),)
     across = min(piece[1], sizes[1])
     return core, Stage(
         ops=(node.name,), core=core, sources=sources, output=output, step_pixels=across
