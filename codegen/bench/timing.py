@@ -18,7 +18,7 @@ from ..verify import samples
 from .limits import measure_limits
 from .load import BUSY, LoadMeter
 
-DEFAULT_EXTENTS = 1, 540, 960
+DEFAULT_EXTENTS = {1: (1, 16_000), 2: (1, 540, 960), 3: (1, 64, 64, 64)}  # with the batch, by rank
 _ROUND_SECONDS = 0.0005  # well inside a time slice, so that many rounds run undisturbed
 FEWEST_ROUNDS = 5
 _MOST_SHARING = 2  # how much longer a thread computes when others use its core and caches
@@ -75,7 +75,8 @@ def prepare(spec: Spec, plan: Plan, arrays: dict[str, Array], threads: int | Non
     """Weights that `arrays` lacks are random, and so is the input."""
     graph, rng = plan.graph, np.random.default_rng(0)
     arrays = samples.random_weights(graph, rng) | arrays
-    inputs = samples.random_inputs(graph, samples.shapes_near(plan, DEFAULT_EXTENTS), rng)
+    shapes = samples.shapes_near(plan, DEFAULT_EXTENTS[graph.rank])
+    inputs = samples.random_inputs(graph, shapes, rng)
     return Work(spec, plan, arrays, inputs, threads)
 
 

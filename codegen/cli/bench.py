@@ -50,8 +50,8 @@ def bench(
 ) -> None:
     """Time each kernel, and show its share of this machine's limit.
 
-    Each target that this CPU runs is timed. Named extents are near 1, 540 and 960 unless --shape
-    gives them.
+    Each target that this CPU runs is timed. Unless --shape gives them, named extents are near a
+    batch of 1 and 540x960; 16,000 for a signal, and 64x64x64 for a volume.
     """
     from ..bench.library import Incomparable
     from ..bench.paired import compare_with_sources

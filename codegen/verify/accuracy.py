@@ -4,7 +4,7 @@ Each function takes a spec and a graph of one output.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -43,7 +43,7 @@ _COUNTING_BITS = 8  # weights that are multiples of 1/256 count exactly
 _ENOUGH_OUTPUTS = 64  # among fewer, max|y| may be small by chance
 _ENOUGH_PIXELS = 16
 _ROUNDINGS_IN_AN_OP = 10  # about how far its sums err, against its result's own rounding
-_RESIZE_ROUNDINGS = 16  # of a cubic's 8 taps, whose weights' magnitudes sum to about 2
+_RESIZE_ROUNDINGS = 8  # on each axis: of a cubic's 4 taps, whose weights' magnitudes sum to over 1
 
 _MOVES = Shuffle | Concat | Copy
 
@@ -133,7 +133,7 @@ def _by_window(
     )
     # The window's scale counts one tap of each channel. With thousands, the mere rounding of
     # the result can exceed a share of that, so a plain sum's own error is always allowed.
-    of_sum = min(math.prod(node.weight.shape[-2:]) * float(np.finfo(y.dtype).epsneg), of_magnitude)
+    of_sum = min(math.prod(node.weight.kernel) * float(np.finfo(y.dtype).epsneg), of_magnitude)
     exact_below = _exact_below(node, inputs[list(spec.inputs).index(node.sources[0].name)], arrays)
     activation = node.activation if isinstance(node, Conv) else None
     allowed, magnitude = np.empty_like(y), 0.0
@@ -157,9 +157,9 @@ def _by_window(
 
 
 def _of_resampling(node: Resample, x: Array) -> float:
-    """A few roundings for each tap down and across. The output may be far less than its taps."""
+    """A few roundings for each tap on each axis. The output may be far less than its taps."""
     taps = sum(window.kernel for window in node.windows) if isinstance(node, Pool) else 0
-    share = (taps + _RESIZE_ROUNDINGS) * float(np.finfo(x.dtype).eps)
+    share = (taps + _RESIZE_ROUNDINGS * node.output.rank) * float(np.finfo(x.dtype).eps)
     return share * largest(x) + _underflow(x.dtype.name)
 
 
@@ -186,7 +186,7 @@ def _exact_below(node: Conv | Filter, x: Array, arrays: Mapping[str, Array]) -> 
         return 0
     terms = [node.weight, *([node.bias] if isinstance(node, Conv) and node.bias else [])]
     for bits in range(_COUNTING_BITS + 1):
-        if all(_are_whole(_values(weight, arrays), bits) for weight in terms):
+        if all(_are_whole(part, bits) for weight in terms for part in _parts(weight, arrays)):
             return math.ldexp(1, np.finfo(x.dtype).nmant + 1 - bits) if _are_whole(x) else 0
     return 0
 
@@ -199,6 +199,14 @@ def _are_whole(values: Array, bits: int = 0) -> bool:
 
 def _values(weight: Weight, arrays: Mapping[str, Array]) -> Array:
     return arrays[weight.name] if weight.values is None else weight.listed
+
+
+def _parts(weight: Weight, arrays: Mapping[str, Array]) -> Iterable[Array]:
+    """Its values. All products of three factors might not fit in memory at once."""
+    if not weight.factored or len(weight.kernel) < 3:
+        return [_values(weight, arrays)]
+    deep, down, across = map(np.unique, weight.factors)
+    return (np.outer(factor * down, across) for factor in deep)
 
 
 def _activation_rounds(node: Node) -> bool:

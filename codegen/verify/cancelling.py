@@ -47,7 +47,8 @@ def spread_of_rounding(
 
     def shaken_output(seed: int) -> Array:
         rng = np.random.default_rng(seed)
-        shared = {name: rng.uniform(-1, 1, (t.channels, 1, 1)) for name, t in shaken.items()}
+        pixel = [1] * graph.rank
+        shared = {name: rng.uniform(-1, 1, (t.channels, *pixel)) for name, t in shaken.items()}
 
         def shake(name: str, values: Array) -> Array:
             if name not in shaken:

@@ -72,9 +72,8 @@ class Checker:
                     self.command, self.signature, weights, trial.inputs, shapes, conditions, seconds
                 )
                 if conditions.rows:
-                    axis = layouts[0].index("H")
                     for actual, y in zip(outputs, like, strict=True):
-                        conditions.fill_other_rows(actual, y, axis, shapes[0][axis])
+                        conditions.fill_other_rows(actual, y, layouts[0], shapes[0])
             except Failure as failure:
                 raise Failure(f"{subject}, {conditions}: {failure}") from None
             return outputs

@@ -61,9 +61,9 @@ def steadied(
 def _passing_on(weight: Weight) -> Array:
     """Gives each output the mean of one channel's window. One tap would not exercise Winograd."""
     array = np.zeros(weight.shape, weight.dtype)
-    if weight.axes in ("OI", "OIHW", "IOHW"):
+    if weight.axes.startswith(("OI", "IO")):
         channels = np.arange(weight.shape[0])
         array[channels, channels % weight.shape[1]] = 1 / math.prod(weight.shape[2:])
     elif weight.name.endswith(".weight"):
-        array[...] = 1 / array.size if weight.axes == "HW" else 1
+        array[...] = 1 / array.size if weight.is_filter else 1
     return array

@@ -41,21 +41,26 @@ class Conditions:
     def __str__(self) -> str:
         threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
         text = f"on {threads}, with {'padded' if self.row_padding else 'dense'} rows"
-        return text + (", for a range of them" if self.rows else "")
+        return text + (", for a range of the output" if self.rows else "")
 
     def row_range(self, height: int) -> range:
         first, end = self.rows or (0, 1)
         return range(int(first * height), math.ceil(end * height))
 
-    def fill_other_rows(self, actual: Array, whole: Array, axis: int, first_height: int) -> None:
-        """Gives the rows that a run was to leave alone, if it did, those of a whole run."""
+    def fill_other_rows(self, actual: Array, whole: Array, layout: str, first_shape: Shape) -> None:
+        """Gives the rows that a run was to leave alone, if it did, those of a whole run.
+
+        In a volume they are slices.
+        """
+        axis, noun = (layout.index("D"), "slices") if "D" in layout else (layout.index("H"), "rows")
+        first_height = first_shape[axis]
         rows = self.row_range(first_height)
         first, end = (row * whole.shape[axis] // first_height for row in (rows.start, rows.stop))
         poison = np.full(actual.itemsize, self.poison, np.uint8).view(f"u{actual.itemsize}")
         for outside in (slice(first), slice(end, None)):
             index = (slice(None),) * axis + (outside,)
             if (actual[index].view(poison.dtype) != poison).any():
-                raise Failure(f"the kernel wrote outside rows {first} to {end - 1}")
+                raise Failure(f"the kernel wrote outside {noun} {first} to {end - 1}")
             actual[index] = whole[index]
 
 
@@ -83,10 +88,9 @@ class _Rows:
         """A flat tensor has a row for each image."""
         return self.layout.index("W" if "W" in self.layout else "C")
 
-    @property
-    def extents(self) -> list[int]:
+    def extents(self, axes: str) -> list[int]:
         sizes = dict(zip(self.layout, self.shape, strict=True))
-        return [sizes.get(axis, 1) for axis in "HW"]
+        return [sizes.get(axis, 1) for axis in axes]
 
     @property
     def count(self) -> int:
@@ -137,7 +141,7 @@ def run(
         )
     ]
     sources, results = ports[: len(inputs)], ports[len(inputs) :]
-    sizes = [size for y in results for size in y.extents]
+    sizes = [size for y in results for size in y.extents(signature.spatial_axes)]
     rows, extents = conditions.row_range(sizes[0]), signature.extents(input_shapes)
     arguments = (
         conditions.threads,

@@ -18,17 +18,24 @@ from ..ops.filter import Filter
 from ..ops.linear import Linear
 from ..plan import Plan, make_plan
 from ..plan.steps import step_of
+from ..runtime.axes import LETTERS
 from ..runtime.signature import Shape
 from ..runtime.weights import Array, Weight, sum_terms
 from ..spec import Spec
 from . import costs
 from .comparing import in_runs
 
-# Batch, height and width: below, across and well past the vectors and tiles.
-_SMALL_SIZES = ((1, 1, 1), (2, 7, 5), (1, 16, 64), (3, 19, 37), (1, 35, 131))
+# By the rank, the batch and each extent: below, across and well past the vectors and tiles.
+_SMALL_SIZES = {
+    1: ((1, 1), (2, 7), (1, 256), (3, 701), (1, 4583)),
+    2: ((1, 1, 1), (2, 7, 5), (1, 16, 64), (3, 19, 37), (1, 35, 131)),
+    3: ((1, 1, 1, 1), (2, 3, 7, 5), (1, 4, 8, 32), (3, 9, 7, 19), (1, 11, 13, 67)),
+}
+# A large input's extents after the first, along which bands are cut.
+_LARGE_ROWS = {1: (), 2: (203,), 3: (21, 37)}
+_MOST_BAND_ROWS = 256  # of an image; a taller band would make the check slow
 _KEEP_BOTH_HALVES = ("tanh", "sigmoid", "hardsigmoid", "erf", "abs", "exp", "log", "power")
 _BIAS_STEPS = 64
-_LARGE_WIDTH = 203
 _LARGE_FLOPS = 2e9
 _LARGE_ELEMENTS = 1 << 20
 # A size is made smaller where bands, or ops that enlarge, would take it past these.
@@ -98,7 +105,9 @@ def _quantized_weights(layer: Conv, step: float, rng: np.random.Generator) -> di
 
 def sample_shapes(spec: Spec, plan: Plan) -> list[Shapes]:
     """Inputs that the kernel takes. The last are large enough for threads and several bands."""
-    middling = resolve(spec, _affordable_near(spec, plan, _SMALL_SIZES[-1]))
+    small, row = _SMALL_SIZES[spec.rank], _LARGE_ROWS[spec.rank]
+    shapes = _affordable_near(spec, plan, small[-1])
+    middling = resolve(spec, shapes)
     first = middling.inputs[0].tensor
     pixels = (
         middling.elements(first)
@@ -107,18 +116,32 @@ def sample_shapes(spec: Spec, plan: Plan) -> list[Shapes]:
             _LARGE_FLOPS / max(middling.flops, 1), _LARGE_ELEMENTS / costs.largest_tensor(middling)
         )
     )
-    band_rows = max(
-        each.unit_rows and max(each.unit_rows, each.band_pixels // _LARGE_WIDTH) + each.kept_rows
-        for each in plan.schedule.segments
-    )
-    large = 1, max(int(pixels / _LARGE_WIDTH), 2 * min(band_rows, 256) + 3), _LARGE_WIDTH
+    band_rows = _band_rows(plan, shapes, math.prod(row))
+    # Three threads make a band up to three times as tall.
+    banded = 2 * min(band_rows, _MOST_BAND_ROWS) if spec.rank == 2 else 4 * band_rows
+    large = 1, max(int(pixels / math.prod(row)), banded + 3), *row
     # Where the kernel takes nothing so small, the size counts from the least that it takes.
     least = _least_sizes(plan)
     wanted = (
         [size if size >= low else size + low - 1 for size, low in zip(sizes, least, strict=True)]
-        for sizes in (*_SMALL_SIZES, large)
+        for sizes in (*small, large)
     )
     return list(dict.fromkeys(_affordable_near(spec, plan, sizes) for sizes in wanted))
+
+
+def _band_rows(plan: Plan, shapes: Shapes, row_pixels: int) -> int:
+    """About the most rows of the first input that a band covers, with those that are kept."""
+    graph, sizes, most = plan.graph, plan.graph.sizes_for(shapes), 0.0
+    given = np.array([evaluate(extent, sizes) for extent in graph.inputs[0].tensor.extents])
+    for each in plan.schedule.segments:
+        if each.unit_rows and each.stage_count > 1:
+            # A segment counts in the rows and pixels of its first stage's output.
+            own = plan.stages[each.first_stage].output.extents[-graph.rank :]
+            ratios = given / [evaluate(extent, sizes) for extent in own]
+            rows = max(each.unit_rows, each.band_pixels * ratios[1:].prod() / row_pixels)
+            rows = min(rows, each.most_units * each.unit_rows)
+            most = max(most, (rows + each.kept_rows) * ratios[0])
+    return math.ceil(most)
 
 
 def affordable_corner(
@@ -134,29 +157,30 @@ def affordable_corner(
         free[name] = given.model_copy(update={"shape": shape})
     free_spec = replace(spec, inputs=free)
     first = dict(zip(plan.graph.inputs[0].layout, inputs[0].shape, strict=True))
+    wanted = [first.get(axis, 1) for axis in _axes(plan)]
     try:
         free_plan = make_plan(resolve(free_spec), plan.target)
-        corners = _affordable_near(free_spec, free_plan, [first.get(axis, 1) for axis in "NHW"])
+        corners = _affordable_near(free_spec, free_plan, wanted)
     except SpecError:  # its ops suit no small size
         return spec, inputs
     return free_spec, [x[tuple(map(slice, c))] for x, c in zip(inputs, corners, strict=True)]
 
 
 def shapes_near(plan: Plan, wanted: Sequence[int]) -> Shapes:
-    """The smallest inputs that the kernel takes from this batch, height and width up."""
+    """The smallest inputs that the kernel takes from this batch and these extents up."""
     graph = plan.graph
     shapes = [graph.shape_of(port.tensor, port.layout) for port in graph.inputs]
     free = symbols_of(*(size for shape in shapes for size in shape))
     chosen: dict[str, int] = {}
     for argument in graph.arguments:
         if argument.name in free:
-            least = wanted["NHW".index(argument.axis)]
+            least = wanted[_axes(plan).index(argument.axis)]
             chosen[argument.name] = _first_size_taken(plan, chosen, argument.name, least)
     return tuple(tuple(evaluate(size, chosen) for size in shape) for shape in shapes)
 
 
 def _affordable_near(spec: Spec, plan: Plan, wanted: Sequence[int]) -> Shapes:
-    """Halves what the batch, or else the longer side, has beyond its least, until that will do."""
+    """Halves what the batch, or else the longest side, has beyond its least, until that will do."""
     least = np.array(_least_sizes(plan))
     beyond = np.maximum(wanted - least, 0)
     smallest = resolve(spec, shapes_near(plan, least.tolist()))
@@ -176,8 +200,13 @@ def _affordable_near(spec: Spec, plan: Plan, wanted: Sequence[int]) -> Shapes:
 
 
 def _least_sizes(plan: Plan) -> list[int]:
-    """Of the batch, the height and the width."""
-    return [least_size(plan.requirements, each.name) for each in plan.graph.arguments[:3]]
+    """Of the batch and each extent."""
+    arguments = plan.graph.arguments[: len(_axes(plan))]
+    return [least_size(plan.requirements, each.name) for each in arguments]
+
+
+def _axes(plan: Plan) -> str:
+    return "N" + LETTERS[plan.graph.rank]
 
 
 def _first_size_taken(plan: Plan, chosen: Mapping[str, int], name: str, wanted: int) -> int:
@@ -207,7 +236,6 @@ def _normal(dtype: str, shape: Shape, scale: float, rng: np.random.Generator) ->
 
 
 def _random_weight(weight: Weight, qbits: int, gain: float, rng: np.random.Generator) -> Array:
-    count = math.prod(weight.shape)
     if np.dtype(weight.dtype).kind != "f":
         limits = np.iinfo(weight.dtype)
         terms = sum_terms(weight)
@@ -219,10 +247,4 @@ def _random_weight(weight: Weight, qbits: int, gain: float, rng: np.random.Gener
         )
     if weight.axes in ("O", "C"):
         return _normal(weight.dtype, weight.shape, 1 / 2, rng)
-    outputs = {
-        "OI": weight.shape[0],
-        "OIHW": weight.shape[0],
-        "IOHW": weight.shape[1] * weight.groups,
-        "HW": 1,
-    }
-    return _normal(weight.dtype, weight.shape, math.sqrt(gain * outputs[weight.axes] / count), rng)
+    return _normal(weight.dtype, weight.shape, math.sqrt(gain / sum_terms(weight)), rng)

@@ -8,6 +8,7 @@ import numpy as np
 from ..graph import Graph, resolve
 from ..ops.norm import Norm
 from ..plan import Plan
+from ..runtime.axes import LETTERS
 from ..runtime.signature import Shape
 from ..runtime.weights import Array, complete, missing
 from ..spec import Spec
@@ -17,7 +18,8 @@ from .depth import steadied
 _OUTLIER = 1e6
 _FAR_FROM_ZERO = 1e5
 _OFFSET = 100  # a norm's input then has a mean of 10,000 deviations
-_OUTLIER_GAP = 13  # rows and columns; a prime, so that they meet every place in a tile
+# Along each axis, by the rank. Primes, so that outliers meet every place in a tile.
+_OUTLIER_GAPS = {1: 101, 2: 13, 3: 7}
 _LARGEST_COUNT = 2**16
 
 
@@ -74,13 +76,16 @@ def _hard_trials(
     """Data on which a value that leaks into another window shows, and so does a miscount."""
     source = graph.inputs[0].tensor
     places = dict(zip(graph.inputs[0].layout, np.indices(shape, sparse=True), strict=True))
-    row, column, channel = places["H"], places["W"], places.get("C", 0)
-    height, width = row.size, column.size
+    *others, column = (places[axis] for axis in LETTERS[source.rank])
+    channel, gap = places.get("C", 0), _OUTLIER_GAPS[source.rank]
+    spikes, corner = column % gap == 0, column >= column.size / 2
+    for place in others:
+        spikes = spikes & (place % gap == place.size // 2 % gap)
+        corner = corner & (place >= place.size / 2)
 
     x = samples.random_input(source.dtype, shape, rng)
-    spikes = (row % _OUTLIER_GAP == height // 2 % _OUTLIER_GAP) & (column % _OUTLIER_GAP == 0)
     np.copyto(x, _OUTLIER, where=spikes & (rng.random(shape, np.float32) < 0.5))
-    np.copyto(x, 0, where=(row >= height / 2) & (column >= width / 2))
+    np.copyto(x, 0, where=corner)
     yield Trial([x], arrays, hardship="outliers and a region of zeros")
 
     if source.channels > 1:
@@ -89,7 +94,7 @@ def _hard_trials(
         yield Trial([x], arrays, hardship="channels on different scales")
 
     x = samples.random_input(source.dtype, shape, rng)
-    x *= _LARGEST_COUNT ** (column / width)
+    x *= _LARGEST_COUNT ** (column / column.size)
     whole = {
         name: rng.integers(-2, 3, arrays[name].shape, np.int8).astype(x.dtype) for name in drawn
     }

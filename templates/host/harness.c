@@ -1,5 +1,5 @@
 /* Runs a kernel once for `convgen verify`, with each buffer between inaccessible pages.
- * Arguments: the numbers in `enum` below; the extents; the outputs' heights and widths; the bytes of
+ * Arguments: the numbers in `enum` below; the extents; those of the outputs; the bytes of
  * each input and output; their pitches. Standard input: the weights, then the inputs.
  * Standard output: the outputs. */
 #define _DEFAULT_SOURCE
@@ -102,7 +102,7 @@ int main(int count, char **texts)
     const int64_t *const bytes = sizes + argument[SIZES];
     int64_t found[argument[SIZES]];
     check_status(cg_entry_output_size(extents, found));
-    require(!memcmp(found, sizes, sizeof found), "the output", "has another height or width than the reference");
+    require(!memcmp(found, sizes, sizeof found), "the output", "has another size than the reference");
 
     const buffer weights = receive("the weights", argument[WEIGHTS_BYTES]);
     buffer ports[port_count];

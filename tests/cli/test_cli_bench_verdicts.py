@@ -45,7 +45,7 @@ PORTS = {
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(timing, "measure_limits", lambda *_: Limits(1e9, 1e-6))
-    monkeypatch.setattr(timing, "DEFAULT_EXTENTS", (1, 9, 9))
+    monkeypatch.setitem(timing.DEFAULT_EXTENTS, 2, (1, 9, 9))
     saved(tmp_path, BLUR), saved(tmp_path, SCALE)
 
 

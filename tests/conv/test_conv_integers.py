@@ -11,10 +11,11 @@ import pytest
 import convgen
 from support import EMULATED, TARGETS, Checked
 from support.convolutions import (
+    INTEGERS,
     LAYOUTS,
     conv,
     least_size,
-    random_convolution,
+    random_integer_convolution,
     shape_of,
     spec_of,
     transposed,
@@ -22,7 +23,6 @@ from support.convolutions import (
 from support.marks import quick_first
 
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
-DTYPES = ["uint8", "uint8", "uint8", "int8", "uint16", "int16"]
 BINOMIAL = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])
 
 
@@ -31,46 +31,16 @@ def image(*shape, dtype="uint8"):
     return np.random.default_rng(shape).integers(limits.min, limits.max, shape, dtype, True)
 
 
-def random_op(rng, few):
-    op, channels = random_convolution(rng, rng.choice(["auto"] * 5 + ["im2col"]))
-    if few:
-        op["groups"] = rng.choice([1, 1, 3])
-        sizes = [1, 2, 3, 4] if op["groups"] == 1 else [3]
-        channels, op["filters"] = rng.choice(sizes), rng.choice(sizes)
-    op["activation"] = rng.choice([None] * 5 + ["relu", {"clip": [3, 100]}])
-    op["output_dtype"] = rng.choice(DTYPES)
-    outer, inner = op["filters"], channels
-    outer, inner = (outer, inner) if op["op"] == "conv2d" else (inner, outer)
-    shape = outer, inner // op["groups"], *op["kernel"]
-    op["weight_layout"] = "OIHW" if op["op"] == "conv2d" else "IOHW"
-    numbers = np.random.default_rng(rng.getrandbits(32))
-    kind = rng.choice(["bound", "bound fractions", "listed", "listed", "listed fractions"])
-    qbits = rng.choice([0, 2, 4, 8, 14, 20])
-    scale = 2 / np.sqrt(np.prod(shape) / op["filters"])
-    weights = numbers.normal(0, scale, shape) * (numbers.random(shape) < 0.7)
-    if kind == "bound":
-        op |= {"qbits": qbits, "weight_dtype": rng.choice(DTYPES)}
-    elif kind == "bound fractions":
-        op["weight_dtype"] = "float64"
-    elif kind == "listed":
-        op |= {"qbits": qbits, "weight": np.rint(weights * (2**qbits + 1)).tolist()}
-    else:
-        op["weight"] = weights.tolist()
-    if op["bias"] and rng.random() < 0.5:
-        op["bias"] = numbers.normal(0, 50 * 2 ** op.get("qbits", 0), op["filters"]).tolist()
-    return op, channels
-
-
 @pytest.mark.parametrize(
     ("seed", "target", "few"),
     quick_first(2, product(range(SCALE), [*TARGETS, *EMULATED], [False, True])),
 )
 def test_random_layers_equal_the_reference(target, seed, few):
     rng = random.Random(f"{target} {seed} {few}")
-    op, channels = random_op(rng, few)
+    op, channels = random_integer_convolution(rng, few)
     layout = rng.choice(LAYOUTS)
     least = 0 if op["padding"] in ("same", "same_lower") else least_size(op)
-    kernel = Checked(spec_of([op], channels, layout=layout, dtype=rng.choice(DTYPES)), target)
+    kernel = Checked(spec_of([op], channels, layout=layout, dtype=rng.choice(INTEGERS)), target)
     for height, width in ((1, 1), (2, 33), (7, 16), (3, 150)):
         kernel.random(shape_of(layout, channels, least + height, least + width, 2))
 

@@ -10,7 +10,6 @@ import pytest
 import convgen
 from support import EMULATED, TARGETS, Checked
 from support.convolutions import (
-    ACTIVATIONS,
     LAYOUTS,
     conv,
     least_size,
@@ -19,13 +18,10 @@ from support.convolutions import (
     transposed,
 )
 from support.marks import quick_first
+from support.quantized import q, random_form, random_graph
 
 EVERY_TARGET = [*TARGETS, *EMULATED]
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
-
-
-def q(scale=1, zero_point=0, dtype="uint8"):
-    return {"dtype": dtype, "scale": scale, "zero_point": zero_point}
 
 
 def spec_of(ops, channels, quantize=None, layout="NHWC", size=("H", "W"), **more):
@@ -39,13 +35,6 @@ def spec_of(ops, channels, quantize=None, layout="NHWC", size=("H", "W"), **more
 
 def row(*values, dtype="uint8"):
     return np.array(values, dtype).reshape(1, 1, len(values), -1)
-
-
-def random_form(rng):
-    dtype = rng.choice(["uint8", "int8"])
-    return q(
-        10 ** rng.uniform(-2, -1), rng.choice([0, 3, 128, 255]) - 128 * (dtype == "int8"), dtype
-    )
 
 
 @pytest.mark.parametrize(("seed", "target"), quick_first(2, product(range(SCALE), EVERY_TARGET)))
@@ -167,43 +156,6 @@ def test_a_transposed_layer_has_a_scale_for_each_output_channel():
 def test_mistakes_are_named(op, quantize, words):
     with pytest.raises(convgen.SpecError, match=words):
         convgen.explain(spec_of([op], 1, quantize))
-
-
-def random_graph(rng, count):
-    """The ops, whose tensors all have one size, and the channels of the input."""
-    channels = {"input": rng.choice([2, 3, 8, 20])}
-    ops = []
-    for number in range(count):
-        name, source = f"n{number}", rng.choice(list(channels)[-2:])
-        width = channels[source]
-        other = rng.choice([each for each in channels if channels[each] == width])
-        function = rng.choice([*ACTIVATIONS[1:], "hardswish", "abs"])
-        op = rng.choice(
-            [
-                conv(rng.choice([width, 16]), rng.choice([1, 3]), activation=function),
-                conv(width, 3, groups=width),
-                {
-                    "op": rng.choice(["add", "subtract", "multiply", "maximum"]),
-                    "from": [other, source],
-                },
-                {"op": "concat", "from": [source, rng.choice(list(channels))]},
-                {"op": "activation", "activation": function},
-                {"op": "slice", "channels": [width // 2, width]},
-                {"op": "max_pool", "kernel": 3, "stride": 1, "padding": 1},
-                {
-                    "op": "avg_pool",
-                    "kernel": 3,
-                    "stride": 1,
-                    "padding": 1,
-                    "count_padding": rng.random() < 0.5,
-                },
-                {"op": "affine", "weight": 0.7, "bias": 0.1},
-            ]
-        )
-        ops.append({"from": source, "name": name, "quantize": random_form(rng)} | op)
-        joined = sum(channels[each] for each in op["from"]) if op["op"] == "concat" else width
-        channels[name] = width - width // 2 if op["op"] == "slice" else op.get("filters", joined)
-    return ops, channels["input"]
 
 
 @pytest.mark.thorough

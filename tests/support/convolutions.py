@@ -1,5 +1,8 @@
 """Specs of convolutions, written briefly or drawn at random."""
 
+import numpy as np
+
+INTEGERS = ["uint8", "uint8", "uint8", "int8", "uint16", "int16"]
 LAYOUTS = ["NCHW", "NHWC", "NCHW", "NHWC", "CHW", "HWC"]
 BORDERS = ["constant", "constant", "replicate", "reflect", "symmetric", "wrap"]
 ACTIVATIONS = [
@@ -80,6 +83,36 @@ def random_convolution(rng, algorithm, rank=2):
         padding = "same_lower" if padding == "same" and rng.random() < 0.3 else padding
         op = conv(groups * filters, kernel, padding=padding, border=rng.choice(BORDERS), **fields)
     return op, groups * channels
+
+
+def random_integer_convolution(rng, few, rank=2):
+    op, channels = random_convolution(rng, rng.choice(["auto"] * 5 + ["im2col"]), rank)
+    if few:
+        op["groups"] = rng.choice([1, 1, 3])
+        sizes = [1, 2, 3, 4] if op["groups"] == 1 else [3]
+        channels, op["filters"] = rng.choice(sizes), rng.choice(sizes)
+    op["activation"] = rng.choice([None] * 5 + ["relu", {"clip": [3, 100]}])
+    op["output_dtype"] = rng.choice(INTEGERS)
+    is_transposed = "transpose" in op["op"]
+    outer, inner = (channels, op["filters"]) if is_transposed else (op["filters"], channels)
+    shape = outer, inner // op["groups"], *op["kernel"]
+    op["weight_layout"] = of_rank("IOHW" if is_transposed else "OIHW", rank)
+    numbers = np.random.default_rng(rng.getrandbits(32))
+    kind = rng.choice(["bound", "bound fractions", "listed", "listed", "listed fractions"])
+    qbits = rng.choice([0, 2, 4, 8, 14, 20])
+    scale = 2 / np.sqrt(np.prod(shape) / op["filters"])
+    weights = numbers.normal(0, scale, shape) * (numbers.random(shape) < 0.7)
+    if kind == "bound":
+        op |= {"qbits": qbits, "weight_dtype": rng.choice(INTEGERS)}
+    elif kind == "bound fractions":
+        op["weight_dtype"] = "float64"
+    elif kind == "listed":
+        op |= {"qbits": qbits, "weight": np.rint(weights * (2**qbits + 1)).tolist()}
+    else:
+        op["weight"] = weights.tolist()
+    if op["bias"] and rng.random() < 0.5:
+        op["bias"] = numbers.normal(0, 50 * 2 ** op.get("qbits", 0), op["filters"]).tolist()
+    return op, channels
 
 
 def least_size(op):

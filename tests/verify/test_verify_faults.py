@@ -45,7 +45,7 @@ def test_a_row_range_that_writes_a_row_too_many(spec):
     cli("generate", spec, "--target", "portable")
     source = spec.parent / "build/blur/blur.c"
     source.write_text(source.read_text().replace("{first_row, ", "{cg_max(first_row - 1, 0), "))
-    assert "for a range of them" in cli("verify", spec, "--sources", "build", status=1).out
+    assert "for a range of the output" in cli("verify", spec, "--sources", "build", status=1).out
 
 
 @pytest.mark.parametrize("fault", BEFORE_RUN)

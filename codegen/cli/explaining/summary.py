@@ -23,7 +23,7 @@ _LINE_WIDTH = 100
 
 def print_summary(spec: Spec, plan: Plan) -> None:
     try:
-        shapes = shapes_near(plan, DEFAULT_EXTENTS)
+        shapes = shapes_near(plan, DEFAULT_EXTENTS[spec.rank])
         sized = resolve(spec, shapes)
     except SpecError:
         _say("A ? comes with each call. Give it a value with --shape, to see time and memory.")
