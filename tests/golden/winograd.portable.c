@@ -52,9 +52,19 @@
 /* A tile. Those that share a stretch of a dilated row are a cell. */
 #define INPUTS_DOWN 4
 #define INPUTS_ACROSS 6
-#define NEW_INPUTS_ACROSS 4
 #define OUTPUTS_DOWN 2
 #define OUTPUTS_ACROSS 4
+#define CELL_COLUMNS 4
+#define INPUT_COLUMN_STEP 8
+#define NEXT_TILE_STEP 32
+/* The grid that is transformed: the tile itself or, folded, its one row. */
+#define GRID_INPUTS_DOWN 4
+#define GRID_INPUTS_ACROSS 6
+#define NEW_INPUTS_ACROSS 4
+#define GRID_OUTPUTS_DOWN 2
+#define GRID_OUTPUTS_ACROSS 4
+#define GRID_TAPS_DOWN 3
+#define GRID_TAPS_ACROSS 3
 #define POSITIONS_DOWN 4
 #define POSITIONS_ACROSS 6
 #define POSITIONS 24
@@ -62,9 +72,6 @@
 #define MERGED_ACROSS 1
 #define WEIGHTS_DOWN 4
 #define WEIGHTS_ACROSS 6
-#define CELL_COLUMNS 4
-#define INPUT_COLUMN_STEP 8
-#define NEXT_TILE_STEP 32
 /* A block's tiles lie in slots, indexed [tile][position][channel]. */
 #define BLOCK_CELLS 2
 #define BLOCK_TILES 2
@@ -248,7 +255,8 @@ static const cg_guard_plan cg_0_op0_guard = {
     .taps = TAPS, .group_panels = GROUP_PANELS, .panel_filters = PANEL_FILTERS, .fold = FOLD,
     .envelope_channels = 8, .ratio = 64, .longest_sum = LONGEST_SUM,
     .negligible_load = 0.0028210507240014953, .tap_share = 0.16666666666666666,
-    .probes = 2, .quads = 6, .pixels = cg_0_op0_quads, .slacks = cg_0_op0_slacks,
+    .probes = 2, .quads = 6, .inputs = 6,
+    .pixels = cg_0_op0_quads, .slacks = cg_0_op0_slacks,
     .column_step = INPUT_COLUMN_STEP, .survey_step = KEPT_COLUMN_STEP,
 };
 
@@ -280,19 +288,19 @@ CG_INLINE void cg_0_op0_weights_down(f32v *out, const f32v *in)
 CG_NOINLINE void cg_0_op0_transform_weights(float *to, const float *taps)
 {
     for (int64_t k = 0; k < PIECE_WEIGHTS / (MERGED_DOWN * MERGED_ACROSS); k += LANES) {
-        f32v half[TAPS_DOWN][MERGED_ACROSS * WEIGHTS_ACROSS];
-        CG_UNROLL for (int ky = 0; ky < TAPS_DOWN; ky++) {
-            f32v in[TAPS_ACROSS];
-            CG_UNROLL for (int kx = 0; kx < TAPS_ACROSS; kx++) {
-                const float *const tap = taps + (int64_t)(ky * TAPS_ACROSS + kx) * POSITION_WEIGHTS + k;
+        f32v half[GRID_TAPS_DOWN][MERGED_ACROSS * WEIGHTS_ACROSS];
+        CG_UNROLL for (int ky = 0; ky < GRID_TAPS_DOWN; ky++) {
+            f32v in[GRID_TAPS_ACROSS];
+            CG_UNROLL for (int kx = 0; kx < GRID_TAPS_ACROSS; kx++) {
+                const float *const tap = taps + (int64_t)(ky * GRID_TAPS_ACROSS + kx) * POSITION_WEIGHTS + k;
                 in[kx] = f32_load(tap);
                 cg_prefetch((uintptr_t)tap + 4 * CG_LINE);
             }
             cg_0_op0_weights_across(half[ky], in);
         }
         CG_ROLLED for (int j = 0; j < MERGED_ACROSS * WEIGHTS_ACROSS; j++) {
-            f32v in[TAPS_DOWN], out[MERGED_DOWN * WEIGHTS_DOWN];
-            CG_UNROLL for (int ky = 0; ky < TAPS_DOWN; ky++)
+            f32v in[GRID_TAPS_DOWN], out[MERGED_DOWN * WEIGHTS_DOWN];
+            CG_UNROLL for (int ky = 0; ky < GRID_TAPS_DOWN; ky++)
                 in[ky] = half[ky][j];
             cg_0_op0_weights_down(out, in);
             CG_UNROLL for (int i = 0; i < MERGED_DOWN * WEIGHTS_DOWN; i++)
@@ -344,19 +352,20 @@ CG_NOINLINE void cg_0_op0_transform_input(float *to, const float *const *rows, i
 {
     for (int64_t c = 0; c < CHANNELS; c += LANES) {
         const int64_t lanes = LANES;
-        f32v half[INPUTS_DOWN][MERGED_ACROSS * POSITIONS_ACROSS];
-        CG_ROLLED for (int i = 0; i < INPUTS_DOWN; i++) {
-            f32v in[INPUTS_ACROSS];
-            CG_UNROLL for (int j = 0; j < INPUTS_ACROSS; j++)
-                in[j] = f32_in_register(f32_load_first(rows[i] + offset + j * INPUT_COLUMN_STEP + c, lanes));
+        f32v half[GRID_INPUTS_DOWN][MERGED_ACROSS * POSITIONS_ACROSS];
+        CG_ROLLED for (int i = 0; i < GRID_INPUTS_DOWN; i++) {
+            const float *const row = rows[i] + offset + c;
+            f32v in[GRID_INPUTS_ACROSS];
+            CG_UNROLL for (int j = 0; j < GRID_INPUTS_ACROSS; j++)
+                in[j] = f32_in_register(f32_load_first(row + j * INPUT_COLUMN_STEP, lanes));
             cg_0_op0_in_across(half[i], in);
             /* The next tile's survey has no arithmetic to hide its loads behind. */
-            CG_UNROLL for (int j = INPUTS_ACROSS - NEW_INPUTS_ACROSS; j < INPUTS_ACROSS; j++)
-                cg_prefetch((uintptr_t)(rows[i] + offset + c) + (uintptr_t)(j * INPUT_COLUMN_STEP + NEXT_TILE_STEP) * sizeof(float));
+            CG_UNROLL for (int j = GRID_INPUTS_ACROSS - NEW_INPUTS_ACROSS; j < GRID_INPUTS_ACROSS; j++)
+                cg_prefetch((uintptr_t)row + (uintptr_t)(j * INPUT_COLUMN_STEP + NEXT_TILE_STEP) * sizeof(float));
         }
         CG_ROLLED for (int j = 0; j < MERGED_ACROSS * POSITIONS_ACROSS; j++) {
-            f32v in[INPUTS_DOWN], out[MERGED_DOWN * POSITIONS_DOWN];
-            CG_UNROLL for (int i = 0; i < INPUTS_DOWN; i++)
+            f32v in[GRID_INPUTS_DOWN], out[MERGED_DOWN * POSITIONS_DOWN];
+            CG_UNROLL for (int i = 0; i < GRID_INPUTS_DOWN; i++)
                 in[i] = half[i][j];
             cg_0_op0_in_down(out, in);
             CG_UNROLL for (int i = 0; i < MERGED_DOWN * POSITIONS_DOWN; i++)
@@ -390,7 +399,7 @@ CG_NOINLINE void cg_0_op0_transform_output(const float *from, const float *param
     int64_t x, cg_range rows, int64_t pixels, int64_t filters)
 {
     for (int64_t k = 0; k < filters; k += LANES) {
-        f32v half[POSITIONS_ACROSS][OUTPUTS_DOWN];
+        f32v half[POSITIONS_ACROSS][GRID_OUTPUTS_DOWN];
         CG_ROLLED for (int j = 0; j < POSITIONS_ACROSS; j++) {
             f32v in[POSITIONS_DOWN];
             CG_UNROLL for (int i = 0; i < POSITIONS_DOWN; i++)
@@ -400,12 +409,12 @@ CG_NOINLINE void cg_0_op0_transform_output(const float *from, const float *param
                 cg_prefetch((uintptr_t)(from + (int64_t)(j * POSITIONS_DOWN + i) * POSITION_STEP + k + LANES));
         }
         CG_ROLLED for (int64_t i = rows.begin; i < rows.end; i++) {
-            f32v in[POSITIONS_ACROSS], out[OUTPUTS_ACROSS];
+            const cg_0_op0_place place = cg_0_op0_advanced(places[i], x, 0);
+            f32v in[POSITIONS_ACROSS], out[GRID_OUTPUTS_ACROSS];
             CG_UNROLL for (int j = 0; j < POSITIONS_ACROSS; j++)
                 in[j] = half[j][i];
             cg_0_op0_out_across(out, in);
-            const cg_0_op0_place place = cg_0_op0_advanced(places[i], x, 0);
-            CG_UNROLL for (int j = 0; j < OUTPUTS_ACROSS; j++) {
+            CG_UNROLL for (int j = 0; j < GRID_OUTPUTS_ACROSS; j++) {
                 if (j * DILATION_ACROSS < pixels)
                     cg_0_op0_store(place, parameters, j * DILATION_ACROSS, k, out[j], LANES);
             }
@@ -708,9 +717,18 @@ static void cg_0_op0_run(const cg_job *job)
 #undef LANES
 #undef INPUTS_DOWN
 #undef INPUTS_ACROSS
-#undef NEW_INPUTS_ACROSS
 #undef OUTPUTS_DOWN
 #undef OUTPUTS_ACROSS
+#undef CELL_COLUMNS
+#undef INPUT_COLUMN_STEP
+#undef NEXT_TILE_STEP
+#undef GRID_INPUTS_DOWN
+#undef GRID_INPUTS_ACROSS
+#undef NEW_INPUTS_ACROSS
+#undef GRID_OUTPUTS_DOWN
+#undef GRID_OUTPUTS_ACROSS
+#undef GRID_TAPS_DOWN
+#undef GRID_TAPS_ACROSS
 #undef POSITIONS_DOWN
 #undef POSITIONS_ACROSS
 #undef POSITIONS
@@ -718,9 +736,6 @@ static void cg_0_op0_run(const cg_job *job)
 #undef MERGED_ACROSS
 #undef WEIGHTS_DOWN
 #undef WEIGHTS_ACROSS
-#undef CELL_COLUMNS
-#undef INPUT_COLUMN_STEP
-#undef NEXT_TILE_STEP
 #undef BLOCK_CELLS
 #undef BLOCK_TILES
 #undef CELL_MULTIPLE

@@ -150,8 +150,8 @@ def _stages(
                 conv=conv,
                 steps=(conv.rows.steps, conv.columns.steps),
                 typical_steps=(
-                    conv.rows.steps or typical_extent(node.output.extents[-2]),
-                    conv.columns.steps or typical_extent(node.output.extents[-1]),
+                    conv.rows.steps or typical_extent(node.output.extents[-2], lowering.rank),
+                    conv.columns.steps or typical_extent(node.output.extents[-1], lowering.rank),
                 ),
                 digits=digits,
                 source=lowering.access(source),

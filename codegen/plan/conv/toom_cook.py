@@ -25,9 +25,10 @@ from ..formula import Formula, fma
 # Along an axis. Past these, float32 loses too many bits.
 LARGEST_TILE = 8  # inputs of a phase
 MOST_OUTPUTS = 6
+LARGEST_ROW_TILE = 12  # where the other axis adds no error
 
 # The positive points, by how many finite points there are; an odd count adds 0. Among short binary
-# fractions, which keep A and B exact, these magnify rounding errors about the least.
+# fractions, which keep A and B exact or nearly so, these magnify rounding errors about the least.
 _PAIRS = {
     1: "",
     2: "1",
@@ -36,6 +37,9 @@ _PAIRS = {
     5: "5/8 3/2",
     6: "5/16 7/8 13/8",
     7: "9/16 1 7/4",
+    8: "1/4 11/16 9/8 33/16",
+    9: "7/16 13/16 5/4 35/16",
+    11: "3/8 3/4 1 11/8 5/2",
 }
 _ZERO = ((0.0, "in[0]"),)  # as a sum's terms
 

@@ -21,10 +21,11 @@ from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
 from .microkernel import Loop, Microkernel, microkernel
+from .nesting import MOST_NESTED_TAPS, Nested, passes
 from .packing import plan_packing
 from .tiles import Tile
 from .toom_cook import LARGEST_TILE, Transform, error_gain
-from .winograd_choice import LARGEST_STRIDED_TILE, Choice, direct_tile, last_tile, transforms_of
+from .winograd_choice import LARGEST_STRIDED_TILE, Choice, direct_tile, last_tile, transforms_for
 from .winograd_guard import Guard, plan_guard
 from .winograd_weights import LONGEST_SUM, Transformed
 
@@ -69,6 +70,14 @@ class Winograd(ConvCore):
     def headers(self) -> tuple[str, ...]:
         own = ("cells.h", "routes.h", "guard_weights.h.j2", "guard.h.j2")
         return (*super().headers, "sums/folds.h.j2", *(f"conv/{header}" for header in own))
+
+    @property
+    def is_nested(self) -> bool:
+        return isinstance(self.across, Nested)
+
+    @property
+    def passes(self) -> tuple[Transform, Transform]:
+        return passes(self.down, self.across)
 
     @property
     def positions(self) -> int:
@@ -143,26 +152,33 @@ class Winograd(ConvCore):
 
     @property
     def own_constants(self) -> Constants:
-        products, direct = self.products[0], self.direct
+        products, direct, (first, second) = self.products[0], self.direct, self.passes
+        advance = second.outputs * second.stride
         return {
             "A tile. Those that share a stretch of a dilated row are a cell.": {
                 "INPUTS_DOWN": self.down.inputs,
                 "INPUTS_ACROSS": self.across.inputs,
-                "NEW_INPUTS_ACROSS": min(
-                    self.across.outputs * self.across.stride, self.across.inputs
-                ),
                 "OUTPUTS_DOWN": self.down.outputs,
                 "OUTPUTS_ACROSS": self.across.outputs,
-                "POSITIONS_DOWN": self.down.positions,
-                "POSITIONS_ACROSS": self.across.positions,
-                "POSITIONS": self.positions,
-                "MERGED_DOWN": self.down.merged,
-                "MERGED_ACROSS": self.across.merged,
-                "WEIGHTS_DOWN": self.down.weights,
-                "WEIGHTS_ACROSS": self.across.weights,
                 "CELL_COLUMNS": self.cell_columns,
                 "INPUT_COLUMN_STEP": self.conv.columns.dilation * self.patch.column_step,
                 "NEXT_TILE_STEP": self.next_tile * self.patch.column_step,
+            },
+            "The grid that is transformed: the tile itself or, folded, its one row.": {
+                "GRID_INPUTS_DOWN": first.inputs,
+                "GRID_INPUTS_ACROSS": second.inputs,
+                "NEW_INPUTS_ACROSS": min(advance, second.inputs),
+                "GRID_OUTPUTS_DOWN": first.outputs,
+                "GRID_OUTPUTS_ACROSS": second.outputs,
+                "GRID_TAPS_DOWN": first.taps,
+                "GRID_TAPS_ACROSS": second.taps,
+                "POSITIONS_DOWN": first.positions,
+                "POSITIONS_ACROSS": second.positions,
+                "POSITIONS": self.positions,
+                "MERGED_DOWN": first.merged,
+                "MERGED_ACROSS": second.merged,
+                "WEIGHTS_DOWN": first.weights,
+                "WEIGHTS_ACROSS": second.weights,
             },
             "A block's tiles lie in slots, indexed [tile][position][channel].": {
                 "BLOCK_CELLS": self.block_cells,
@@ -222,8 +238,8 @@ class Winograd(ConvCore):
     @property
     def weight_prefetches(self) -> int:
         """For each term, so that the passes over one panel of weights fetch all of the next."""
-        passes = ceil_div(self.block_tiles, len(self.products[0].scalars))
-        return ceil_div(self.term_bytes, passes * self.sharing_positions * CACHE_LINE)
+        turns = ceil_div(self.block_tiles, len(self.products[0].scalars))
+        return ceil_div(self.term_bytes, turns * self.sharing_positions * CACHE_LINE)
 
     @property
     def grain(self) -> Grain:
@@ -257,9 +273,9 @@ def why_not(layer: Layer) -> str | None:
         return "floats"
     if not layer.conv.taps or all(axis.taps <= axis.stride for axis in axes):
         return "more taps than the stride along some axis"
-    if not all(map(transforms_of, axes)):
+    if not all(transforms_for(layer.conv)):
         return (
-            f"at most {LARGEST_TILE - 1} taps along an axis, "
+            f"at most {LARGEST_TILE - 1} taps along an axis, {MOST_NESTED_TAPS} in a single row, "
             f"or taps and a stride that add up to at most {LARGEST_STRIDED_TILE}"
         )
     if any(axis.stride > 1 and axis.dilation > 1 for axis in axes):
@@ -299,9 +315,7 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     tile_rows = replace(dense(replace(rows, dilation=1)), step=rows.dilation)
     strands = tile_rows, dense(columns)
     patch = plan_patch(layer.patch_source, strands, chunk, conv.channels, planar=False)
-    if (
-        not layer.has_whole_pixels and conv.channels > lanes
-    ):  # so that the transposes' stores are aligned
+    if not layer.has_whole_pixels and conv.channels > lanes:  # to align the gather's stores
         patch = replace(patch, spare_channels=-conv.channels % lanes)
     if layer.has_whole_pixels:
         patch = patch.spaced_as_source()

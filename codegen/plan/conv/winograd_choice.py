@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from ...expression import ceil_div, round_up
-from .correlation import Axis
+from .correlation import Axis, Correlation
 from .layer import Layer
+from .nesting import Nested, passes, row_transforms
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
 from .toom_cook import (
     LARGEST_TILE,
@@ -20,7 +21,7 @@ from .toom_cook import (
 )
 from .winograd_weights import Transformed, ways_to_transform
 
-# Inputs along an axis. A few larger tiles would fill L2, and conv/guard.h has room for no more.
+# Inputs along an axis. A few larger tiles would fill L2.
 LARGEST_STRIDED_TILE = 15
 _MOST_MERGED_CHANNELS = 32  # with more, the products that merging adds outweigh its gain
 _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass empty
@@ -42,7 +43,7 @@ class Choice:
 
 def ranked(layer: Layer) -> list[Choice]:
     """The best first."""
-    downs, acrosses = (transforms_of(axis) for axis in layer.conv.axes)
+    downs, acrosses = transforms_for(layer.conv)
     tiles = [
         tile
         for tile in filter_tiles(layer, may_fold=layer.conv.groups == 1)
@@ -79,7 +80,15 @@ def last_tile(layer: Layer, tile: Tile) -> Tile | None:
     return replace(tile, columns=columns, filters=vectors * tile.lanes)
 
 
-def transforms_of(axis: Axis) -> list[Transform]:
+def transforms_for(conv: Correlation) -> tuple[list[Transform], list[Transform]]:
+    """Down and across."""
+    downs, acrosses = map(_transforms_of, conv.axes)
+    if conv.rows.taps == 1:
+        acrosses = row_transforms(acrosses, conv.columns.taps, conv.columns.stride)
+    return downs, acrosses
+
+
+def _transforms_of(axis: Axis) -> list[Transform]:
     taps, stride = axis.taps, axis.stride
     most = min(
         MOST_OUTPUTS,
@@ -91,7 +100,7 @@ def transforms_of(axis: Axis) -> list[Transform]:
 
 
 def _merged(apart: Transform) -> Transform:
-    has_phases = apart.taps > apart.stride > 1
+    has_phases = apart.taps > apart.stride > 1 and not isinstance(apart, Nested)
     return merged(apart.outputs, apart.taps, apart.stride) if has_phases else apart
 
 
@@ -108,12 +117,15 @@ def _choices(
 
     input_vectors = ceil_div(conv.channels, layer.lanes)
     output_vectors = conv.groups * ceil_div(conv.group_filters, layer.lanes)
-    inward = down.inputs * operations(across.input_sums)
-    inward += across.inputs * operations(down.input_sums)
-    outward = across.positions * operations(down.output_sums)
-    outward += down.outputs * operations(across.output_sums)
+    first, second = passes(down, across)
+    inward = first.inputs * operations(second.input_sums)
+    inward += second.inputs * operations(first.input_sums)
+    outward = second.positions * operations(first.output_sums)
+    outward += first.outputs * operations(second.output_sums)
     # Three operations a cycle, the loads and stores of two passes, and the survey.
-    transforms = _TILE_CYCLES + input_vectors * (inward / 3 + 4.7 * pixels)
+    transforms = _TILE_CYCLES + input_vectors * (
+        inward / 3 + 4.7 * (pixels + first.inputs * second.inputs) / 2
+    )
     transforms += output_vectors * (outward / 3 + 1.8 * positions)
     mixed_vectors = ceil_div(phases * conv.channels, layer.lanes)
     tile_bytes = positions * max(mixed_vectors, output_vectors) * target.vector_bytes
@@ -123,8 +135,8 @@ def _choices(
         weights_bytes = weights * panels * terms * tile.filters * conv.real.bytes
         for way in ways_to_transform(layer, tile, weights, phases):
             wanted = _block_tiles(layer, tile_bytes, weights_bytes, way)
-            passes = max(round(wanted / tile.columns), 1)
-            needed = min(passes, ceil_div(all_tiles, tile.columns)) * tile.columns
+            turns = max(round(wanted / tile.columns), 1)
+            needed = min(turns, ceil_div(all_tiles, tile.columns)) * tile.columns
             sums = positions * terms / way.channels
             last = last_tile(layer, tile) or tile
             products = sums * (panels - 1) * _pass_cycles(tile, way)
@@ -139,7 +151,7 @@ def _choices(
                 cycles *= 1 + 0.2 / panels
             if conv.groups > 1 and all_tiles < _MOST_REGISTER_TILES:  # too few for threads to share
                 cycles *= 1.4
-            block = needed if all(layer.steps) else passes * tile.columns
+            block = needed if all(layer.steps) else turns * tile.columns
             yield Choice(down, across, tile, way, block, cycles * tiles_per_pixel)
 
 

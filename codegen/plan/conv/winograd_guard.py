@@ -29,6 +29,7 @@ _WINDOW_BOUNDS = {"float32": 1e-3, "float64": 1e-12}
 # found four fifths of this.
 _ROUNDINGS_PER_GAIN = 24
 _LARGEST_RATIO = 64
+_LONG_ROW = 7  # taps, from which a probe of four pixels in a row still serves several outputs
 _WORST_TAPS = 1.5  # the variance of their errors, over that of equal taps of the same norm
 
 
@@ -54,23 +55,24 @@ class Guard:
     bytes: int  # of the packed memory
 
 
-def _overlaps(axis: Axis, transform: Transform) -> list[Overlap]:
+def _overlaps(axis: Axis, transform: Transform, length: int) -> list[Overlap]:
     first_tap = 1 if axis.short_phases else 0
     taps = transform.taps - first_tap
     stride = transform.stride
-    served = max(taps - 2, 0) // stride + 1  # so that an overlap is two inputs long
+    served = max(taps - length, 0) // stride + 1  # so that an overlap is that many inputs long
     if taps == 2 and stride == 1:  # where it can be
         served = 2
     overlaps = []
     for first in range(0, transform.outputs, served):
         last = min(first + served, transform.outputs) - 1
         inputs = range(last * stride + first_tap, first * stride + transform.taps)
-        overlaps.append(Overlap(inputs[:2], max(transform.error_gains[first : last + 1])))
+        overlaps.append(Overlap(inputs[:length], max(transform.error_gains[first : last + 1])))
     return overlaps
 
 
 def plan_guard(conv: Correlation, transforms: tuple[Transform, Transform], lanes: int) -> Guard:
-    overlaps = list(product(*map(_overlaps, conv.axes, transforms)))
+    lengths = (1, 4) if conv.rows.taps == 1 and conv.columns.taps >= _LONG_ROW else (2, 2)
+    overlaps = list(product(*map(_overlaps, conv.axes, transforms, lengths)))
     worst = error_gain(*transforms)
     probes = [tuple(product(down.inputs, across.inputs)) for down, across in overlaps]
     slacks = (worst / (down.error_gain * across.error_gain) for down, across in overlaps)
