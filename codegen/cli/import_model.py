@@ -15,7 +15,7 @@ from ..extras import require_extra
 from ..files import write_files
 from .console import note, report, working
 
-_LISTS = ("--outputs", "--mean", "--std")
+_LISTS = ("--inputs", "--outputs", "--mean", "--std")
 # A spec's first line ends in checksums of its other lines and of its weights file.
 _HEADING = b"# Imported from ONNX by convgen. Checksums, to tell edits: "
 
@@ -43,11 +43,15 @@ def import_model(
     ],
     layout: Annotated[
         str | None,
-        Option("--layout", metavar="L", help="NCHW, NHWC, CHW, HWC or HW; by default the model's."),
+        Option("--layout", metavar="L", help="Such as NHWC, HW or NCW; by default the model's."),
+    ] = None,
+    inputs: Annotated[
+        list[str] | None,
+        Option("--inputs", metavar="NAME...", help="Tensors of the model to start at."),
     ] = None,
     outputs: Annotated[
         list[str] | None,
-        Option("--outputs", metavar="NAME...", help="Tensors of the model to end at."),
+        Option("--inputs", "--outputs", metavar="NAME...", help="Tensors of the model to end at."),
     ] = None,
     mean: Annotated[
         list[float] | None,
@@ -77,7 +81,7 @@ def import_model(
         from ..importer import import_onnx
 
         imported = import_onnx(
-            model, layout, value_range, uint8, outputs or (), mean or (), std or ()
+            model, layout, value_range, uint8, outputs or (), mean or (), std or (), inputs or ()
         )
     weights = output.with_suffix(".npz")
     files = {}

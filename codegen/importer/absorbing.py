@@ -99,11 +99,7 @@ def _quantize_weights(step: Step) -> bool:
     scales = np.resize(scale, step.channels).astype(np.float32)
     if not 0 < scales.min() <= scales.max() <= LARGEST_SCALE:
         return False
-    factors = scales.reshape(-1, *[1] * (weight.ndim - 1))
-    if step.op == "conv_transpose2d":
-        groups = step.fields["groups"]
-        factors = scales.reshape(groups, -1, 1, 1).repeat(len(weight) // groups, axis=0)
-    steps = weight / factors
+    steps = weight / step.by_filter(scales, weight)
     whole = np.rint(steps)
     fits = np.abs(steps - whole).max() <= _ROUNDING and -128 <= whole.min() <= whole.max() < 128
     if not fits or weight.size // step.channels > MOST_QUANTIZED_TERMS:

@@ -70,7 +70,7 @@ def _sum_by_area(node: Node) -> View | None:
         or node.sizes.always(math.prod(source.size) - divisor.item()) != 0
     ):
         return None
-    return View(source.then("reduce", {"kind": "mean", "over": "space"}, (1, 1)), view.axes)
+    return View(source.then("reduce", {"kind": "mean", "over": "space"}, source.ones), view.axes)
 
 
 def _with_pixel_count(node: Node) -> list[View] | None:
@@ -104,7 +104,7 @@ def _bounded(node: Node, op: str) -> Tensor:
     if (bound := _numbers(operand)).size == 1:
         bounds: Any = (bound, math.inf) if op == "maximum" else (-math.inf, bound)
         return node.result(clipped(node, view, *bounds))
-    bounds = constant_image(node, bound.reshape(-1, 1, 1)).step
+    bounds = constant_image(node, bound.reshape(-1, *view.step.ones)).step
     return node.result(View(Step(op, [view.step, bounds]), view.axes))
 
 

@@ -24,7 +24,6 @@ from .steps import Parameter, Step, in_order
 
 _MOST_LISTED = 4  # values for each channel that still read well in the spec: a mean, say
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
-_LAYOUTS = {"conv2d": "OIHW", "conv_transpose2d": "IOHW"}
 
 
 @dataclass(frozen=True)
@@ -58,16 +57,18 @@ def import_onnx(
     outputs: Sequence[str] = (),
     mean: Sequence[float] = (),
     std: Sequence[float] = (),
+    inputs: Sequence[str] = (),
 ) -> Imported:
     """Translates a model into a spec whose inputs and outputs are in `layout`, or else as its own.
 
     `value_range` is what black and white are to the model. `uint8` adds casts from and to it.
-    `outputs` names tensors to end at. The first input loses `mean`, and is divided by `std`.
+    `inputs` and `outputs` name tensors to start and to end at. The first input loses `mean`, and
+    is divided by `std`.
     """
     try:
         options = Options(layout and layout.upper(), value_range, uint8, mean, std)
         with np.errstate(all="ignore"):  # weights that are not finite are reported by name
-            return _imported(connected(read_model(path, outputs), options))
+            return _imported(connected(read_model(path, inputs, outputs), options))
     except (SpecError, WeightError) as error:
         raise SpecError(f"{path}: {error}") from None
 
@@ -137,7 +138,7 @@ def _op(
     if step.like:
         op["like"] = names[step.like]
     defaults = OPS[step.op].model_fields
-    op |= {k: v for k, v in _fields(step).items() if step.fields[k] != defaults[k].default}
+    op |= {k: v for k, v in _fields(step).items() if v != defaults[k].default}
     for role, weight in step.weights.items():
         if _is_listed(step, weight):
             op[role] = _shortest(_plain(weight))
@@ -145,7 +146,7 @@ def _op(
             data[f"{names[step]}.{role}"] = weight
             if defaults[role].default is False:
                 op[role] = True
-    return op | ({"weight_layout": _LAYOUTS[step.op]} if step.op in _LAYOUTS else {})
+    return op | ({"weight_layout": CONVOLUTIONS[step.op]} if step.op in CONVOLUTIONS else {})
 
 
 def _fields(step: Step) -> dict[str, Any]:

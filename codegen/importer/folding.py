@@ -90,7 +90,8 @@ def fills_an_image(node: Node) -> bool:
     """Whether it spreads a constant to a shape that changes with the input's."""
     shape = node.inputs.get({"ConstantOfShape": 0, "Expand": 1, "Tile": 1}.get(node.kind, -1))
     values = shape.value if shape else None
-    return isinstance(values, np.ndarray) and values.dtype == object and values.size == 4
+    is_formula = isinstance(values, np.ndarray) and values.dtype == object
+    return is_formula and np.size(values) == len(node.first_input.shape)  # type: ignore[arg-type]
 
 
 def fold(node: Node) -> list[Tensor]:

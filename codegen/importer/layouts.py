@@ -1,4 +1,4 @@
-"""What a view's axes mean: which hold channels, rows or columns, and in which order."""
+"""What a view's axes mean: which hold channels or a spatial axis, and in which order."""
 
 import math
 from collections.abc import Sequence
@@ -8,20 +8,19 @@ import numpy as np
 
 from ..runtime.weights import Array
 from .sizes import Size, Sizes, plain
-from .steps import NCHW, NHWC, Factor, Step, UnsupportedError, View
+from .steps import Factor, Step, UnsupportedError, View, layouts_of
 
 _LARGEST_BLOCK = 32  # beyond it, a view of an image of fixed size is hardly meant as a shuffle
-_MODES = {"crd": (0, 1, 2), "dcr": (1, 2, 0)}  # how channel, row and column nest in the channels
 
 
-def arranged(step: Step, letters: Sequence[str] = NCHW, channels: Sequence[int] = ()) -> View:
+def arranged(step: Step, letters: Sequence[str] = "", channels: Sequence[int] = ()) -> View:
     """`channels` has a count for each axis, where several of them are C."""
-    sizes = dict(zip(NCHW, step.shape, strict=True))
+    sizes = dict(zip(step.layout, step.shape, strict=True))
     axes = [
         [Factor("C", channels[axis], math.prod(channels[axis + 1 :]))]
         if word == "C" and channels
         else [Factor(letter, sizes[letter]) for letter in word]
-        for axis, word in enumerate(letters)
+        for axis, word in enumerate(letters or step.layout)
     ]
     return View(step, tuple(tuple(f for f in axis if f.size != 1) for axis in axes))
 
@@ -43,11 +42,11 @@ def fits(view: View, layout: str) -> bool:
 
 
 def letters_of(view: View) -> tuple[str, ...]:
-    """The spelling of a view that keeps channels apart from pixels, and rows and columns whole.
+    """The spelling of a view that keeps channels apart from pixels, and the spatial axes whole.
 
     An axis of size 1 has the letter that it would have in an image, or else counts as channels.
     """
-    for layout in (NCHW, NHWC):
+    for layout in layouts_of(view.step.rank):
         if fits(view, layout):
             return tuple(layout)
     if not is_tidy(view):
@@ -75,6 +74,16 @@ def offsets(factors: Sequence[Factor], strides: dict[str, int]) -> Array:
     for letter, size, stride in factors:
         places = np.add.outer(places, np.arange(size) * int(stride) * strides[letter]).ravel()
     return places
+
+
+def strides_of(letters: str, sizes: Sequence[int]) -> dict[str, int]:
+    """Of axes that nest in this order."""
+    return {letter: math.prod(sizes[axis + 1 :]) for axis, letter in enumerate(letters)}
+
+
+def places_in(step: Step, factors: Sequence[Factor]) -> Array:
+    """Where each turn of these loops is in one of the step's images, flattened channel first."""
+    return offsets(factors, strides_of(step.layout[1:], step.shape[1:]))
 
 
 def channel_map(view: View) -> Array:
@@ -109,17 +118,17 @@ def picked(step: Step, channels: Array) -> Step:
 
 def as_image(view: View, layout: str, sizes: Sizes) -> Step | None:
     """The step that holds what the view does, if shuffles can bring it into this layout."""
-    if len(view.axes) != 4:
+    if len(view.axes) != len(layout):
         return None
     if fits(view, layout):
         return picked(view.step, channel_map(view))
     axes = dict(zip(layout, view.axes, strict=True))
-    before = dict(zip(NCHW, view.step.shape, strict=True))
+    before = dict(zip(view.step.layout, view.step.shape, strict=True))
     if list(axes["N"]) != [Factor("N", before["N"])][: before["N"] != 1]:
         return None
-    # The outermost loops over rows and columns stay; the others are unshuffled into channels.
+    # The outermost loops over the spatial axes stay; the others are unshuffled into channels.
     gathered, spread = [], []
-    for letter in "HW":
+    for letter in view.step.letters:
         first = axes[letter][0] if axes[letter] else None
         others = (f for f in chain(*view.axes) if f.letter == letter and f is not first)
         inner = plain(math.prod(factor.size for factor in others))
@@ -136,14 +145,14 @@ def _reshuffled(
     step: Step, block: tuple[int, ...], loops: Sequence[Sequence[Factor]], sizes: Sizes
 ) -> Step:
     """An unshuffle by `block`, an order of channels and a shuffle; modes that need no order win."""
-    (rows, columns), count = block, step.channels
     strides = {
-        "crd": {"C": rows * columns, "H": columns, "W": 1},
-        "dcr": {"C": 1, "H": columns * count, "W": count},
+        "crd": strides_of(f"C{step.letters}", (step.channels, *block)),
+        "dcr": strides_of(f"{step.letters}C", (*block, step.channels)),
     }
+    nests = {"crd": loops, "dcr": (*loops[1:], loops[0])}
     orders = {
-        (first, last): offsets([f for at in _MODES[last] for f in loops[at]], strides[first])
-        for first, last in product(_MODES, _MODES)
+        (first, last): offsets(list(chain(*nests[last])), strides[first])
+        for first, last in product(strides, nests)
     }
     first, last = min(orders, key=lambda modes: bool((np.diff(orders[modes]) != 1).any()))
     scale = tuple(math.prod(factor.size for factor in side) for side in loops[1:])
@@ -183,6 +192,10 @@ def common_letters(views: Sequence[View]) -> tuple[str, ...]:
 
 def with_rank(view: View, rank: int) -> View:
     return View(view.step, ((),) * (rank - len(view.axes)) + view.axes)
+
+
+def without_axes(view: View, axes: Sequence[int]) -> View:
+    return View(view.step, tuple(each for axis, each in enumerate(view.axes) if axis not in axes))
 
 
 def per_channel(view: View, operand: Array) -> Array | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..runtime.axes import NAMES
 from .sizes import Shape, Size, Sizes, at_round_sizes, ratio
 from .steps import Step, in_order
 
@@ -40,8 +41,8 @@ def _scaled(step: Step, size: Shape) -> list[Step]:
     if max(strides) == 1:
         return [step]
     thinned = []
-    for starts in ([stride - 1 for stride in strides], [0, 0]):
-        axes = list(zip(("height", "width"), step.size, starts, strides, strict=True))
+    for starts in ([stride - 1 for stride in strides], [0] * step.rank):
+        axes = list(zip(NAMES[step.rank], step.size, starts, strides, strict=True))
         fields = {name: slice(start, None, stride) for name, _, start, stride in axes}
         counts = ((side - start + stride - 1) // stride for _, side, start, stride in axes)
         thinned.append(step.then("slice", fields, counts))

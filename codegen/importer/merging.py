@@ -5,11 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..runtime.axes import LETTERS
 from ..runtime.weights import Array
 from .spellings import respell
 from .steps import Parameter, Step, in_order
 
-CONVOLUTIONS = ("conv2d", "conv_transpose2d")
+# With the layouts in which ONNX has their weights.
+CONVOLUTIONS = {
+    f"{op}{rank}d": order + letters
+    for op, order in (("conv", "OI"), ("conv_transpose", "IO"))
+    for rank, letters in LETTERS.items()
+}
 LAYERS = (*CONVOLUTIONS, "linear")
 
 
@@ -70,11 +76,7 @@ def _folded(step: Step, weights: dict[str, Array], terms: dict[str, Array]) -> d
     """The weights of a layer or a norm that is followed by an affine."""
     scale = np.broadcast_to(terms.get("weight", 1.0), step.channels).astype(np.float64)
     weight = weights.get("weight", np.ones(step.channels))
-    factors = scale.reshape(-1, *[1] * (weight.ndim - 1))
-    if step.op == "conv_transpose2d":
-        groups = step.fields["groups"]
-        factors = scale.reshape(groups, -1, 1, 1).repeat(len(weight) // groups, axis=0)
-    folded = {"weight": weight * factors if "weight" in terms else weight}
+    folded = {"weight": weight * step.by_filter(scale, weight) if "weight" in terms else weight}
     if "bias" in weights or "bias" in terms:
         folded["bias"] = weights.get("bias", 0.0) * scale + terms.get("bias", 0.0)
     return folded

@@ -4,7 +4,6 @@ Opsets are not converted: ONNX's converter changes what an old PRelu means, and 
 model for one node. The translators read each node as its own opset defines it.
 """
 
-import difflib
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,10 +14,12 @@ from onnx_ir.passes import common as passes
 from onnxscript import optimizer, rewriter
 
 from ..errors import SpecError
+from ..runtime.axes import LETTERS
 from . import patterns
+from .cutting import cut, shape_for_convolution
 from .folding import is_foldable
 from .sizes import BATCH
-from .steps import NCHW
+from .steps import layouts_of
 
 # They log what they leave undone. Whatever matters of that is refused later, with its reason.
 for _library in ("onnx_ir", "onnxscript"):
@@ -31,15 +32,25 @@ class Model:
     opset: int
     images: tuple[ir.Value, ...]  # the other inputs are weights that are left to bind
 
+    @property
+    def rank(self) -> int:
+        return _rank(self.images[0])
 
-def read_model(source: Path | ir.Model, outputs: Sequence[str] = ()) -> Model:
-    """`outputs` names tensors to end at, in place of the model's own.
+    def stated(self, layout: str) -> str:
+        """The axes that its images have in this layout. A batch of sounds may have no channels."""
+        return layout.replace("C", "") if len(self.images[0].shape or ()) == 2 else layout
+
+
+def read_model(
+    source: Path | ir.Model, inputs: Sequence[str] = (), outputs: Sequence[str] = ()
+) -> Model:
+    """`inputs` and `outputs` name tensors to start and to end at, in place of the model's own.
 
     A model in memory must be sorted, and have neither functions nor Constant nodes.
     """
     try:
         model = _load(source) if isinstance(source, Path) else source
-        _cut(model.graph, outputs)
+        cut(model, inputs, outputs)
         _simplify(model)
     except SpecError:
         raise
@@ -56,21 +67,13 @@ def read_model(source: Path | ir.Model, outputs: Sequence[str] = ()) -> Model:
     images = (
         value
         for value in graph.inputs
-        if value is first or not (any(_unlike_an_image(value)) or _is_per_channel(value))
+        if value is first
+        or (
+            _unlike_an_image(value) == (False, False, -len(first.shape or ()))
+            and not _is_per_channel(value)
+        )
     )
     return Model(graph, model.opset_imports.get("", 1), tuple(images))
-
-
-def _cut(graph: ir.Graph, names: Sequence[str]) -> None:
-    values = {value.name: value for node in graph for value in node.outputs if value.name}
-    for name in names:
-        if name not in values:
-            close = difflib.get_close_matches(name, values)
-            remedy = f"; did you mean {' or '.join(map(repr, close))}?" if close else ""
-            raise SpecError(f"--outputs: no node gives a tensor named {name!r}{remedy}")
-    if names:
-        graph.outputs.clear()
-        graph.outputs.extend(values[name] for name in dict.fromkeys(names))
 
 
 def _load(path: Path) -> ir.Model:
@@ -124,40 +127,50 @@ def _simplify(model: ir.Model) -> None:
     for node in model.graph.all_nodes():
         for value in node.outputs:
             value.shape = value.type = None
+    rank = max(map(_rank, model.graph.inputs), default=2)
     shapes = {value: value.shape for value in model.graph.inputs}
     for value in shapes:
         value.shape = None
     opset = model.opset_imports.get("", 1)
     optimizer.fold_constants(model, should_fold=lambda node: is_foldable(node, opset) and None)
-    rewriter.rewrite(model, patterns.rules())
+    rewriter.rewrite(model, patterns.rules(rank))
     for value, shape in shapes.items():
         value.shape = shape
 
 
-def _unlike_an_image(value: ir.Value) -> tuple[bool, ...]:
+def _rank(image: ir.Value) -> int:
+    """The nearest that a kernel can have."""
+    return min(max(len(image.shape or ()) - 2, min(LETTERS)), max(LETTERS))
+
+
+def _unlike_an_image(value: ir.Value) -> tuple[bool, bool, int]:
     is_weight = any(node.op_type.startswith("Conv") and index for node, index in value.uses())
     is_unused = not value.uses() and not value.is_graph_output()
-    return is_unused, is_weight, len(value.shape or ()) != 4
+    return is_unused, is_weight, -len(value.shape or ())
 
 
 def _is_per_channel(value: ir.Value) -> bool:
     """Whether it is no more than a scale, a shift or a slope for each channel."""
-    batch, _, *size = list(value.shape or ())
+    shape = list(value.shape or ())
     uses = {node.op_type for node, _ in value.uses()}
-    return [batch, *size] == [1, 1, 1] and uses <= {"Add", "Mul", "PRelu"}
+    return (
+        len(shape) > 2
+        and all(size == 1 for size in (shape[0], *shape[2:]))
+        and uses <= {"Add", "Mul", "PRelu"}
+    )
 
 
 def image_shapes(model: Model, layout: str) -> list[tuple[int | str, ...]]:
-    """As NCHW, if the model's images are in this layout.
+    """With channels first, if the model's images are in this layout.
 
     Exporters' names say more about tracing than about use. So a free axis gets its own letter, and
     shares it only with the same axis of another input, under the same name.
     """
-    images = [_dims(image, model.graph, layout) for image in model.images]
+    images = [_dims(image, model, layout) for image in model.images]
     batches = {dims["N"] for dims in images if isinstance(dims["N"], int)}
     if len(batches) > 1:
         raise SpecError(f"a kernel's inputs share one batch, but the model's are {sorted(batches)}")
-    names: dict[str, dict[object, str]] = {"H": {}, "W": {}}
+    names: dict[str, dict[object, str]] = {axis: {} for axis in LETTERS[model.rank]}
 
     def size(axis: str, dim: int | str | None) -> int | str:
         taken = names[axis]
@@ -165,26 +178,24 @@ def image_shapes(model: Model, layout: str) -> list[tuple[int | str, ...]]:
         return dim if isinstance(dim, int) else taken.setdefault(dim or object(), name)
 
     batch = batches.pop() if batches else BATCH
-    return [(batch, int(d["C"] or 0), size("H", d["H"]), size("W", d["W"])) for d in images]
+    return [(batch, int(d["C"] or 0), *(size(a, d[a]) for a in names)) for d in images]
 
 
-def _dims(image: ir.Value, graph: ir.Graph, layout: str) -> dict[str, int | str | None]:
-    stated = list(image.shape or ())
-    if len(stated) != 4 or not isinstance(image.type, ir.TensorType):
-        kinds = ", ".join(dict.fromkeys(node.op_type for node in graph))
+def _dims(image: ir.Value, model: Model, layout: str) -> dict[str, int | str | None]:
+    stated, letters = list(image.shape or ()), model.stated(layout)
+    if len(stated) != len(letters) or not isinstance(image.type, ir.TensorType):
+        kinds = ", ".join(dict.fromkeys(node.op_type for node in model.graph))
         raise SpecError(
             f"the input '{image.name}' has {len(stated)} axes, so its nodes ({kinds}) can't be "
-            "imported; convgen takes models of NCHW or NHWC images"
+            "imported; convgen takes batches of signals, images or volumes, as NCW, NCHW or NCDHW"
         )
-    dims = {
+    dims: dict[str, int | str | None] = {"C": 1} | {
         axis: (dim if dim > 0 else None) if isinstance(dim, int) else dim.value
-        for axis, dim in zip(layout, stated, strict=True)
+        for axis, dim in zip(letters, stated, strict=True)
     }
-    for node, index in image.uses():
-        if not isinstance(dims["C"], int) and (layout, node.op_type, index) == (NCHW, "Conv", 0):
-            weight = node.inputs[1].const_value if node.inputs[1] else None
-            if weight is not None and weight.numpy().ndim == 4:
-                dims["C"] = weight.numpy().shape[1] * node.attributes.get_int("group", 1)
+    if not isinstance(dims["C"], int) and layout == layouts_of(model.rank)[0]:
+        convolved = shape_for_convolution(image)
+        dims["C"] = convolved[1] if len(convolved) == len(layout) else None
     if not isinstance(dims["C"], int):
         raise SpecError(f"the channels of '{image.name}' are dynamic; export with a fixed count")
     return dims

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .layouts import channel_map, common_letters, letters_of, mapped, shuffled, unshuffled
+from ..runtime.axes import listed
+from .layouts import (
+    channel_map,
+    common_letters,
+    letters_of,
+    mapped,
+    misarranged,
+    shuffled,
+    unshuffled,
+)
 from .node import Node, checked_axes
 from .padding import border_of, pad_pixels
 from .sizes import Size
@@ -39,6 +48,8 @@ def space_to_depth(node: Node) -> Tensor:
 def _blocks(node: Node) -> tuple[tuple[int, int], str]:
     if (mode := node.attribute("mode", "DCR")) not in ("DCR", "CRD"):
         raise UnsupportedError(f"its mode {mode!r} is not known")
+    if node.view().step.rank != 2:
+        raise misarranged(node.view())
     side = node.attribute("blocksize")
     return (side, side), mode.lower()
 
@@ -61,14 +72,15 @@ def pad(node: Node) -> Tensor:
     axes = checked_axes(node.constant(3, default=range(len(letters))), len(letters))
     if np.size(pads) != 2 * len(axes):
         raise UnsupportedError("it needs two pads for each axis")
-    sides: Any = np.zeros((2, 2), object)
+    spatial = list(view.step.letters)
+    sides: Any = np.zeros((len(spatial), 2), object)
     for axis, amounts in zip(axes, np.reshape(pads, (2, -1)).T.tolist(), strict=True):
-        if letters[axis] in ("H", "W"):
-            sides["HW".index(letters[axis])] = amounts
+        if letters[axis] in spatial:
+            sides[spatial.index(letters[axis])] = amounts
         elif any(counts := [node.fixed("its padding", amount) for amount in amounts]):
             if letters[axis] != "C" or min(counts) < 0 or border["border"] != "constant":
                 raise UnsupportedError(
-                    "besides height and width, it can only add constant channels"
+                    f"besides {listed(len(spatial))}, it can only add constant channels"
                 )
             view = _with_more_channels(node, view, axis, counts, border.get("border_value", 0))
     return node.result(pad_pixels(node, view, sides, border))
@@ -105,5 +117,5 @@ def require_one_size(node: Node, sides: Sequence[Size]) -> None:
     for side in sides:
         difference = side - sides[0]
         if difference != 0 and node.sizes.always(difference):
-            raise UnsupportedError("its inputs differ in height or width")
+            raise UnsupportedError("its inputs differ in size")
         node.sizes.assume_zero(difference)

@@ -14,7 +14,6 @@ from . import patterns
 from .layouts import arranged, as_image, misarranged
 from .sizes import Shape, Size, Sizes, UnknownShapeError, plain, unknown_size
 from .steps import (
-    NCHW,
     Parameter,
     Step,
     Tensor,
@@ -107,6 +106,11 @@ class Node:
         if size != 0:
             self.later(narrow)
 
+    @property
+    def first_input(self) -> Step:
+        """What the model sees of it. All steps have its rank."""
+        return next(t.value.step for t in self.tensors.values() if isinstance(t.value, View))
+
     def earlier_steps(self) -> list[Step]:
         return [t.value.step for t in self.tensors.values() if isinstance(t.value, View)]
 
@@ -133,9 +137,10 @@ class Node:
         return tensor.value
 
     def source(self, index: int = 0) -> Step:
-        """An input that must be an NCHW image."""
-        if (step := as_image(self.view(index), NCHW, self.sizes)) is None:
-            raise misarranged(self.view(index))
+        """An input that must be an image with its channels first."""
+        view = self.view(index)
+        if (step := as_image(view, view.step.layout, self.sizes)) is None:
+            raise misarranged(view)
         return step
 
     @cached_property
@@ -183,7 +188,7 @@ class Node:
             raise UnsupportedError(f"it works on {self.dtype}; export the model in float32")
 
     def result(self, image: Step | View, index: int = 0) -> Tensor:
-        """A step is an NCHW image. The kernel refuses to make an empty one."""
+        """A step has its channels first. The kernel refuses to make an empty one."""
         view = arranged(image) if isinstance(image, Step) else image
         for side in view.step.size:
             self.sizes.assume_positive(side)

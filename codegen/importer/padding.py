@@ -1,4 +1,4 @@
-"""Translates the nodes that add rows and columns."""
+"""Translates the nodes that add pixels around an image."""
 
 from typing import Any
 
@@ -9,17 +9,17 @@ from .likeness import step_of_size
 from .node import Node
 from .sizes import Shape, largest, maximum
 from .slicing import OPEN_END, position, sliced
-from .steps import NCHW, NO_PADDING, Step, Tensor, UnsupportedError, View, pairs
-from .windows import padding_of, spans_of
+from .steps import Step, Tensor, UnsupportedError, View, no_padding, pairs
+from .windows import Sliding, spans_of
 
 _BORDERS = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "wrap"}
 
 
 def pad_pixels(node: Node, view: View, sides: Any, border: dict[str, Any]) -> View:
-    """`sides` has the formulas of the top and bottom, and of the left and right."""
+    """`sides` has the formulas of what comes before and after, on each spatial axis."""
     step = _by_size(node, view.step, sides, border)
     varies = None in map(node.sizes.always, sides.flat)
-    if step is None and varies and fits(view, NCHW) and _only_windows_read(node):
+    if step is None and varies and fits(view, view.step.layout) and _only_windows_read(node):
         source = picked(view.step, channel_map(view))
         size = np.array(source.size, object) + sides.sum(1)
         step = source.then("pad", {"padding": sides, **border}, size)
@@ -40,18 +40,20 @@ def _by_numbers(node: Node, source: Step, sides: Any, border: dict[str, Any]) ->
     return padded(source, np.array(numbers), border)
 
 
-def window_input(node: Node, fields: dict[str, Any], fill: float) -> tuple[Step, Any, str | None]:
-    """What a window slides over, and its padding as `padding_of` gives it.
+def window_input(
+    sliding: Sliding, fields: dict[str, Any], fill: float
+) -> tuple[Step, Any, str | None]:
+    """What a window slides over, and its padding as `Sliding` gives it.
 
     Ports of TensorFlow's models compute `same` from the size, in a Pad of the window's own `fill`.
     """
-    image, (sides, same) = node.source(), padding_of(node)
+    node, image, (sides, same) = sliding.node, sliding.image, sliding.padding
     if not (image.op == "pad" and image.is_open):
         return image, sides, same
     source, border = image.sources[0], dict(image.fields)
     computed = border.pop("padding")
     is_filled = (border["border"], border.get("border_value", 0)) == ("constant", fill)
-    is_same = is_filled and (sides, same) == (NO_PADDING, None)
+    is_same = is_filled and not (same or np.any(sides))
     axes = zip(source.size, fields["stride"], spans_of(fields), computed, strict=True)
     for size, stride, span, (before, after) in axes:
         total = maximum((size - 1) // stride * stride + span - size, 0)
@@ -75,7 +77,7 @@ def border_of(node: Node) -> dict[str, Any]:
 
 def padded(source: Step, sides: Any, border: dict[str, Any]) -> Step:
     """A negative side crops."""
-    cuts = zip("HW", np.maximum(-sides, 0).tolist(), strict=True)
+    cuts = zip(source.letters, np.maximum(-sides, 0).tolist(), strict=True)
     source = sliced(source, {axis: slice(start, -end or None, 1) for axis, (start, end) in cuts})
     if not (sides := np.maximum(sides, 0)).any():
         return source
@@ -84,36 +86,43 @@ def padded(source: Step, sides: Any, border: dict[str, Any]) -> Step:
 
 
 def _by_size(node: Node, source: Step, sides: Any, border: dict[str, Any]) -> Step | None:
-    """For pads at the bottom and right that vary: up to a multiple, or to another tensor's size."""
+    """For pads at the ends that vary: up to a multiple, or to another tensor's size."""
     always = node.sizes.always
-    (top, bottom), (left, right) = sides
-    if None not in (always(bottom), always(right)) or (always(top), always(left)) != (0, 0):
+    starts, ends = sides.T
+    if None not in map(always, ends) or any(always(start) != 0 for start in starts):
         return None
-    most: Any = largest(bottom), largest(right)
+    most: Any = tuple(map(largest, ends))
     if None in most or min(most) < 0:
         return None
-    size: Shape = source.size[0] + bottom, source.size[1] + right
+    size: Shape = tuple(side + end for side, end in zip(source.size, ends, strict=True))
     rounded = [(side + n) // (n + 1) * (n + 1) for side, n in zip(source.size, most, strict=True)]
     if all(always(a - b) == 0 for a, b in zip(size, rounded, strict=True)):
-        return source.then("pad", {"to_multiple": (most[0] + 1, most[1] + 1), **border}, rounded)
+        return source.then("pad", {"to_multiple": tuple(n + 1 for n in most), **border}, rounded)
     if like := step_of_size(size, node.earlier_steps(), node.sizes):
-        widest = padded(source, np.array([(0, most[0]), (0, most[1])]), border)
+        widest = padded(source, np.array([(0, n) for n in most]), border)
         return Step("slice", [widest], shape=(*source.shape[:2], *like.size), like=like)
     return None
+
+
+def bordered(pixel: Step, keeps_pixel: bool) -> Step:
+    """Gives a tensor of one pixel a second, of zeros, and then takes one of the two."""
+    sides = np.array(no_padding(pixel.rank))
+    sides[0, int(keeps_pixel)] = 1
+    return sliced(padded(pixel, sides, {"border": "constant"}), {pixel.letters[0]: slice(0, 1, 1)})
 
 
 def padding_before(step: Step) -> tuple[Step, Any, str]:
     """The source, sides and border of a step that a window could do as its own padding."""
     if step.op == "pad" and step.fields.keys() == {"padding", "border"}:
         return step.sources[0], step.fields["padding"], step.fields["border"]
-    return step, NO_PADDING, "constant"
+    return step, no_padding(step.rank), "constant"
 
 
 def circular_pad(node: Node) -> Tensor:
     image, axis = node.source(), node.attribute("axis") - 2
     source, earlier, border = padding_before(image)
     if border != "wrap" or any(earlier[axis]):
-        source, earlier = image, NO_PADDING
+        source, earlier = image, no_padding(image.rank)
     size, sides = image.size[axis], np.array(earlier)
     sides[axis] = node.attribute("before"), node.attribute("after")
     beyond_tail = size - position(node.attribute("tail_end", OPEN_END), size)

@@ -8,7 +8,7 @@ from onnxscript.rewriter.pattern import RewriteRule
 DOMAIN = "convgen"
 
 
-def _circular_pad(*parts: str) -> RewriteRule:
+def _circular_pad(rank: int, *parts: str) -> RewriteRule:
     """PyTorch's TorchScript exporter joins a tensor's tail, the tensor and its head."""
 
     def joined(op: Any, x: Any) -> Any:
@@ -19,27 +19,29 @@ def _circular_pad(*parts: str) -> RewriteRule:
         return op.Concat(*pieces, _outputs=["joined"])
 
     def wrapped(op: Any, x: Any, **matched: Any) -> Any:
-        sides = _wrapped_sides(**matched)
+        sides = _wrapped_sides(rank, **matched)
         return sides and op.CircularPad(x, _domain=DOMAIN, **sides)
 
     return RewriteRule(joined, wrapped)
 
 
-def _wrapped_sides(joined: Any, tail: Any = None, head: Any = None) -> dict[str, int] | None:
-    axis = joined.producer().attributes.get_int("axis", 1) % 4
+def _wrapped_sides(
+    rank: int, joined: Any, tail: Any = None, head: Any = None
+) -> dict[str, int] | None:
+    axis = joined.producer().attributes.get_int("axis", 1) % (rank + 2)
     sides = {"axis": axis, "before": 0, "after": 0}
     if tail is not None:
-        if not (ends := _slice_ends(tail.producer(), axis)) or ends[0] >= 0:
+        if not (ends := _slice_ends(tail.producer(), axis, rank)) or ends[0] >= 0:
             return None
         sides |= {"before": -ends[0], "tail_end": ends[1]}
     if head is not None:
-        if not (ends := _slice_ends(head.producer(), axis)) or ends[0] != 0 or ends[1] <= 0:
+        if not (ends := _slice_ends(head.producer(), axis, rank)) or ends[0] != 0 or ends[1] <= 0:
             return None
         sides["after"] = ends[1]
     return sides if axis >= 2 else None
 
 
-def _slice_ends(node: ir.Node, axis: int) -> tuple[int, int] | None:
+def _slice_ends(node: ir.Node, axis: int, rank: int) -> tuple[int, int] | None:
     """The start and end of a Slice, if they are constant and it cuts `axis` alone, in order."""
     given = {"axes": [0], "steps": [1]}
     given |= {name: list(attribute.as_ints()) for name, attribute in node.attributes.items()}
@@ -48,11 +50,11 @@ def _slice_ends(node: ir.Node, axis: int) -> tuple[int, int] | None:
             if value.const_value is None:
                 return None
             given[name] = value.const_value.numpy().ravel().tolist()
-    if [cut % 4 for cut in given["axes"]] != [axis] or given["steps"] != [1]:
+    if [cut % (rank + 2) for cut in given["axes"]] != [axis] or given["steps"] != [1]:
         return None
     return given["starts"][0], given["ends"][0]
 
 
-def rules() -> list[RewriteRule]:
+def rules(rank: int) -> list[RewriteRule]:
     pads = ("tail", "x", "head"), ("tail", "x"), ("x", "head")
-    return [_circular_pad(*parts) for parts in pads]
+    return [_circular_pad(rank, *parts) for parts in pads]

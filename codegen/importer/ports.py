@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..errors import SpecError
+from ..runtime import axes
+from ..spec import fields as f
 from ..spec import models
 from .absorbing import absorbed
 from .merging import merged
 from .model import Model, image_shapes
 from .node import declared
-from .padding import padded
+from .padding import bordered
 from .sizes import extent
-from .slicing import sliced
-from .steps import NCHW, NHWC, Step, computed_dtype, in_order
+from .steps import Step, computed_dtype, in_order, layouts_of
 from .translation import Translation
 
-_LAYOUTS = (NCHW, NHWC, "CHW", "HWC", "HW")
 _LIMITS = {"multiple_of": "that are multiples of", "at_least": "of at least"}
 _MOVES = ("pixel_shuffle", "pixel_unshuffle", "upsample", "concat", "slice", "pad", "flatten")
 
@@ -35,8 +36,6 @@ class Options:
     std: Sequence[float]
 
     def __post_init__(self) -> None:
-        if self.layout not in (None, *_LAYOUTS):
-            raise SpecError(f"--layout is NCHW, NHWC, CHW, HWC or HW, not {self.layout}")
         if (
             self.value_range
             and not -math.inf < self.value_range[0] < self.value_range[1] < math.inf
@@ -65,25 +64,27 @@ class Ports:
 def connected(model: Model, options: Options) -> Ports:
     """A model does not say which layout it takes. It is the one in which its nodes make sense."""
     errors: list[SpecError] = []
-    for layout in (NCHW, NHWC):
+    for layout in layouts_of(model.rank):
         try:
             return connected_in(model, options, layout)
         except SpecError as error:
             errors.append(error)
-    raise errors[_looks_nhwc(model)]
+    raise errors[_looks_interleaved(model)]
 
 
-def _looks_nhwc(model: Model) -> bool:
-    """For choosing an error: its last axis has fewer elements than its second."""
+def _looks_interleaved(model: Model) -> bool:
+    """For choosing an error: its last axis has fewer elements than any other but the batch."""
     sizes = [dim if isinstance(dim, int) else math.inf for dim in model.images[0].shape or ()]
-    return len(sizes) == 4 and sizes[3] < sizes[1] and sizes[3] < sizes[2]
+    return len(sizes) > 2 and sizes[-1] < min(sizes[1:-1])
 
 
 def connected_in(model: Model, options: Options, layout: str) -> Ports:
     """For a model whose images are in `layout`."""
+    shapes = image_shapes(model, layout)
+    wanted = _chosen(options.layout, model.rank) if options.layout else layout
     inputs = [
-        _input(str(image.name), shape, declared(image, None).dtype, options.layout or layout)
-        for image, shape in zip(model.images, image_shapes(model, layout), strict=True)
+        _input(str(image.name), shape, declared(image, None).dtype, wanted)
+        for image, shape in zip(model.images, shapes, strict=True)
     ]
     images = [_entered(step, options, step is inputs[0]) for step in inputs]
     translation = Translation(model, images, layout, any_layout=bool(options.layout))
@@ -94,7 +95,7 @@ def connected_in(model: Model, options: Options, layout: str) -> Ports:
             step = step.then("slice", {"channels": tuple(range(step.channels))})
         outputs[step] = str(value.name)
 
-    notes = ["The model's images are NHWC."] * (layout == NHWC) + _notes(options, inputs)
+    notes = [*_layout_notes(model, layout, wanted), *translation.notes, *_notes(options, inputs)]
     has_casts = any(node.op_type in ("Cast", "CastLike") for node in model.graph)
     only_moves = all(step.op in (models.INPUT, *_MOVES) for step in in_order(outputs))
     for step in inputs:
@@ -102,22 +103,38 @@ def connected_in(model: Model, options: Options, layout: str) -> Ports:
             step.fields["dtype"] = computed_dtype(np.dtype(step.fields["dtype"])).name
         accepted = [translation.sizes.accepted(side) for side in step.size]
         for field, wording in _LIMITS.items():
-            height, width = limits = tuple(getattr(each, field) for each in accepted)
+            limits = tuple(getattr(each, field) for each in accepted)
             if max(limits) > 1:
                 step.fields[field] = limits
-                notes.append(
-                    f"The model computes sizes, so the kernel takes only heights {wording} "
-                    f"{height} and widths {wording} {width}."
-                )
+                sides = zip(axes.NAMES[step.rank], limits, strict=True)
+                taken = " and ".join(f"{name}s {wording} {limit}" for name, limit in sides)
+                notes.append(f"The model computes sizes, so the kernel takes only {taken}.")
         if not (options.uint8 and _is_picture(step, step is inputs[0])):
             step.fields["range"] = options.value_range or "unknown"
     return Ports(inputs, outputs, list(dict.fromkeys(notes)))
 
 
+def _chosen(layout: str, rank: int) -> str:
+    fitting = [each for each in f.LAYOUTS if axes.spatial(each) == axes.LETTERS[rank]]
+    with suppress(ValueError):
+        if (chosen := str(f.LAYOUT.parse(layout))) in fitting:
+            return chosen
+    raise SpecError(
+        f"--layout is {', '.join(fitting[:-1])} or {fitting[-1]}, not {layout}, "
+        f"for a model of {axes.KINDS[rank]}s"
+    )
+
+
+def _layout_notes(model: Model, layout: str, wanted: str) -> list[str]:
+    if (stated := model.stated(layout)) != layout:
+        return [f"The model's signals are [{', '.join(stated)}]; the kernel's are {wanted}."]
+    return [f"The model's {axes.KINDS[model.rank]}s are {layout}."] * layout.endswith("C")
+
+
 def _input(name: str, shape: Sequence[int | str], dtype: Any, layout: str) -> Step:
     if dtype is None:
         raise SpecError(f"the input '{name}' has no type")
-    sizes = dict(zip(NCHW, shape, strict=True))
+    sizes = dict(zip(layouts_of(len(shape) - 2)[0], shape, strict=True))
     for axis, size in sizes.items():
         if axis not in layout and size not in (1, axis):
             raise SpecError(f"--layout {layout} has no {axis} axis, but the model's is {size}")
@@ -158,8 +175,7 @@ def _left(step: Step, is_flat: bool, options: Options) -> Step:
     if is_flat:
         return step if _is_flat(step) else step.then("flatten", {})
     if _is_flat(step):  # it stays so until it has had a second pixel
-        step = padded(step, np.array([(0, 1), (0, 0)]), {"border": "constant"})
-        step = sliced(step, {"H": slice(0, 1, 1)})
+        step = bordered(step, keeps_pixel=True)
     if options.uint8 and options.value_range and not options.normalises:
         black, white = options.value_range
         step = _affine(step, "bias", [-black], 0)

@@ -4,10 +4,11 @@ from itertools import chain
 
 import numpy as np
 
+from ..runtime.axes import listed
 from ..runtime.weights import Array
 from .activations import channel_values
 from .arithmetic import affine
-from .layouts import misarranged, offsets
+from .layouts import misarranged, offsets, places_in
 from .node import Node
 from .steps import Factor, Tensor, UnsupportedError, View
 
@@ -48,16 +49,18 @@ def _product(node: Node, weight: Array) -> View:
     is_linear = outside <= {"N"}
     if "N" in inside or not (is_linear or (inside <= {"C"} and "C" not in outside)):
         raise misarranged(view)
-    height, width = source.size if is_linear else (1, 1)
-    if not isinstance(height, int) or not isinstance(width, int):
-        raise UnsupportedError("it takes a whole image, so export with a fixed height and width")
-    places = offsets(features, {"C": height * width, "H": width, "W": 1})
+    if is_linear and not all(isinstance(side, int) for side in source.size):
+        raise UnsupportedError(
+            f"it takes a whole image, so export with a fixed {listed(source.rank)}"
+        )
+    places = places_in(source, features) if is_linear else offsets(features, {"C": 1})
     if (np.diff(places) != 1).any():
         weight = weight[:, np.argsort(places)]
     if is_linear:
-        step = source.then("linear", {"filters": filters}, (1, 1), filters)
+        step = source.then("linear", {"filters": filters}, source.ones, filters)
     else:
-        fields = {"filters": filters, "kernel": (1, 1), "groups": 1}
-        step, weight = source.then("conv2d", fields, (), filters), weight[..., None, None]
+        fields = {"filters": filters, "kernel": source.ones, "groups": 1}
+        step = source.then(f"conv{source.rank}d", fields, (), filters)
+        weight = weight.reshape(*weight.shape, *source.ones)
     step.weights["weight"] = weight
     return View(step, (*outer, (Factor("C", filters),)[: filters > 1]))

@@ -47,7 +47,9 @@ def dequantize_linear(node: Node) -> Tensor:
 
 def qlinear_conv(node: Node) -> Tensor:
     scale, weight_scale = node.constant(1), node.constant(4)
-    weight = _values(node.constant(3), _by_filter(weight_scale), _by_filter(node.constant(5)))
+    weight = _values(
+        node.constant(3), _by_filter(node, weight_scale), _by_filter(node, node.constant(5))
+    )
     bias = [_values(node.constant(8), scale * weight_scale, 0)] if 8 in node.inputs else []
     view = _convolved(node, _dequantized(node, scale, node.constant(2)), weight, *bias)
     view.step.weight_scale = weight_scale
@@ -59,7 +61,7 @@ def conv_integer(node: Node) -> Tensor:
     """Its sums pass through float32, and its weights' scale undoes any that the image has."""
     form = quantization_of(node.view().step)
     scale, zero = np.float32(form["scale"] if form else 1), node.constant(2, default=0)
-    whole = _values(node.constant(1), np.float32(1), _by_filter(node.constant(3, default=0)))
+    whole = _values(node.constant(1), np.float32(1), _by_filter(node, node.constant(3, default=0)))
     output = node.onnx.outputs[0]
     is_cast = all(use.node.op_type == "Cast" for use in output.uses())
     is_cast = is_cast and not output.is_graph_output()
@@ -134,8 +136,8 @@ def _values(integers: Array, scale: Any, zero: Any) -> Array:
     return np.asarray((integers.astype(np.int64) - zero).astype(np.float32) * scale)
 
 
-def _by_filter(values: Any) -> Array:
-    return np.reshape(values, (-1, 1, 1, 1))
+def _by_filter(node: Node, values: Any) -> Array:
+    return np.reshape(values, (-1, *[1] * (len(node.shape()) - 1)))
 
 
 def _constant(node: Node, array: Array) -> Tensor:

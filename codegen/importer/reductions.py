@@ -10,10 +10,9 @@ import numpy as np
 from ..spec import limits
 from .activations import activated, applied, channel_values
 from .arithmetic import affine, combined
-from .layouts import arranged, channel_map, letters_of, misarranged, offsets, picked
+from .layouts import arranged, channel_map, letters_of, misarranged, offsets, picked, without_axes
 from .node import Node, checked_axes
 from .steps import Factor, Step, Tensor, UnsupportedError, View
-from .views import without_axes
 
 _COMBINATIONS = {"mean": "add", "sum": "add", "max": "maximum", "min": "minimum"}
 _POOLS = {"mean": "avg_pool", "sum": "avg_pool", "max": "max_pool"}
@@ -45,13 +44,13 @@ def _loops(view: View, axes: Sequence[int]) -> tuple[list[Factor], set[str]]:
     letters = {factor.letter for factor in inside} - {"C"}
     if "N" in letters:
         raise UnsupportedError("it works across the images of a batch")
-    if any(factor.letter in letters for factor in chain(*without_axes(view, list(axes)).axes)):
+    if any(factor.letter in letters for factor in chain(*without_axes(view, axes).axes)):
         raise misarranged(view)
     return [factor for factor in inside if factor.letter == "C"], letters
 
 
 def _space(step: Step) -> set[str]:
-    return {letter for letter, size in zip("HW", step.size, strict=True) if size != 1}
+    return {letter for letter, size in zip(step.letters, step.size, strict=True) if size != 1}
 
 
 def _count(loops: Sequence[Factor]) -> int:
@@ -67,14 +66,13 @@ def _reduced(node: Node, view: View, axes: Sequence[int], kind: str) -> View:
         within = [axis for axis in axes if letters_of(view)[axis] == "C"]
         rest = [axis for axis in axes if axis not in within]
         return _reduced(node, _parts_combined(node, view, within, kind), rest, kind)
+    source = step.sources[0] if space and step.is_open and step.fields == {"kind": kind} else step
     if space and space != _space(step):
-        step, space = _along(node, step, space.pop(), kind), set()
+        source = step = _along(node, source, _space(step) - space, kind)
+        space = set()
     if space or channels:
         over = "both" if space and channels else "space" if space else "channels"
-        source = (
-            step.sources[0] if space and step.is_open and step.fields == {"kind": kind} else step
-        )
-        size = (1, 1) if space else ()
+        size = step.ones if space else ()
         step = source.then("reduce", {"kind": kind, "over": over}, size, bool(channels) * 1)
     return View(step, kept)
 
@@ -91,23 +89,26 @@ def _parts_combined(node: Node, view: View, axes: Sequence[int], kind: str) -> V
     return affine(node, view, weight=np.array([1 / len(parts)])) if kind == "mean" else view
 
 
-def _along(node: Node, source: Step, letter: str, kind: str) -> Step:
-    """Over rows or columns alone. That takes a pool, unless the other axis follows."""
-    size = [1 if axis == letter else side for axis, side in zip("HW", source.size, strict=True)]
-    step, length = source.then("reduce", {"kind": kind}, size), source.size["HW".index(letter)]
+def _along(node: Node, source: Step, kept: set[str], kind: str) -> Step:
+    """Over some spatial axes alone. That takes a pool, unless the others follow."""
+    sides = list(zip(source.letters, source.size, strict=True))
+    size = [side if letter in kept else 1 for letter, side in sides]
+    kernel = tuple(1 if letter in kept else side for letter, side in sides)
+    step = source.then("reduce", {"kind": kind}, size)
     step.is_open = True
 
     def settle() -> None:
-        if not isinstance(length, int) or length > limits.KERNEL_SIDE or kind not in _POOLS:
+        fits = all(isinstance(side, int) and side <= limits.KERNEL_SIDE for side in kernel)
+        if not fits or kind not in _POOLS:
             raise UnsupportedError(
-                "height or width alone can only be averaged, summed or maximised, at a fixed size "
-                f"of up to {limits.KERNEL_SIDE}"
+                "some spatial axes alone can only be averaged, summed or maximised, at a fixed "
+                f"size of up to {limits.KERNEL_SIDE}"
             )
-        step.op = _POOLS[kind]
-        step.fields = {"kernel": tuple(length if axis == letter else 1 for axis in "HW")}
+        step.op, step.fields = _POOLS[kind], {"kernel": kernel}
         if kind == "sum":
             step.sources = [source.then(step.op, step.fields, size)]
-            step.op, step.fields, step.weights = "affine", {}, {"weight": np.array([float(length)])}
+            step.op, step.fields = "affine", {}
+            step.weights = {"weight": np.array([float(math.prod(kernel))])}
 
     node.later(settle, step)
     return step
@@ -155,8 +156,8 @@ def group_norm(node: Node) -> Tensor:
     step, groups = node.source(), node.attribute("num_groups")
     if groups < 1 or step.channels % groups:
         raise UnsupportedError(f"{step.channels} channels don't make {groups} groups")
-    grouped = arranged(step, "NCCHW", (1, groups, step.channels // groups, 1, 1))
-    grouped = _normalised(node, grouped, (2, 3, 4))
+    counts = (1, groups, step.channels // groups, *step.ones)
+    grouped = _normalised(node, arranged(step, f"NCC{step.letters}", counts), range(2, len(counts)))
     if node.opset < 21:  # a scale and a bias for each group
         return node.result(_scaled_and_shifted(node, grouped, 1).step)
     return node.result(_scaled_and_shifted(node, arranged(grouped.step), 1))

@@ -8,6 +8,7 @@ import numpy as np
 import sympy  # type: ignore[import-untyped]
 
 from ..ops.resize import ResizeOp
+from ..runtime.axes import listed
 from .layouts import channel_map, letters_of, mapped
 from .likeness import step_of_size
 from .node import Node, checked_axes
@@ -36,11 +37,12 @@ def resize(node: Node) -> Tensor:
     letters, source, fields = letters_of(view), view.step, _sampling(node)
     scales, sizes = _request(node, view)
     for letter, scale in zip(letters, scales, strict=True):
-        if letter not in ("H", "W") and node.sizes.constant(scale) != 1:
-            raise UnsupportedError("only height and width can be resized")
+        if letter not in list(source.letters) and node.sizes.constant(scale) != 1:
+            raise UnsupportedError(f"only {listed(source.rank)} can be resized")
     wanted = dict(zip(letters, zip(scales, sizes, strict=True), strict=True))
     scale, size = zip(
-        *(wanted.get(a, (1, n)) for a, n in zip("HW", source.size, strict=True)), strict=True
+        *(wanted.get(a, (1, n)) for a, n in zip(source.letters, source.size, strict=True)),
+        strict=True,
     )
     shrinks = not all((at_round_sizes(each) or 0) >= 1 for each in scale)
     smooths = node.attribute("antialias") and fields["mode"] != "nearest"

@@ -178,7 +178,7 @@ def largest(size: Size) -> int | None:
 
 
 def _axes(size: Size) -> list[Size]:
-    """The heights and widths that it depends on."""
+    """The spatial extents that it depends on."""
     if size.has(sympy.Dummy):
         raise UnknownShapeError
     return sorted(size.free_symbols - {extent(BATCH)}, key=str)

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .layouts import channel_map, letters_of, mapped
+from ..runtime.axes import NAMES, listed, name_of
+from .layouts import channel_map, letters_of, mapped, without_axes
 from .likeness import step_of_size
 from .node import Node, checked_axes
 from .sizes import Positive, Shape, Size, maximum, minimum, plain
 from .steps import Step, Tensor, UnsupportedError, View
-from .views import without_axes
 
 OPEN_END = 2**31 - 1  # from here on, an index is how exporters say "to the end"
-_FIELDS = {"H": "height", "W": "width"}
 _CUT = "what it cuts off"
 
 
@@ -63,7 +62,8 @@ def _part(node: Node, view: View, axis: int, start: Size, end: Size, step: int) 
     if first is None:
         first = node.fixed(_CUT, maximum(position(start, size), 0) if step == 1 else start)
     letters = letters_of(view)
-    is_crop = stop is None and step == 1 and first >= 0 and letters[axis] in _FIELDS
+    is_spatial = letters[axis] in list(view.step.letters)
+    is_crop = stop is None and step == 1 and first >= 0 and is_spatial
     if stop is None:
         stop = OPEN_END if is_crop else node.fixed(_CUT, end)
     if step < 0 and isinstance(size, int):
@@ -75,10 +75,10 @@ def _part(node: Node, view: View, axis: int, start: Size, end: Size, step: int) 
     if is_crop:
         image = _cropped_along(node, image, letters[axis], part, position(end, size) - first)
         return mapped(image, letters, channels)
-    if letters[axis] in _FIELDS:
+    if is_spatial:
         return mapped(sliced(image, {letters[axis]: part}), letters, channels)
     if _count(part, size) != size or step != 1:
-        raise UnsupportedError("only channels, height and width can be sliced")
+        raise UnsupportedError(f"only channels, and the {listed(image.rank)}, can be sliced")
     return view
 
 
@@ -99,14 +99,14 @@ def position(index: Size, size: Size) -> Size:
 
 
 def sliced(step: Step, parts: dict[str, slice]) -> Step:
-    """`parts` is by letter, H or W."""
-    size, fields = dict(zip("HW", step.size, strict=True)), {}
+    """`parts` is by the axes' letters."""
+    size, fields = dict(zip(step.letters, step.size, strict=True)), {}
     for letter, part in parts.items():
         count = _count(part, size[letter])
         if isinstance(count, int) and count < 1:
             raise UnsupportedError("its result is empty")
         if count != size[letter] or part.step != 1:
-            size[letter], fields[_FIELDS[letter]] = count, part
+            size[letter], fields[name_of(letter, step.letters)] = count, part
     if not fields:
         return step
     if step.op == "slice" and step.fields and not step.fields.keys() & {"channels", *fields}:
@@ -128,7 +128,7 @@ def _count(part: slice, size: Size) -> Size:
 
 def _cropped_along(node: Node, step: Step, letter: str, rest: slice, length: Size) -> Step:
     """The start of `rest`, which runs to the end of the axis."""
-    axis, size = "HW".index(letter), list(step.size)
+    axis, size = step.letters.index(letter), list(step.size)
     size[axis] = length
     if step.is_open and step.op == "slice" and step.size[axis] == step.sources[0].size[axis]:
         step = step.sources[0]
@@ -136,7 +136,7 @@ def _cropped_along(node: Node, step: Step, letter: str, rest: slice, length: Siz
 
 
 def cropped(node: Node, source: Step, size: Shape) -> Step:
-    """Its top left. Exporters crop one axis at a time."""
+    """From the start of each axis. Exporters crop one axis at a time."""
     step, earlier = source.then("slice", {}, size), node.earlier_steps()
     step.is_open = True
 
@@ -149,7 +149,7 @@ def cropped(node: Node, source: Step, size: Shape) -> Step:
             if min(cuts) < 0:
                 raise UnsupportedError("it ends beyond the image at some sizes")
             parts = (slice(0, -cut or None, 1) for cut in cuts)
-            step.fields = dict(zip(_FIELDS.values(), parts, strict=True))
+            step.fields = dict(zip(NAMES[step.rank], parts, strict=True))
 
     node.later(settle, step)
     return step

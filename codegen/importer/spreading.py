@@ -10,10 +10,9 @@ from ..runtime.weights import Array
 from .layouts import arranged, channel_map, letters_of, mapped, picked, with_rank
 from .likeness import step_of_size
 from .node import Node
-from .padding import padded
+from .padding import bordered, padded
 from .sizes import Shape, Size, as_line, at_round_sizes, plain
-from .slicing import sliced
-from .steps import NCHW, Step, Tensor, UnsupportedError, View
+from .steps import Step, Tensor, UnsupportedError, View
 
 
 def expand(node: Node) -> Tensor:
@@ -35,13 +34,13 @@ def tile(node: Node) -> Tensor:
 
 def constant_of_shape(node: Node) -> Tensor:
     value = node.attribute("value")
-    pixel = np.reshape(value.numpy() if value else 0.0, (1, 1, 1, 1))
+    pixel = np.reshape(value.numpy() if value else 0.0, ())
     return node.result(_tiled(node, constant_image(node, pixel), node.formula(0).tolist(), True))
 
 
 def _repeated(node: Node, counts: Sequence[Size]) -> Tensor:
     is_constant = node.inputs[0].is_constant
-    if is_constant and node.shape()[:-3] not in ((), (1,)):
+    if is_constant and node.shape()[: -1 - node.first_input.rank] not in ((), (1,)):
         raise UnsupportedError("it repeats a constant for several images")
     view = constant_image(node, node.constant(0)) if is_constant else node.view()
     return node.result(_tiled(node, with_rank(view, len(counts)), counts, is_constant))
@@ -50,7 +49,7 @@ def _repeated(node: Node, counts: Sequence[Size]) -> Tensor:
 def _tiled(node: Node, view: View, counts: Sequence[Size], is_constant: bool) -> View:
     """A constant's view already has a copy for each image of the batch."""
     letters, step, channels = letters_of(view), view.step, channel_map(view)
-    size = dict(zip("HW", step.size, strict=True))
+    size = dict(zip(step.letters, step.size, strict=True))
     for axis, (letter, count) in enumerate(zip(letters, counts, strict=True)):
         if letter == "C":
             channels = np.concatenate([channels] * node.fixed("its count", count), axis)
@@ -58,17 +57,17 @@ def _tiled(node: Node, view: View, counts: Sequence[Size], is_constant: bool) ->
             size[letter] = count
         elif letter in size and isinstance(length := size[letter], int):
             size[letter] *= node.fixed("its count", count)
-            sides = [(0, size[letter] - length if other == letter else 0) for other in "HW"]
+            sides = [(0, size[letter] - length if other == letter else 0) for other in size]
             step = padded(step, np.array(sides), {"border": "wrap"})
         elif node.sizes.constant(count - (step.shape[0] if is_constant else 1)) != 0:
-            raise UnsupportedError("only channels, and a height or width that is fixed, can repeat")
+            raise UnsupportedError("only channels, and a spatial axis of fixed size, can repeat")
     return mapped(spread(node, step, tuple(size.values())), letters, channels)
 
 
 def spread(node: Node, step: Step, size: Shape) -> Step:
     """Repeats the pixels of an axis of size 1, so that the step gets this size."""
     scale = tuple(1 if have == want else want for have, want in zip(step.size, size, strict=True))
-    if scale == (1, 1):
+    if scale == step.ones:
         return step
     if not all(isinstance(factor, int) for factor in scale):
         if like := step_of_size(size, node.earlier_steps(), node.sizes):
@@ -91,29 +90,31 @@ def pixel_count(node: Node, formula: Size) -> Step | None:
     for size in dict.fromkeys(step.size for step in reversed(node.earlier_steps())):
         if line := as_line(formula, math.prod(size)):
             ones = spread(node, constant_image(node, np.ones(1)).step, size)
-            step = ones.then("reduce", {"kind": "sum", "over": "space"}, (1, 1)).then("affine", {})
+            step = ones.then("reduce", {"kind": "sum", "over": "space"}, ones.ones).then(
+                "affine", {}
+            )
             step.weights["weight"], step.weights["bias"] = np.array(line, node.dtype)[:, None]
             return step
     return None
 
 
-def constant_image(node: Node, values: Array, letters: Sequence[str] = NCHW) -> View:
+def constant_image(node: Node, values: Array, letters: Sequence[str] = "") -> View:
     """For each image of the batch, a constant that varies only with the channel."""
     node.require_floats()
+    image = node.first_input
+    letters = letters or image.layout
     values = values.reshape((1,) * (len(letters) - values.ndim) + values.shape)
     pixel = values[tuple(slice(None if letter == "C" else 1) for letter in letters)]
     if values.ndim != len(letters) or not values.size or (values != pixel).any():
         raise UnsupportedError("its constant differs from pixel to pixel")
     # A spec has no constant tensors, but the border of any tensor is zero.
     first = next(tensor for tensor in node.tensors.values() if tensor.is_image)
-    image = node.earlier_steps()[0]
     if first.dtype != node.dtype:
         image = image.then("cast", {"dtype": node.dtype.name})
-    any_pixel = picked(image.then("resize", {"size": (1, 1)}, (1, 1)), np.zeros(1, int))
-    framed = padded(any_pixel, np.array([(1, 0), (0, 0)]), {"border": "constant"})
-    zero = sliced(framed, {"H": slice(0, 1, 1)})
+    any_pixel = picked(image.then("resize", {"size": image.ones}, image.ones), np.zeros(1, int))
+    zero = bordered(any_pixel, keeps_pixel=False)
     step = picked(zero, np.zeros(pixel.size, int)).then("affine", {})
     step.weights["bias"] = pixel.ravel().astype(node.dtype)
     sizes = dict(zip(letters, values.shape, strict=True))
-    step = spread(node, step, (sizes.get("H", 1), sizes.get("W", 1)))
+    step = spread(node, step, tuple(sizes.get(letter, 1) for letter in step.letters))
     return arranged(step, letters, pixel.shape)

@@ -1,4 +1,7 @@
-"""The spec in the making, and what stands for each of the model's tensors meanwhile."""
+"""The spec in the making, and what stands for each of the model's tensors meanwhile.
+
+The importer calls signals and volumes images too.
+"""
 
 import math
 from collections.abc import Iterable
@@ -7,11 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..runtime.axes import LETTERS
 from ..runtime.weights import Array
 from .sizes import Shape, Size, plain
 
-NO_PADDING = ((0, 0), (0, 0))  # top and bottom, left and right
-NCHW, NHWC = "NCHW", "NHWC"
+
+def layouts_of(rank: int) -> tuple[str, str]:
+    """With channels first, as ONNX's ops and the steps have them, and with channels last."""
+    return f"NC{LETTERS[rank]}", f"N{LETTERS[rank]}C"
+
+
+def no_padding(rank: int) -> Any:
+    """Before and after, on each axis."""
+    return ((0, 0),) * rank
 
 
 class UnsupportedError(Exception):
@@ -33,18 +44,19 @@ class Step:
     sources: list["Step"] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)
     weights: dict[str, Array | Parameter] = field(default_factory=dict)
-    shape: Shape = ()  # as NCHW; by default, its first source's
+    shape: Shape = ()  # batch, channels and size; by default, its first source's
     like: "Step | None" = None  # the step whose size it takes
     name: str = ""  # the model's name for it, if that is worth keeping
     is_batch_norm: bool = False
     weight_scale: Array | None = None  # of which a layer's weights may be whole multiples
     # Its reader may replace it, as when it does one of two axes. Its fields are left for last.
     is_open: bool = False
-    # The rows and columns that the model's padding lacks, where it is cut from a small image.
-    shortfall: Shape = (0, 0)
+    # The pixels that the model's padding lacks on each axis, where it is cut from a small image.
+    shortfall: Shape = ()
 
     def __post_init__(self) -> None:
         self.shape = tuple(map(plain, self.shape)) if self.shape else self.sources[0].shape
+        self.shortfall = self.shortfall or (0,) * self.rank
 
     @property
     def channels(self) -> int:
@@ -55,8 +67,33 @@ class Step:
         return self.shape[2:]
 
     @property
+    def rank(self) -> int:
+        return len(self.size)
+
+    @property
+    def letters(self) -> str:
+        """Of its spatial axes."""
+        return LETTERS[self.rank]
+
+    @property
+    def layout(self) -> str:
+        return layouts_of(self.rank)[0]
+
+    @property
+    def ones(self) -> tuple[int, ...]:
+        """The size of one pixel."""
+        return (1,) * self.rank
+
+    @property
     def is_one_pixel(self) -> bool:
-        return self.size == (1, 1)
+        return self.size == self.ones
+
+    def by_filter(self, values: Array, weight: Array) -> Array:
+        """A value for each of a layer's filters, shaped to broadcast over its weights."""
+        if not self.op.startswith("conv_transpose"):
+            return values.reshape(-1, *[1] * (weight.ndim - 1))
+        groups = self.fields["groups"]
+        return values.reshape(groups, -1, *self.ones).repeat(len(weight) // groups, axis=0)
 
     def then(
         self, op: str, fields: dict[str, Any], size: Iterable[Size] = (), channels: int = 0

@@ -7,6 +7,7 @@ from dataclasses import replace
 import onnx_ir as ir
 
 from ..errors import SpecError
+from ..runtime.axes import KINDS
 from . import (
     activations,
     arithmetic,
@@ -30,7 +31,7 @@ from .model import Model
 from .node import UNINFERRED, Node, declared
 from .refusals import cut_before, refusal
 from .sizes import Sizes, UnknownShapeError
-from .steps import NCHW, NHWC, Parameter, Step, Tensor, Unknown, UnsupportedError, View, in_order
+from .steps import Parameter, Step, Tensor, Unknown, UnsupportedError, View, in_order, layouts_of
 
 TRANSLATORS: dict[str, Callable[[Node], Tensor | list[Tensor]]] = {
     "Abs": activation("abs"),
@@ -119,9 +120,10 @@ class Translation:
 
     def __init__(self, model: Model, images: Sequence[Step], layout: str, any_layout: bool) -> None:
         self.sizes = Sizes()
+        self.notes: list[str] = []
         self._model = model
-        self._layouts = (layout, NCHW, NHWC) if any_layout else (layout,)
-        self._tensors = _given(model, [arranged(image, layout) for image in images])
+        self._layouts = (layout, *layouts_of(model.rank)) if any_layout else (layout,)
+        self._tensors = _given(model, [arranged(image, model.stated(layout)) for image in images])
         self._reasons: dict[ir.Node, str] = {}
 
     def outputs(self) -> list[tuple[Step, bool]]:
@@ -171,9 +173,20 @@ class Translation:
         for layout in self._layouts:
             if step := as_image(view, layout, self.sizes):
                 return step, False
+        for layout in self._layouts:
+            if step := views.as_signal(view, layout):
+                self.notes.append(
+                    f"The model's output {value.name!a} is {described(view)}; the kernel's has "
+                    "the axes of its layout."
+                )
+                return step, False
         assert node
-        is_image = fits(view, NCHW) or fits(view, NHWC)
-        remedy = "choose one layout for all with --layout" if is_image else "a kernel gives images"
+        is_image = any(fits(view, layout) for layout in layouts_of(view.step.rank))
+        remedy = (
+            "choose one layout for all with --layout"
+            if is_image
+            else f"a kernel gives {KINDS[view.step.rank]}s"
+        )
         self._reasons.setdefault(node, f"its output is arranged as {described(view)}; {remedy}")
         return None
 
@@ -235,11 +248,11 @@ def _placeholders(node: Node) -> list[Tensor]:
 
 def _stand_in(node: Node, output: Tensor) -> View | Unknown:
     """An image that comes from an image most likely has its layout."""
-    shape = output.shape or ()
+    shape, layouts = output.shape or (), layouts_of(node.first_input.rank)
     for tensor in node.inputs.values():
-        for layout in (NCHW, NHWC) if isinstance(tensor.value, View) and len(shape) == 4 else ():
+        for layout in layouts if len(shape) == len(layouts[0]) else ():
             sizes = dict(zip(layout, shape, strict=True))
-            assert isinstance(tensor.value, View)
-            if fits(tensor.value, layout) and isinstance(sizes["C"], int):
-                return arranged(Step("unknown", shape=tuple(map(sizes.get, NCHW))), layout)
+            is_alike = isinstance(tensor.value, View) and fits(tensor.value, layout)
+            if is_alike and isinstance(sizes["C"], int):
+                return arranged(Step("unknown", shape=tuple(map(sizes.get, layouts[0]))), layout)
     return Unknown()

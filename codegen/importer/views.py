@@ -7,10 +7,20 @@ from itertools import chain
 import numpy as np
 import sympy  # type: ignore[import-untyped]
 
-from .layouts import arranged, as_image, fits, is_tidy, offsets, picked, spelling, unshuffled
+from .layouts import (
+    arranged,
+    as_image,
+    fits,
+    is_tidy,
+    picked,
+    places_in,
+    spelling,
+    unshuffled,
+    without_axes,
+)
 from .node import Node, checked_axes
 from .sizes import Shape, Sizes, at_round_sizes, is_whole, plain, ratio
-from .steps import NCHW, NHWC, Factor, Parameter, Step, Tensor, UnsupportedError, View
+from .steps import Factor, Parameter, Step, Tensor, UnsupportedError, View, layouts_of
 
 _MISFIT = "its shape does not fit every size; export with a fixed size"
 
@@ -83,10 +93,6 @@ def squeeze(node: Node) -> Tensor:
     return _viewed(node, without_axes(view, axes))
 
 
-def without_axes(view: View, axes: list[int]) -> View:
-    return View(view.step, tuple(each for axis, each in enumerate(view.axes) if axis not in axes))
-
-
 def unsqueeze(node: Node) -> Tensor:
     shape, axes = list(node.shape()), np.ravel(node.constant(1, "axes"))
     added = sorted(checked_axes(axes, len(shape) + len(axes)))
@@ -111,8 +117,8 @@ def transpose(node: Node) -> Tensor:
 
 def _viewed(node: Node, view: View) -> Tensor:
     """As a new image, if it is a shuffle of channels or of pixels."""
-    has_pixels = bool({"H", "W"} & set("".join(spelling(view))))
-    for layout in (NCHW, NHWC):
+    has_pixels = bool(set(view.step.letters) & set("".join(spelling(view))))
+    for layout in layouts_of(view.step.rank):
         is_shuffle = fits(view, layout) or (has_pixels and not is_tidy(view))
         if is_shuffle and (step := as_image(view, layout, node.sizes)):
             return node.result(arranged(step, layout))
@@ -126,6 +132,11 @@ def as_rows(view: View) -> Step | None:
         return None
     if not all(isinstance(side, int) for side in step.size):
         return None
-    height, width = step.size
-    places = offsets(view.axes[1], {"C": height * width, "H": width, "W": 1})
-    return picked(unshuffled(step, step.size, "crd", Sizes()), places)
+    return picked(unshuffled(step, step.size, "crd", Sizes()), places_in(step, view.axes[1]))
+
+
+def as_signal(view: View, layout: str) -> Step | None:
+    """The step of a signal that is in this layout but for axes of size 1, as sound often is."""
+    loops = [axis for axis in view.axes if axis]
+    padded = arranged(view.step, layout).axes
+    return view.step if view.step.rank == 1 and loops == [axis for axis in padded if axis] else None

@@ -1,4 +1,4 @@
-"""ONNX's own cases for each node, wherever the input is an image."""
+"""ONNX's own cases for each node, wherever the input is a signal, an image or a volume."""
 
 import importlib
 import re
@@ -38,7 +38,7 @@ def standard_cases(module):
     return [
         case
         for case in known[count:]
-        if np.ndim(case.data_sets[0][0][0]) == 4 and "expanded" not in case.name
+        if np.ndim(case.data_sets[0][0][0]) in (3, 4, 5) and "expanded" not in case.name
     ]
 
 

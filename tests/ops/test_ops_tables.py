@@ -11,8 +11,8 @@ from support import ROOT
 
 # A node that each is imported from. `x` has four channels, and so has `k`, a 1x1 convolution.
 ONNX_NODES = {
-    "conv2d": "Conv(x, k)",
-    "conv_transpose2d": "ConvTranspose(x, k)",
+    **{f"conv{rank}d": "Conv(x, k)" for rank in (1, 2, 3)},
+    **{f"conv_transpose{rank}d": "ConvTranspose(x, k)" for rank in (1, 2, 3)},
     "pixel_shuffle": "DepthToSpace <blocksize = 2> (x)",
     "pixel_unshuffle": "SpaceToDepth <blocksize = 2> (x)",
     "upsample": "Resize(x, , scales)",
@@ -66,11 +66,11 @@ ONNX_NODES = {
 NOT_IN_ONNX = {
     "isnan": "there it gives booleans, which are not imported",
     "replace_nan": "a model spells it with booleans",
-    "filter2d": "a model spells it as a Conv, which is imported as one",
+    **{f"filter{rank}d": "a model spells it as a Conv" for rank in (1, 2, 3)},
 }
 MODEL = """<ir_version: 9, opset_import: ["": 24]>
-    net (float[N, 4, 2, 2] x) => (float[] y)
-    <float[4, 4, 1, 1] k = {%(ones)s}, float[16, 1] matrix = {%(ones)s}, float zero = {0},
+    net (float[N, 4%(size)s] x) => (float[] y)
+    <float[4, 4%(taps)s] k = {%(ones)s}, float[16, 1] matrix = {%(ones)s}, float zero = {0},
      float six = {6}, float[4] scales = {1, 1, 2, 2}, int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}>
     { rows = Flatten(x) y = %(node)s }"""
 
@@ -90,7 +90,9 @@ def test_the_importer_gives_it(name, tmp_path):
     assert name in ONNX_NODES, "add it to the importer and to ONNX_NODES, or to NOT_IN_ONNX"
     onnx = pytest.importorskip("onnx")
     importer = pytest.importorskip("convgen.importer")
-    text = MODEL % {"ones": ", ".join("1" * 16), "node": ONNX_NODES[name]}
+    rank = {"1d": 1, "3d": 3}.get(name[-2:], 2)
+    shapes = {"size": ", 2" * rank, "taps": ", 1" * rank}
+    text = MODEL % {"ones": ", ".join("1" * 16), "node": ONNX_NODES[name], **shapes}
     onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
-    last = load(importer.import_onnx(tmp_path / "m.onnx", "NCHW").spec).ops[-1]
+    last = load(importer.import_onnx(tmp_path / "m.onnx").spec).ops[-1]
     assert name == (last.activation.kind if name in FUNCTIONS else last.op)
