@@ -13,7 +13,7 @@ import numpy as np
 import yaml
 
 from .case import Array, joined
-from .float_case import MODELS, RUNTIMES, FloatCase
+from .float_case import MODELS, RUNTIMES, FloatCase, able, channels_first
 from .worker import Worker
 
 _ZOO = Path(__file__).parent / "zoo"
@@ -23,17 +23,21 @@ _REFUSED = {("ncnn", "FFDNet")}  # pnnx leaves a reshape that ncnn lacks
 @dataclass(frozen=True)
 class Exported(FloatCase):
     architecture: str
-    shape: tuple[int, int, int, int]
-    layout: str = field(default="NCHW", init=False)
+    shape: tuple[int, ...]
+    layout: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layout", channels_first(self.shape))
 
     @property
     def name(self) -> str:
-        batch, _, height, width = self.shape
-        return f"{self.architecture}, {height}x{width}" + f", batch {batch}" * (batch > 1)
+        batch, size = self.shape[0], "x".join(map(str, self.shape[2:]))
+        return f"{self.architecture}, {size}" + f", batch {batch}" * (batch > 1)
 
     @property
     def peers(self) -> tuple[str, ...]:
-        return tuple(peer for peer in RUNTIMES if (peer, self.architecture) not in _REFUSED)
+        peers = able(RUNTIMES, self.shape)
+        return tuple(peer for peer in peers if (peer, self.architecture) not in _REFUSED)
 
     def nchw_input(self) -> Array:
         return np.random.default_rng(0).random(self.shape, np.float32)

@@ -11,12 +11,14 @@ import numpy as np
 
 import convgen
 from convgen.bench.limits import measure_limits
+from convgen.runtime.axes import LETTERS
 
 from .case import BUILD, OURS, Array, Case, Goal, Runner, Settings
 
 MODELS = BUILD / "models"
 RUNTIMES = ("openvino", "onnxruntime", "ncnn", "mnn")
 LIBRARIES = ("torch", *RUNTIMES)
+_WITHOUT_VOLUMES = ()
 
 _OUR_ERROR = 1e-4  # of the largest output: what convgen promises for a network
 _PEER_ERROR = 1e-2  # enough to show that the peer computes the same thing
@@ -26,6 +28,16 @@ def against_libraries(mean: float, worst: float) -> tuple[Goal]:
     return (Goal("best library", LIBRARIES, mean, worst),)
 
 
+def channels_first(shape: Sequence[int]) -> str:
+    """NCHW, or its kin for signals and volumes."""
+    return f"NC{LETTERS[len(shape) - 2]}"
+
+
+def able(peers: Sequence[str], shape: Sequence[int]) -> tuple[str, ...]:
+    """Those that are worth racing on an input of this shape."""
+    return tuple(peer for peer in peers if len(shape) < 5 or peer not in _WITHOUT_VOLUMES)
+
+
 def port_bytes(plan: Mapping[str, Any]) -> int:
     """Of all inputs and outputs, from what `explain` gives."""
     shapes = (*plan["inputs"].values(), *plan["outputs"].values())
@@ -33,12 +45,12 @@ def port_bytes(plan: Mapping[str, Any]) -> int:
 
 
 class FloatCase(Case):
-    shape: tuple[int, int, int, int]  # batch, channels, height, width
+    shape: tuple[int, ...]  # batch, channels, and one to three sides
     layout: str
 
     @abstractmethod
     def onnx_file(self) -> Path:
-        """The model in NCHW, at this case's size."""
+        """The model with channels first, at this case's size."""
 
     @abstractmethod
     def nchw_input(self) -> Array: ...
@@ -49,8 +61,8 @@ class FloatCase(Case):
 
     @property
     def axes(self) -> tuple[int, ...]:
-        """The transposition from NCHW to the case's layout."""
-        return tuple("NCHW".index(axis) for axis in self.layout)
+        """The transposition from channels first to the case's layout."""
+        return tuple(channels_first(self.shape).index(axis) for axis in self.layout)
 
     def input(self) -> Array:
         return np.ascontiguousarray(self.nchw_input().transpose(self.axes))

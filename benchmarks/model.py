@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .case import Array
-from .float_case import LIBRARIES, MODELS, FloatCase
+from .float_case import LIBRARIES, MODELS, FloatCase, able, channels_first
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ Layer = Conv | Shuffle | Skip
 @dataclass(frozen=True)
 class Model(FloatCase):
     title: str
-    shape: tuple[int, int, int, int]
+    shape: tuple[int, ...]
     layers: tuple[Layer, ...]
     layout: str = "NHWC"
     named_extents: bool = field(default=False, repr=False)
@@ -62,12 +62,16 @@ class Model(FloatCase):
     @property
     def name(self) -> str:
         batch, *image = self.shape
-        notes = [f"batch {batch}"] * (batch > 1) + [self.layout] * (self.layout != "NHWC")
+        notes = [f"batch {batch}"] * (batch > 1) + [self.layout] * (self.layout[-1] != "C")
         return ", ".join([self.title.format("x".join(map(str, image))), *notes])
 
     @property
     def peers(self) -> tuple[str, ...]:
-        return LIBRARIES
+        return able(LIBRARIES, self.shape)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape) - 2
 
     def nchw_input(self) -> Array:
         return np.random.default_rng(0).standard_normal(self.shape, np.float32)
@@ -88,7 +92,7 @@ class Model(FloatCase):
         return list(enumerate(self.layers, start=1))
 
     def shapes(self) -> list[tuple[int, ...]]:
-        """Of the input and of each layer's output, as NCHW."""
+        """Of the input and of each layer's output, with channels first."""
         batch, channels, *sides = self.shape
         shapes: list[tuple[int, ...]] = [self.shape]
         for layer in self.layers:
@@ -96,7 +100,10 @@ class Model(FloatCase):
                 channels, stride = layer.filters, layer.stride
                 sides = [n * stride if layer.transposed else -(-n // stride) for n in sides]
             elif isinstance(layer, Shuffle):
-                channels, sides = channels // layer.scale**2, [n * layer.scale for n in sides]
+                channels, sides = (
+                    channels // layer.scale**self.rank,
+                    [n * layer.scale for n in sides],
+                )
             shapes.append((batch, channels, *sides))
         return shapes
 
@@ -109,8 +116,8 @@ class Model(FloatCase):
                 continue
             channels = shapes[number - 1][1]
             sides = (channels, layer.filters) if layer.transposed else (layer.filters, channels)
-            shape = (sides[0], sides[1] // layer.groups, layer.kernel, layer.kernel)
-            taps = channels // layer.groups * layer.kernel**2
+            shape = (sides[0], sides[1] // layer.groups, *[layer.kernel] * self.rank)
+            taps = channels // layer.groups * layer.kernel**self.rank
             gain = 2 if layer.activation else 0.25
             arrays[f"t{number}.weight"] = rng.normal(0, (gain / taps) ** 0.5, shape)
             arrays[f"t{number}.bias"] = rng.normal(0, 0.1, layer.filters)
@@ -119,7 +126,8 @@ class Model(FloatCase):
         return {name: array.astype(np.float32) for name, array in arrays.items()}
 
     def spec(self) -> dict[str, Any]:
-        sizes = ("N", self.shape[1], "H", "W") if self.named_extents else self.shape
+        letters = channels_first(self.shape)[2:]
+        sizes = ("N", self.shape[1], *letters) if self.named_extents else self.shape
         return {
             "name": "benchmark",
             "input": {"shape": [sizes[axis] for axis in self.axes], "layout": self.layout},
@@ -139,10 +147,10 @@ class Model(FloatCase):
             return [larger, add | {"from": [f"t{number - 1}", f"u{number}"]}]
         fields = ("filters", "kernel", "stride", "dilation", "groups", "padding")
         op = {key: getattr(layer, key) for key in fields}
-        op |= {"op": "conv2d", "name": name, "bias": True, "algorithm": self.algorithm}
-        op["weight_layout"] = "IOHW" if layer.transposed else "OIHW"
+        op |= {"op": f"conv{self.rank}d", "name": name, "bias": True, "algorithm": self.algorithm}
+        op["weight_layout"] = ("IO" if layer.transposed else "OI") + channels_first(self.shape)[2:]
         if layer.transposed:
-            op |= {"op": "conv_transpose2d", "output_padding": layer.output_padding}
+            op |= {"op": f"conv_transpose{self.rank}d", "output_padding": layer.output_padding}
         if layer.activation:
             op["activation"] = layer.activation
         return [op]

@@ -7,6 +7,7 @@ from .models import MOSTLY_3X3, OTHER_MODELS, RESTORATION
 from .networks import NETWORKS
 from .opencv import OPENCV
 from .quantized import INT8_3X3, OTHER_INT8
+from .ranks import SIGNALS, VOLUMES
 from .shuffles import SHUFFLES
 
 CLASSES = {
@@ -20,6 +21,8 @@ CLASSES = {
         RESTORATION,
         MOSTLY_3X3,
         OTHER_MODELS,
+        SIGNALS,
+        VOLUMES,
         INT8_3X3,
         OTHER_INT8,
         FILTERS,

@@ -5,7 +5,7 @@ from dataclasses import replace
 from random import Random
 
 from ..case import BenchmarkClass
-from ..float_case import against_libraries
+from ..float_case import against_libraries, channels_first
 from ..model import Conv, Model
 
 _LARGE_MAP = 10_000  # pixels
@@ -13,14 +13,21 @@ _WIDE = (32, 40, 48, 56, 64, 72, 80, 96, 100, 128)
 
 
 def single(channels: int, height: int, width: int, layer: Conv) -> Model:
+    return single_on((1, channels, height, width), layer)
+
+
+def single_on(shape: tuple[int, ...], layer: Conv) -> Model:
+    """With channels last."""
+    letters = channels_first(shape)[2:]
+    kernel = "x".join([str(layer.kernel)] * len(letters)) + " taps" * (len(letters) == 1)
     notes = [
         f"{field} {getattr(layer, field)}"
         for field in ("stride", "dilation", "groups")
         if getattr(layer, field) > 1
     ]
     title = "transposed " * layer.transposed + f"{{}} > {layer.filters}"
-    title = ", ".join([title, f"{layer.kernel}x{layer.kernel}", *notes])
-    return Model(title, (1, channels, height, width), (layer,))
+    title = ", ".join([title, kernel, *notes])
+    return Model(title, shape, (layer,), f"N{letters}C")
 
 
 def draw_map(rng: Random, least_pixels: int, most_pixels: int) -> tuple[int, int]:
@@ -30,9 +37,11 @@ def draw_map(rng: Random, least_pixels: int, most_pixels: int) -> tuple[int, int
 
 
 def vary(rng: Random, model: Model) -> Model:
-    """Makes some cases batched, and some NCHW."""
+    """Makes some cases batched, and puts the channels of some first."""
     shape = (rng.choice((1, 1, 1, 2, 3)), *model.shape[1:])
-    return replace(model, shape=shape, layout=rng.choice(("NHWC", "NHWC", "NCHW")))
+    return replace(
+        model, shape=shape, layout=rng.choice((model.layout, model.layout, channels_first(shape)))
+    )
 
 
 def _dense_layer(rng: Random, filters: int) -> Conv:

@@ -1,4 +1,4 @@
-"""ONNX Runtime, on NCHW tensors that are bound beforehand."""
+"""ONNX Runtime, on tensors with channels first, which are bound beforehand."""
 
 import onnxruntime
 

@@ -3,7 +3,7 @@
 import sys
 
 from ..case import Array, Runner, Settings, joined
-from ..float_case import FloatCase
+from ..float_case import FloatCase, channels_first
 
 # Importing openvino reports usage, unless its telemetry package can't be imported.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
@@ -15,10 +15,10 @@ from openvino.preprocess import PrePostProcessor  # noqa: E402
 def prepare(case: FloatCase, settings: Settings) -> Runner:
     core = openvino.Core()
     processor = PrePostProcessor(core.read_model(case.onnx_file()))
-    if case.layout != "NCHW":
+    if case.layout != channels_first(case.shape):
         for port in (processor.input(), processor.output()):
             port.tensor().set_layout(openvino.Layout(case.layout))
-            port.model().set_layout(openvino.Layout("NCHW"))
+            port.model().set_layout(openvino.Layout(channels_first(case.shape)))
     config = {
         "INFERENCE_PRECISION_HINT": "f32",
         "PERFORMANCE_HINT": "LATENCY",

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from ..case import Array, Runner, Settings
+from ..float_case import channels_first
 from ..model import Conv, Model, Shuffle, Skip
 
 _ONEDNN = torch.ops.mkldnn
@@ -20,7 +21,8 @@ def prepare(model: Model, settings: Settings) -> Runner:
     torch.set_num_threads(settings.threads)
     torch.set_grad_enabled(False)
     weights = {name: torch.from_numpy(array) for name, array in model.weights().items()}
-    x = torch.from_numpy(model.input()).permute([model.layout.index(axis) for axis in "NCHW"])
+    order = [model.layout.index(axis) for axis in channels_first(model.shape)]
+    x = _with_rows(torch.from_numpy(model.input()).permute(order))
     last_use = {layer.tensor: n for n, layer in model.numbered_layers() if isinstance(layer, Skip)}
 
     steps: dict[int, Step] = {}  # by the number of the tensor that each makes
@@ -47,10 +49,15 @@ def prepare(model: Model, settings: Settings) -> Runner:
         return y
 
     def result() -> Array:
-        output: Array = call().permute(model.axes).numpy()
+        output: Array = call().view(shapes[-1]).permute(model.axes).numpy()
         return output
 
     return Runner(call, result)
+
+
+def _with_rows(tensor: Any) -> Any:
+    """oneDNN's operators take a signal as an image of one row, which is how PyTorch runs it."""
+    return tensor.unsqueeze(2) if tensor.ndim == 3 else tensor
 
 
 def _shuffle(scale: int, x: Any, kept: Tensors) -> Any:
@@ -67,15 +74,21 @@ def _add(layer: Skip, x: Any, kept: Tensors) -> Any:
 def _convolution(
     layer: Conv, name: str, weights: dict[str, Any], shape: list[int], skip: int | None
 ) -> Step:
-    padding = [[layer.padding] * 2, *[[layer.output_padding] * 2] * layer.transposed]
-    geometry = (*padding, [layer.stride] * 2, [layer.dilation] * 2, layer.groups)
+    rank = len(shape) - 2
+    shape = [*shape[:2], *[1] * (rank == 1), *shape[2:]]
+
+    def sides(value: int, neutral: int) -> list[int]:
+        return [neutral] * (rank == 1) + [value] * rank
+
+    padding = [sides(layer.padding, 0), *[sides(layer.output_padding, 0)] * layer.transposed]
+    geometry = (*padding, sides(layer.stride, 1), sides(layer.dilation, 1), layer.groups)
     if layer.transposed:
         reorder = _ONEDNN._reorder_convolution_transpose_weight
         convolve = _ONEDNN._convolution_transpose_pointwise.default
     else:
         reorder = _ONEDNN._reorder_convolution_weight
         convolve = _ONEDNN._convolution_pointwise.default
-    weight = reorder(weights[f"{name}.weight"], *geometry, shape)
+    weight = reorder(_with_rows(weights[f"{name}.weight"]), *geometry, shape)
     operands = (weight, weights[f"{name}.bias"], *geometry)
     if skip is not None:
         with_sum = _ONEDNN._convolution_pointwise.binary

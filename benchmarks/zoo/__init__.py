@@ -6,7 +6,9 @@ from functools import partial
 import torch
 from torch import nn
 
-from . import detection, restoration, segmentation, stock
+from . import detection, restoration, segmentation, signals, stock
+
+_volume_unet = partial(segmentation.UNet, widths=(1, 16, 32, 64), rank=3)
 
 ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "ResNet-18": partial(stock.classifier, "resnet18"),
@@ -34,7 +36,22 @@ ARCHITECTURES: dict[str, Callable[[], nn.Module]] = {
     "DRUNet": restoration.drunet,
     "FFDNet": restoration.FFDNet,
     "Zero-DCE": restoration.ZeroDCE,
+    "HiFi-GAN": signals.hifi_gan,
+    "wav2vec2 features": signals.wav2vec2_features,
+    "ResNet-18 1-D": signals.resnet,
+    "U-Net 3-D": partial(_volume_unet, norm=nn.BatchNorm3d),
+    "U-Net 3-D, instance norm": partial(_volume_unet, norm=partial(nn.InstanceNorm3d, affine=True)),
 }
+# A small input, without its batch, for each that takes no colour image.
+EXAMPLES = {
+    "HiFi-GAN": (192, 8),
+    "wav2vec2 features": (1, 2000),
+    "ResNet-18 1-D": (12, 500),
+    "U-Net 3-D": (1, 12, 16, 20),
+    "U-Net 3-D, instance norm": (1, 12, 16, 20),
+}
+_BATCH_NORMS = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d
+_OTHER_NORMS = nn.InstanceNorm2d | nn.InstanceNorm3d | nn.GroupNorm | nn.LayerNorm
 
 
 def build(name: str) -> nn.Module:
@@ -46,10 +63,10 @@ def build(name: str) -> nn.Module:
             if part.endswith("layer_scale"):  # starts at nearly 0, which would hide its block
                 parameter.uniform_(0.1, 0.3)
         for layer in model.modules():
-            if isinstance(layer, nn.BatchNorm2d | nn.InstanceNorm2d | nn.LayerNorm):
+            if isinstance(layer, _BATCH_NORMS | _OTHER_NORMS):
                 layer.weight.uniform_(0.5, 1)
                 layer.bias.normal_(0, 0.1)
-            if isinstance(layer, nn.BatchNorm2d):
+            if isinstance(layer, _BATCH_NORMS):
                 layer.momentum = 1
-        model.train()(torch.rand(4, 3, 96, 96))
+        model.train()(torch.rand(4, *EXAMPLES.get(name, (3, 96, 96))))
     return model.eval().requires_grad_(False)

@@ -1,5 +1,6 @@
 """U-Nets."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -7,36 +8,50 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .blocks import conv
+Maker = Callable[..., nn.Module]
 
-
-def _double_conv(channels: int, filters: int) -> nn.Module:
-    return nn.Sequential(
-        *(conv(channels, filters, bias=False), nn.BatchNorm2d(filters), nn.ReLU()),
-        *(conv(filters, filters, bias=False), nn.BatchNorm2d(filters), nn.ReLU()),
-    )
+# The convolution, the transposed one and the pool, by the number of axes.
+_LAYERS: dict[int, tuple[Maker, Maker, Maker]] = {
+    2: (nn.Conv2d, nn.ConvTranspose2d, nn.MaxPool2d),
+    3: (nn.Conv3d, nn.ConvTranspose3d, nn.MaxPool3d),
+}
 
 
 class UNet(nn.Module):
     """Goes up by transposed layers, or by resizing to each skip connection."""
 
-    def __init__(self, bilinear: bool, widths: tuple[int, ...] = (32, 64, 128, 256)) -> None:
+    def __init__(
+        self,
+        bilinear: bool = False,
+        widths: tuple[int, ...] = (3, 32, 64, 128, 256),
+        rank: int = 2,
+        norm: Maker = nn.BatchNorm2d,
+    ) -> None:
+        """The first of `widths` is the input's."""
         super().__init__()
-        self.bilinear = bilinear
-        self.encoders = nn.ModuleList(_double_conv(*pair) for pair in pairwise((3, *widths)))
-        steps = list(pairwise(reversed(widths)))
+        conv, transposed, pool = _LAYERS[rank]
+
+        def double_conv(channels: int, filters: int) -> nn.Module:
+            return nn.Sequential(
+                *(conv(channels, filters, 3, padding=1, bias=False), norm(filters), nn.ReLU()),
+                *(conv(filters, filters, 3, padding=1, bias=False), norm(filters), nn.ReLU()),
+            )
+
+        self.bilinear, self.pool = bilinear, pool(2)
+        self.encoders = nn.ModuleList(double_conv(*pair) for pair in pairwise(widths))
+        steps = list(pairwise(reversed(widths[1:])))
         self.transposed = nn.ModuleList(
-            nn.ConvTranspose2d(wide, narrow, 2, 2) for wide, narrow in steps if not bilinear
+            transposed(wide, narrow, 2, 2) for wide, narrow in steps if not bilinear
         )
         self.decoders = nn.ModuleList(
-            _double_conv(narrow + (wide if bilinear else narrow), narrow) for wide, narrow in steps
+            double_conv(narrow + (wide if bilinear else narrow), narrow) for wide, narrow in steps
         )
-        self.head = conv(widths[0], 2, 1)
+        self.head = conv(widths[1], 2, 1)
 
     def forward(self, x: Tensor) -> Any:
         skips: list[Tensor] = []
         for encoder in self.encoders:
-            skips.append(encoder(functional.max_pool2d(skips[-1], 2) if skips else x))
+            skips.append(encoder(self.pool(skips[-1]) if skips else x))
         x = skips.pop()
         for level, decoder in enumerate(self.decoders):
             skip = skips.pop()
