@@ -63,7 +63,7 @@ def conv_transpose(node: Node) -> Tensor:
     extra = np.array(sliding.each("output_padding", 0))
     whole = (size - 1) * fields["stride"] + spans_of(fields)
     if (wanted := node.attribute("output_shape")) or same:
-        wanted = wanted and sliding.on_own_axes(wanted[2 - len(node.shape()) :], "output_shape", 1)
+        wanted = wanted and sliding.each("output_shape", 1, wanted[2 - len(node.shape()) :])
         excess = whole + extra - (wanted or size * fields["stride"])
         total = np.array([node.fixed("the padding that output_shape implies", e) for e in excess])
         extra, total = extra + np.maximum(-total, 0), np.maximum(total, 0)

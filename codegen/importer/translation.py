@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 import onnx_ir as ir
 
 from ..errors import SpecError
@@ -204,7 +205,12 @@ def _given(model: Model, images: Sequence[View]) -> dict[ir.Value, Tensor]:
     }
     for value in model.graph.inputs:
         tensors.setdefault(value, declared(value, Parameter(str(value.name))))
-    for name, value in model.graph.initializers.items():
+    return tensors | _constants(model.graph)
+
+
+def _constants(graph: ir.Graph) -> dict[ir.Value, Tensor]:
+    tensors = {}
+    for name, value in graph.initializers.items():
         assert value.const_value is not None
         array = value.const_value.numpy()
         tensors[value] = Tensor(name, array.dtype, array.shape, array)
@@ -212,6 +218,8 @@ def _given(model: Model, images: Sequence[View]) -> dict[ir.Value, Tensor]:
 
 
 def _outputs(node: Node) -> list[Tensor]:
+    if node.kind == "If":
+        return _branch(node)
     is_folded = folding.reads_no_pixels(node) and not folding.fills_an_image(node)
     is_folded = is_folded and node.kind not in quantizing.ALSO_OF_CONSTANTS
     outputs = folding.fold(node) if is_folded else _steps(node)
@@ -219,6 +227,18 @@ def _outputs(node: Node) -> list[Tensor]:
     if node.unread:
         raise UnsupportedError(f"its attribute {min(node.unread)} is not supported")
     return outputs
+
+
+def _branch(node: Node) -> list[Tensor]:
+    """That which an If takes at every size, as in TorchScript's spelling of a squeeze."""
+    node.unaffected_by("then_branch", "else_branch")
+    graph = node.attribute("then_branch" if np.all(node.constant(0)) else "else_branch")
+    node.tensors.update(_constants(graph))
+    for each in graph:
+        inner = Node(each, node.opset, node.tensors, node.sizes)
+        node.tensors.update(zip(each.outputs, _outputs(inner), strict=False))
+        node.postponed[:0] = inner.postponed  # the last comes first
+    return [node.tensors[value] for value in graph.outputs]
 
 
 def _steps(node: Node) -> list[Tensor]:

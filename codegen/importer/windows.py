@@ -27,24 +27,28 @@ class Sliding:
         self._axes = dict(enumerate(range(rank))) if self._count == rank else _matched(view)
         self.image = node.source() if self._count == rank else picked(view.step, channel_map(view))
 
-    def each(self, name: str, neutral: int, default: Sequence[int] | None = None) -> Any:
-        """An attribute that has a number for each axis."""
-        values = self.node.attribute(name, default or (neutral,) * self._count)
-        return self.on_own_axes(values, name, neutral)
+    def each(
+        self, name: str, neutral: Any, given: Sequence[Any] | None = None, is_free: bool = False
+    ) -> tuple[Any, ...]:
+        """The node's values for each axis, by default an attribute's, for the image's axes.
 
-    def on_own_axes(self, values: Sequence[Any], name: str, neutral: Any) -> tuple[Any, ...]:
+        Those for an axis that the image lacks must be neutral, unless they make no difference.
+        """
+        values = self.node.attribute(name, (neutral,) * self._count) if given is None else given
         if len(values) != self._count:
             raise UnsupportedError(f"its {name} must have a value for each of {self._count} axes")
-        if any(v != neutral for axis, v in enumerate(values) if axis not in self._axes.values()):
+        lacked = (value for axis, value in enumerate(values) if axis not in self._axes.values())
+        if not is_free and any(value != neutral for value in lacked):
             raise UnsupportedError(f"its {name} must leave alone an axis that the input lacks")
         own = range(self.image.rank)
         return tuple(values[self._axes[axis]] if axis in self._axes else neutral for axis in own)
 
     def fields(self, kernel: Sequence[int] | None = None) -> dict[str, Any]:
+        stride_enlarges = self.node.kind == "ConvTranspose" and bool(self.padding[1])
         fields = {
             "kernel": self.each("kernel_shape", 1, kernel),
-            "stride": self.each("strides", 1),
-            "dilation": self.each("dilations", 1),
+            "stride": self.each("strides", 1, is_free=not stride_enlarges),
+            "dilation": self.each("dilations", 1, is_free=True),
         }
         if min(map(min, fields.values())) < 1:
             raise UnsupportedError("it needs a positive kernel, stride and dilation for each axis")
@@ -61,7 +65,7 @@ class Sliding:
             raise UnsupportedError("it has both pads and auto_pad, which ONNX forbids")
         if len(pads) != 2 * self._count:
             raise UnsupportedError("it needs two pads for each axis")
-        sides = self.on_own_axes(pairs(np.reshape(pads, (2, -1)).T), "pads", (0, 0))
+        sides = self.each("pads", (0, 0), pairs(np.reshape(pads, (2, -1)).T))
         return sides, _SAME.get(auto_pad)
 
     def result(self, step: Step) -> Tensor:

@@ -181,7 +181,11 @@ def test_the_zoo(dynamo, imported, tmp_path, monkeypatch, subtests):
     for name in zoo.ARCHITECTURES:
         with subtests.test(name):
             model = zoo.build(name)
-            path = imported(export(model, tmp_path / "m.onnx", dynamo, (2, 3, 128, 160)))
             # These join tensors that differ in size unless the stride divides the input's.
             size = (64, 32) if name in ("U-Net", "YOLOv8n", "DRUNet") else (37, 43)
-            assert_agrees(model, lambda x, p=path: convgen.reference(p, x), torch.rand(1, 3, *size))
+            traced, shape = (3, 128, 160), (3, *size)
+            if name in zoo.EXAMPLES:
+                traced = channels, *sides = zoo.EXAMPLES[name]
+                shape = (channels, *(side + 4 for side in sides))
+            path = imported(export(model, tmp_path / "m.onnx", dynamo, (2, *traced)))
+            assert_agrees(model, lambda x, p=path: convgen.reference(p, x), torch.rand(1, *shape))

@@ -82,7 +82,8 @@ def shape_arithmetic():
 
 
 def export(model, path, dynamo, shape=(2, 3, 8, 12)):
-    axes = {0: "batch", 2: "height", 3: "width"}
+    names = ["depth", "height", "width"][-max(len(shape) - 2, 1) :]
+    axes = {0: "batch", **dict(enumerate(names, len(shape) - len(names)))}
     options = {"dynamic_shapes": (axes,)} if dynamo else {"dynamic_axes": {"x": axes}}
     with warnings.catch_warnings(action="ignore"):
         example = (torch.rand(shape),)

@@ -22,8 +22,8 @@ REFUSED = {
     "training_mode": "training mode",
     "flatten_(axis[023]|negative_axis[124])": "a kernel gives images",
     "gather_0": "only channels",
-    "layer_normalization_4d_axis(0|_negative_4)": "across the images",
-    "layer_normalization_4d_axis([12]|_negative_[23])": "for each channel",
+    r"layer_normalization_(\d)d_axis(0|_negative_\1)": "across the images",
+    "layer_normalization_(4d_axis([12]|_negative_[23])|3d_axis(1|_negative_2))": "for each channel",
     "tf_crop_and_resize": "tf_crop_and_resize",
     "antialias": "antialias",
     "downsample_sizes_nearest_not_smaller": "rounds its size up",
@@ -38,7 +38,7 @@ def standard_cases(module):
     return [
         case
         for case in known[count:]
-        if np.ndim(case.data_sets[0][0][0]) in (3, 4, 5) and "expanded" not in case.name
+        if getattr(case.data_sets[0][0][0], "ndim", 0) in (3, 4, 5) and "expanded" not in case.name
     ]
 
 
@@ -64,6 +64,8 @@ def test_the_standard_cases(module, imported, tmp_path):
                 imported(tmp_path / "m.onnx")
         else:
             actual = convgen.reference(imported(tmp_path / "m.onnx"), x)
+            if x.dtype == np.float16 and actual.dtype == np.float32:  # computed without roundings
+                actual = actual.astype(np.float16)
             np.testing.assert_allclose(
                 actual, expected[0], 1e-5, 1e-5, err_msg=case.name, strict=True
             )
