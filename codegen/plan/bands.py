@@ -82,8 +82,9 @@ def _overrun(stage: Stage, unit_steps: int) -> int:
     """Where a band ends within an anchored tile, the stage runs on to the end of that."""
     if not stage.core.grain.anchored:
         return 0
-    # Tiles are anchored at the first band, but across a row only at its start.
-    return stage.tile - (1 if stage.rank == 1 else math.gcd(stage.tile, unit_steps))
+    # Rows of tiles are anchored at the first band, and columns and slices at the tensor's start.
+    is_in_step = stage.face in ("images", "sideways")
+    return stage.tile - (math.gcd(stage.tile, unit_steps) if is_in_step else 1)
 
 
 def _rates(stages: Sequence[Stage], links: Sequence[Link]) -> list[Fraction]:

@@ -36,6 +36,7 @@ class Grain:
     repeated: float = 0  # the share of the work that each piece of the channels does again
     extra_rows: float = 0.5  # that a box reads beyond its own
     extra_columns: float = 1.5
+    images: int = 1  # of a tile, where those are a volume's slices
 
 
 def streaming_grain(pixel_bytes: int, units: int = 1, rows: int = 1) -> Grain:
@@ -177,7 +178,8 @@ class Stage:
 
     @property
     def tile(self) -> int:
-        return self._on_first_axis(self.core.grain.rows, self.core.grain.columns, 1)
+        grain = self.core.grain
+        return self._on_first_axis(grain.rows, grain.columns, grain.images)
 
     @property
     def restart(self) -> float:

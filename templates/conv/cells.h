@@ -1,10 +1,10 @@
 /* Numbers Winograd's cells across a box, row by row and image by image.
- * A cell is `rows` rows, `row_step` apart, of `columns` neighbouring columns. */
+ * A cell is `rows` rows, `row_step` apart, of `columns` neighbouring columns, in `images` slices. */
 #ifndef CONVGEN_CONV_CELLS_H
 #define CONVGEN_CONV_CELLS_H
 
 typedef struct {
-    int64_t rows, row_step, columns;
+    int64_t images, rows, row_step, columns;
 } cg_cells;
 
 /* The rows of a box's first cells, which are short where the image starts within a tile. */
@@ -30,7 +30,7 @@ CG_INLINE int64_t cg_cell_rows(const cg_box *box, const cg_cells *cells)
 CG_NOINLINE cg_range cg_cells_of(const cg_box *box, const cg_cells *cells)
 {
     const int64_t across = cg_ceil_div(cg_length(box->columns), cells->columns);
-    return cg_share(cg_length(box->images) * cg_cell_rows(box, cells) * across, box->part, box->parts);
+    return cg_share(cg_ceil_div(cg_length(box->images), cells->images) * cg_cell_rows(box, cells) * across, box->part, box->parts);
 }
 
 /* Takes from `rest` the cells that lie in the same row as its first. */
@@ -44,7 +44,7 @@ CG_NOINLINE cg_block cg_take_strip(cg_range *rest, const cg_box *box, const cg_c
     if (row >= head_cells)
         row -= head_cells, rows = cg_between(rows.end, box->rows.end);
     cg_block strip;
-    strip.image = box->images.begin + rest->begin / across / down;
+    strip.image = box->images.begin + rest->begin / across / down * cells->images;
     strip.rows.begin = rows.begin + row / cells->row_step * cells->rows * cells->row_step + row % cells->row_step;
     strip.rows.end = cg_min(strip.rows.begin + (cells->rows - 1) * cells->row_step + 1, rows.end);
     strip.columns.begin = box->columns.begin + column * cells->columns;

@@ -62,7 +62,8 @@ CG_INLINE void cg_find_steps(const cg_call *call, cg_range rows)
         /* A signal is computed whole, as cores count on all columns of a row. */
         const cg_range whole = cg_first(call->sizes[plan->buffers[buffer].length]), needed = is_signal ? whole : call->needed_rows[buffer];
         const cg_range all = cg_steps(whole, stage->banded);
-        work->origin = call->segments[segment].band_units && !is_signal ? -stage->lag : all.begin;
+        work->needed = needed;
+        work->origin = call->segments[segment].band_units && cg_bands_rows(stage->face) ? -stage->lag : all.begin;
         work->steps = cg_length(needed) > 0 ? cg_steps(needed, stage->banded) : cg_first(0);
         if (stage->tile > 1 && cg_length(work->steps) > 0) {
             const int64_t top = cg_tile_start(work->steps.begin, stage->tile, work->origin);
@@ -157,7 +158,7 @@ CG_INLINE void cg_do_box(const cg_call *call, int index, const cg_box *box, int6
     const cg_stage_plan *const stage = &call->plan->stages[index];
     char *const own = call->scratch + thread * call->scratch_pitch;
     cg_job job = {
-        call->sources + stage->first_source, &call->tensors[stage->output], *box, boxes, call->stages[index].stored_rows,
+        call->sources + stage->first_source, &call->tensors[stage->output], *box, boxes, call->stages[index].stored_rows, call->stages[index].needed,
         stage->packed_offset ? call->packed + stage->packed_offset : call->packed, own + call->faces_bytes,
     };
     if (call->plan->rank == 1 && box->carries) {

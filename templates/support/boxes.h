@@ -4,7 +4,7 @@
 
 /* What a core says of its work. Lengths count steps, and costs the time of one step. */
 typedef struct {
-    int64_t rows, columns; /* of a tile */
+    int64_t images, rows, columns; /* of a tile; only a volume's has several images */
     int64_t units;
     int anchored, in_order; /* see cg_box */
     float box_cost;         /* such as fetching all weights */
@@ -30,7 +30,7 @@ CG_INLINE int cg_is_empty(const cg_box *box)
 CG_NOINLINE float cg_piece_cost(const cg_box *box, const cg_grain *grain, cg_cut cut, int64_t pieces)
 {
     int64_t counts[CG_CUTS] = {
-        cg_length(box->images), cg_length(box->units), cg_ceil_div(cg_length(box->columns), grain->columns),
+        cg_ceil_div(cg_length(box->images), grain->images), cg_length(box->units), cg_ceil_div(cg_length(box->columns), grain->columns),
         cg_ceil_div(cg_length(cg_tiled_rows(box, grain)), grain->rows), box->parts,
     };
     counts[cut] = cut == CG_BY_ORDER ? counts[cut] * pieces : cg_ceil_div(counts[cut], pieces);
@@ -40,14 +40,14 @@ CG_NOINLINE float cg_piece_cost(const cg_box *box, const cg_grain *grain, cg_cut
     /* An anchored tile is computed whole; any other ends where the box does. */
     const float columns = (float)cg_min(across * grain->columns, grain->anchored ? INT64_MAX : cg_length(box->columns));
     const float images = (float)cg_ceil_div(counts[CG_BY_IMAGES], counts[CG_BY_ORDER]);
-    const float steps = (rows + images * grain->extra_rows) * (columns + grain->extra_columns);
+    const float steps = (rows + images * grain->extra_rows) * (columns + grain->extra_columns) * (float)grain->images;
     return (steps + grain->box_cost) * (float)counts[CG_BY_UNITS] / (float)grain->units + steps * grain->repeated;
 }
 
 CG_INLINE void cg_take_piece(cg_box *box, const cg_grain *grain, cg_cut cut, int64_t piece, int64_t pieces)
 {
     switch (cut) {
-    case CG_BY_IMAGES: box->images = cg_share_tiles(box->images, 1, piece, pieces); break;
+    case CG_BY_IMAGES: box->images = cg_share_tiles(box->images, grain->images, piece, pieces); break;
     case CG_BY_UNITS: box->units = cg_share_tiles(box->units, 1, piece, pieces); break;
     case CG_BY_COLUMNS: box->columns = cg_share_tiles(box->columns, grain->columns, piece, pieces); break;
     case CG_BY_ROWS: box->rows = cg_common(box->rows, cg_share_tiles(cg_tiled_rows(box, grain), grain->rows, piece, pieces)); break;

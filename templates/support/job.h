@@ -18,6 +18,7 @@ typedef struct {
     cg_box box;
     int64_t boxes;        /* how many such boxes the threads do between them */
     cg_range stored_rows; /* of the output: the box's steps leave any others alone */
+    cg_range stored_slices; /* the same, where its images are those of a volume */
     const void *packed;   /* what the stage's pack function wrote */
     void *scratch;        /* this thread's own, on a cache line; not kept between jobs */
 } cg_job;

@@ -83,6 +83,7 @@ typedef struct {
 typedef struct {
     cg_range steps; /* that the call needs, along the first axis */
     int64_t origin; /* a tile starts at this one */
+    cg_range needed; /* of the output, along that axis */
     cg_range rows, columns, stored_rows; /* of an image; the first is not set if that is the first axis */
 } cg_stage_work;
 

@@ -43,7 +43,7 @@ CG_INLINE cg_sharing cg_share_round(const cg_plan *plan, int index, const cg_box
     const cg_stage_plan *const stage = &plan->stages[index];
     const double steps = (double)(cg_length(box->images) * cg_length(box->rows) * cg_length(box->columns));
     const double cycles = steps * stage->step_cycles;
-    const double tiles = steps / (double)(stage->grain.rows * stage->grain.columns);
+    const double tiles = steps / (double)(stage->grain.images * stage->grain.rows * stage->grain.columns);
     cg_sharing sharing = {box->carries ? 1 : cg_threads_that_gain(cycles / plan->cycles_per_box, threads), 1};
     for (double more = 2.0 * threads; sharing.turns < CG_MOST_TURNS; more *= 2, sharing.turns *= 2) {
         if (cycles < more * (int)CG_TURN_CYCLES || tiles < more * (int)CG_TURN_TILES)

@@ -525,7 +525,7 @@ static const cg_stage_plan cg_stages[] = {
     {.run = cg_0_conv1_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_conv1,
      .packed_offset = 0, .step_cycles = 133, .face = CG_IMAGES, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1}, .banded = {.scale = 1, .first = 0, .count = 1},
-     .grain = {.rows = 1, .columns = 6, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
+     .grain = {.images = 1, .rows = 1, .columns = 6, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
               .repeated = 0.0556, .extra_rows = 0.5, .extra_columns = 1.5},
      .unit_steps = 0, .lag = 0, .tile = 1, .saved = 0, .restored = 0},
 };

@@ -201,8 +201,8 @@ static const cg_stage_plan cg_stages[] = {
     {.run = cg_0_op0_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_op0, .packed_offset = 0,
      .step_cycles = 3, .face = CG_IMAGES, .rows = {.scale = 2, .first = 0, .count = 2},
      .columns = {.scale = 2, .first = 0, .count = 2}, .banded = {.scale = 2, .first = 0, .count = 2},
-     .grain = {.rows = 1, .columns = 64, .units = 3, .anchored = 0, .in_order = 0, .box_cost = 0, .repeated = 0,
-              .extra_rows = 0.5, .extra_columns = 512},
+     .grain = {.images = 1, .rows = 1, .columns = 64, .units = 3, .anchored = 0, .in_order = 0, .box_cost = 0,
+              .repeated = 0, .extra_rows = 0.5, .extra_columns = 512},
      .unit_steps = 0, .lag = 0, .tile = 1, .saved = 0, .restored = 0},
 };
 

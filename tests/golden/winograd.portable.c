@@ -50,6 +50,8 @@
 /* Elements in a vector. */
 #define LANES 4
 /* A tile. Those that share a stretch of a dilated row are a cell. */
+#define INPUTS_DEEP 1
+#define OUTPUTS_DEEP 1
 #define INPUTS_DOWN 4
 #define INPUTS_ACROSS 6
 #define OUTPUTS_DOWN 2
@@ -80,7 +82,9 @@
 #define SLOTS 3
 #define TILE_STEP 208
 #define POSITION_STEP 8
+#define SLICE_STEP 192
 #define PRODUCTS_OFFSET 0
+#define KEPT_SLICE_STEP 192
 #define KEPT_ROW_STEP 48
 #define KEPT_COLUMN_STEP 8
 /* Register tiles for the products and for direct sums; the units that threads share. */
@@ -255,7 +259,7 @@ static const cg_guard_plan cg_0_op0_guard = {
     .taps = TAPS, .group_panels = GROUP_PANELS, .panel_filters = PANEL_FILTERS, .fold = FOLD,
     .envelope_channels = 8, .ratio = 64, .longest_sum = LONGEST_SUM,
     .negligible_load = 0.0028210507240014953, .tap_share = 0.16666666666666666,
-    .probes = 2, .quads = 6, .inputs = 6,
+    .probes = 2, .quads = 6, .depth = INPUTS_DEEP, .height = INPUTS_DOWN, .width = INPUTS_ACROSS,
     .pixels = cg_0_op0_quads, .slacks = cg_0_op0_slacks,
     .column_step = INPUT_COLUMN_STEP, .survey_step = KEPT_COLUMN_STEP,
 };
@@ -594,7 +598,7 @@ CG_NOINLINE void cg_0_op0_multiply(const cg_job *job, float *tile_memory, int64_
     }
 }
 
-static const cg_cells cg_0_op0_cells = {.rows = OUTPUTS_DOWN, .row_step = DILATION_DOWN, .columns = CELL_COLUMNS};
+static const cg_cells cg_0_op0_cells = {.images = OUTPUTS_DEEP, .rows = OUTPUTS_DOWN, .row_step = DILATION_DOWN, .columns = CELL_COLUMNS};
 
 /* The last padded row that a strip needs. Later ones may not have been computed yet. */
 CG_INLINE int64_t cg_0_op0_last_row(const cg_block *strip, const cg_padding *padding) { return (strip->rows.end - 1) * STRIDE_DOWN - padding->top + (WINDOW_DOWN - 1); }
@@ -607,39 +611,45 @@ static void cg_0_op0_read_strip(const cg_job *job, const cg_padding *padding, co
     const cg_tensor *const source = job->sources[0];
     const int64_t top = strip->rows.begin * STRIDE_DOWN - padding->top, last_row = cg_0_op0_last_row(strip, padding);
     float *const patch = (float *)job->scratch + SCRATCH_PATCH;
-    const float *patch_rows[INPUTS_DOWN];
-    for (int i = 0; i < INPUTS_DOWN; i++)
+    cg_range inside[3];
+    int64_t slices[INPUTS_DEEP];
+    inside[2] = cg_first(1), slices[0] = strip->image;
+    const float *patch_rows[INPUTS_DEEP * INPUTS_DOWN];
+    for (int i = 0; i < INPUTS_DEEP * INPUTS_DOWN; i++)
         patch_rows[i] = patch + i * PATCH_ROW_STEP;
-    const float *source_rows[INPUTS_DOWN];
+    const float *source_rows[INPUTS_DEEP * INPUTS_DOWN];
     const int rows_inside = top >= 0 && top + (INPUTS_DOWN - 1) * DILATION_DOWN <= cg_min(last_row, source->height - 1);
-    for (int i = 0; i < INPUTS_DOWN && rows_inside; i++)
-        source_rows[i] = (const float *)cg_plane_row(source, strip->image, top + i * DILATION_DOWN, 0);
+    for (int i = 0; i < INPUTS_DEEP * INPUTS_DOWN && rows_inside; i++)
+        source_rows[i] = (const float *)cg_plane_row(source, slices[i / INPUTS_DOWN], top + i % INPUTS_DOWN * DILATION_DOWN, 0);
     f32_quads quads;
     quads.rows = NULL;
-    cg_range inside[2];
     inside[0] = cg_inside(top, DILATION_DOWN, INPUTS_DOWN, cg_min(last_row + 1, source->height));
 
     for (int64_t x = strip->columns.begin; x < strip->columns.end; x += CHUNK_COLUMNS) {
         const int64_t left = x * STRIDE_ACROSS - padding->left, columns = cg_round_up(cg_min(strip->columns.end - x, CHUNK_COLUMNS), CELL_COLUMNS);
         const int in_place = rows_inside && left >= 0 && left + (columns - 1) * STRIDE_ACROSS + WINDOW_ACROSS <= source->width;
         const float *const *rows = in_place ? source_rows : patch_rows;
-        if (!in_place)
-            cg_0_op0_gather(patch, source, strip->image, top, left, OUTPUTS_DOWN, columns, last_row);
+        for (int s = 0; s < INPUTS_DEEP && !in_place; s++)
+            cg_0_op0_gather(patch + s * INPUTS_DOWN * PATCH_ROW_STEP, source, slices[s], top, left, OUTPUTS_DOWN, columns, slices[s] < 0 ? INT64_MIN : last_row);
         for (int64_t tile = 0; tile < columns / OUTPUTS_ACROSS; tile++, route++) {
             const int64_t column = tile / DILATION_ACROSS * (CELL_COLUMNS * STRIDE_ACROSS) + tile % DILATION_ACROSS;
             inside[1] = cg_inside(left + column, DILATION_ACROSS, INPUTS_ACROSS, source->width);
             const int64_t offset = ((in_place ? left : 0) + column) * PATCH_COLUMN_STEP;
             /* The survey borrows the next free slot. */
             *route = cg_take_slot(slots, f32_pick_way(&cg_0_op0_guard, (const float *)job->packed, cg_0_op0_slot(job, slots->front), &quads, rows, offset, inside));
-            if (route->way == CG_TRANSFORMED)
-                cg_0_op0_transform_input(cg_0_op0_slot(job, route->slot) + POSITION_STEP, rows, offset);
-            else if (route->way == CG_SUMMED_DIRECTLY)
-                cg_0_op0_keep_input(cg_0_op0_slot(job, route->slot), rows, offset);
+            float *const slot = cg_0_op0_slot(job, route->slot);
+            CG_ROLLED for (int s = 0; s < INPUTS_DEEP; s++) {
+                if (route->way == CG_TRANSFORMED)
+                    cg_0_op0_transform_input(slot + POSITION_STEP + s * SLICE_STEP, rows + s * INPUTS_DOWN, offset);
+                else if (route->way == CG_SUMMED_DIRECTLY)
+                    cg_0_op0_keep_input(slot + s * KEPT_SLICE_STEP, rows + s * INPUTS_DOWN, offset);
+            }
         }
     }
 }
 
-static void cg_0_op0_write_strip(const cg_job *job, const cg_block *strip, cg_range panels, const cg_route *route)
+/* One of its tiles' slices, which is the strip's image. */
+static void cg_0_op0_write_strip(const cg_job *job, const cg_block *strip, int64_t slice, cg_range panels, const cg_route *route)
 {
     const float *const parameters = (const float *)job->packed + panels.begin * PANEL_FILTERS;
     float *const staged = (float *)job->scratch + SCRATCH_STAGED;
@@ -657,7 +667,7 @@ static void cg_0_op0_write_strip(const cg_job *job, const cg_block *strip, cg_ra
             const int64_t x = tile / DILATION_ACROSS * CELL_COLUMNS + tile % DILATION_ACROSS;
             if (x >= columns)
                 continue;
-            const float *const from = cg_0_op0_slot(job, route->slot);
+            const float *const from = cg_0_op0_slot(job, route->slot) + slice * (route->way == CG_TRANSFORMED ? SLICE_STEP : KEPT_SLICE_STEP);
             if (route->way != CG_TRANSFORMED) {
                 cg_0_op0_sum_directly(route->way == CG_ALL_ZERO ? NULL : from, (const float *)job->packed, places, panels, x, rows, columns - x);
                 continue;
@@ -675,7 +685,7 @@ static void cg_0_op0_write_block(const cg_job *job, cg_range block, const cg_rou
     for (cg_range rest = block; rest.begin < rest.end;) {
         const int64_t tile = (rest.begin - block.begin) * DILATION_ACROSS;
         const cg_block strip = cg_take_strip(&rest, &job->box, &cg_0_op0_cells);
-        cg_0_op0_write_strip(job, &strip, panels, routes + tile);
+        cg_0_op0_write_strip(job, &strip, 0, panels, routes + tile);
     }
 }
 
@@ -715,6 +725,8 @@ static void cg_0_op0_run(const cg_job *job)
 #undef DILATION_ACROSS
 #undef WINDOW_ACROSS
 #undef LANES
+#undef INPUTS_DEEP
+#undef OUTPUTS_DEEP
 #undef INPUTS_DOWN
 #undef INPUTS_ACROSS
 #undef OUTPUTS_DOWN
@@ -743,7 +755,9 @@ static void cg_0_op0_run(const cg_job *job)
 #undef SLOTS
 #undef TILE_STEP
 #undef POSITION_STEP
+#undef SLICE_STEP
 #undef PRODUCTS_OFFSET
+#undef KEPT_SLICE_STEP
 #undef KEPT_ROW_STEP
 #undef KEPT_COLUMN_STEP
 #undef PRODUCT_TILES
@@ -822,8 +836,8 @@ static const cg_stage_plan cg_stages[] = {
     {.run = cg_0_op0_run, .first_source = 0, .source_count = 1, .output = cg_tensor_of_op0, .packed_offset = 0,
      .step_cycles = 166, .face = CG_IMAGES, .rows = {.scale = 1, .first = 0, .count = 1},
      .columns = {.scale = 1, .first = 0, .count = 1}, .banded = {.scale = 1, .first = 0, .count = 1},
-     .grain = {.rows = 2, .columns = 4, .units = 1, .anchored = 1, .in_order = 1, .box_cost = 40, .repeated = 1,
-              .extra_rows = 0.5, .extra_columns = 1.5},
+     .grain = {.images = 1, .rows = 2, .columns = 4, .units = 1, .anchored = 1, .in_order = 1, .box_cost = 40,
+              .repeated = 1, .extra_rows = 0.5, .extra_columns = 1.5},
      .unit_steps = 0, .lag = 0, .tile = 2, .saved = 0, .restored = 0},
 };
 

@@ -28,7 +28,7 @@ from .narrowed import Narrowed
 from .outputwise_choice import over_outputs
 from .planewise import over_planes
 from .upsampled import as_transposed
-from .winograd import LEAST_AUTO_CHANNELS, why_not, winograd
+from .winograd import LEAST_AUTO_CHANNELS, forms_of, why_not, winograd
 from .winograd_choice import ranked
 from .winograd_weights import spare_bytes
 
@@ -39,7 +39,7 @@ _Planner = Callable[["Conv", Layer], Core | None]
 
 _FEW_CHANNELS = 4  # of a float image, whose phases the register tile would store one by one
 _MAY_PICK = ("auto", "direct")  # the algorithms that allow lanes over outputs
-_TYPICAL_SLICES = 4  # in a band
+_TYPICAL_SLICES = 8  # in a band
 
 _DIRECT_CORES = (over_filters, over_pixels, over_channels, over_planes)
 _OTHER_CORES: dict[str, tuple[Callable[[Layer], ConvCore | None], ...]] = {
@@ -218,13 +218,14 @@ def _shuffled(conv: Correlation, shuffle: Shuffle) -> Correlation:
 @lru_cache(maxsize=256)  # networks repeat their layers
 def _winograd(layer: Layer, algorithm: str) -> ConvCore | None:
     conv = layer.conv
-    may_choose = conv.group_channels >= LEAST_AUTO_CHANNELS or (
+    may_choose = conv.slice_channels >= LEAST_AUTO_CHANNELS or (
         layer.in_network and conv.groups == 1
     )
     allowed = {"auto": may_choose, "winograd": True, "direct": False, "im2col": False}
     if why_not(layer) or not allowed[algorithm]:
         return None
-    core = winograd(layer, ranked(layer)[0])
+    cores = [winograd(form, best) for form in forms_of(layer) for best in ranked(form)[:1]]
+    core = min(cores, key=lambda core: (not core.is_accurate_for(layer), core.cycles))
     suits = core.scratch_bytes <= layer.target.cpu.l3_bytes and core.is_accurate_for(layer)
     return core if suits or algorithm == "winograd" else None
 

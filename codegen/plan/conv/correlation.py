@@ -11,7 +11,7 @@ from itertools import groupby, product
 from typing import TYPE_CHECKING
 
 from ...c_text import Constants
-from ...expression import ceil_div
+from ...expression import ceil_div, known
 from ..arithmetic import FMA, REALS, Arithmetic, Real
 from ..gather import WindowAxis
 from ..rescaling import Rescaling
@@ -96,6 +96,7 @@ class Correlation:
     row_weights: int
     slice_weights: int = 0
     slices: Axis = Axis(1)
+    slices_apart: bool = False  # their taps are taps, and add no channels
     rescaling: Rescaling | None = None  # on integers
     upsampled: Upsampled | None = None
 
@@ -114,12 +115,15 @@ class Correlation:
     @property
     def gathers_slices(self) -> bool:
         """Whether a step reads any but its own slice, so that no core can read it in place."""
-        return not self.slices.is_point or self.slices.stride > 1
+        return not self.slices_apart and (not self.slices.is_point or self.slices.stride > 1)
 
     @property
     def slice_channels(self) -> int:
         """Of a group, in the source."""
-        return self.group_channels // self.slices.taps
+        return self.group_channels // (1 if self.slices_apart else self.slices.taps)
+
+    def with_slices_apart(self) -> "Correlation":
+        return replace(self, slices_apart=True, group_channels=self.slice_channels)
 
     @property
     def first_weight(self) -> int:
@@ -137,7 +141,7 @@ class Correlation:
 
     @property
     def taps(self) -> int:
-        return self.rows.taps * self.columns.taps
+        return self.rows.taps * self.columns.taps * (self.slices.taps if self.slices_apart else 1)
 
     @property
     def terms(self) -> int:
@@ -206,7 +210,7 @@ def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Corre
             )
     else:
         rows, columns = ([_axis(w, size)] for w, size in zip(node.windows, sizes, strict=True))
-        slices = [_axis(node.depth, None)]
+        slices = [_axis(node.depth, known(output.extents[0]) if output.rank == 3 else None)]
     group_outputs = output.channels // node.groups
     area = node.windows[0].kernel * node.windows[1].kernel
     return [

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ...expression import ceil_div
-from .toom_cook import LARGEST_ROW_TILE, LARGEST_TILE, MOST_OUTPUTS, Transform, transform
+from .toom_cook import LARGEST_ROW_TILE, LARGEST_TILE, Transform, largest_error_gain, transform
 
 MOST_NESTED_TAPS = 32
-_MOST_INPUTS = 48  # conv/guard.h has room for no more
+MOST_INPUTS = 64  # columns of a tile, or rows of all its slices: conv/guard.h has room for no more
 _REPEATS = (2, 4)
 _FOLDS = (3, 4, 5)  # taps in a row of the grid
 
@@ -36,8 +36,7 @@ def passes(down: Transform, across: Transform) -> tuple[Transform, Transform]:
 
 
 def row_transforms(plain: list[Transform], taps: int, stride: int) -> list[Transform]:
-    """`plain` are those that an axis of an image may have. None errs more than its largest tile."""
-    most_gain = max(transform(MOST_OUTPUTS, LARGEST_TILE + 1 - MOST_OUTPUTS).error_gains) ** 2
+    """`plain` are those that an axis of an image may have."""
     longer = range(LARGEST_ROW_TILE, LARGEST_TILE, -2) if taps > 1 and stride == 1 else ()
     whole = [transform(inputs + 1 - taps, taps) for inputs in longer if inputs > taps] + plain
     repeated = [
@@ -50,7 +49,7 @@ def row_transforms(plain: list[Transform], taps: int, stride: int) -> list[Trans
     return [
         each
         for each in (*whole, *repeated, *folded)
-        if each.inputs <= _MOST_INPUTS and max(each.error_gains) <= most_gain
+        if each.inputs <= MOST_INPUTS and max(each.error_gains) <= largest_error_gain()
     ]
 
 

@@ -99,7 +99,8 @@ class Packing:
 
 def plan_packing(layer: Layer, tile: Tile, across_groups: bool = False) -> Packing:
     """With `across_groups`, a panel holds the filters of several groups."""
-    loops = tile.in_order(("c", "GROUP_CHANNELS"), ("ky", "TAPS_DOWN"), ("kx", "TAPS_ACROSS"))
+    channels = "TAPS_DEEP * SLICE_CHANNELS" if layer.conv.slices.taps > 1 else "GROUP_CHANNELS"
+    loops = tile.in_order(("c", channels), ("ky", "TAPS_DOWN"), ("kx", "TAPS_ACROSS"))
     terms = len(layer.conv.rescaling.terms) if layer.conv.rescaling else 0
     return Packing(
         conv=layer.conv,

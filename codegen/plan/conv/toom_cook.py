@@ -101,9 +101,14 @@ class Transform:
         return tuple(np.sqrt(np.square(outward) @ products / self.taps).tolist())
 
 
-def error_gain(down: Transform, across: Transform) -> float:
+def error_gain(*axes: Transform) -> float:
     """Of a tile's worst output."""
-    return max(down.error_gains) * max(across.error_gains)
+    return math.prod(max(axis.error_gains) for axis in axes)
+
+
+def largest_error_gain() -> float:
+    """That of an image's largest tile, which no other may pass."""
+    return error_gain(transform(MOST_OUTPUTS, LARGEST_TILE + 1 - MOST_OUTPUTS)) ** 2
 
 
 def _matrix(sums: tuple[Sum, ...], inputs: int) -> NDArray[np.float64]:

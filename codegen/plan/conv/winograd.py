@@ -5,7 +5,9 @@ A dilated convolution is an undilated one on each of dilation x dilation interle
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 from ...c_text import Constants
 from ...expression import ceil_div, round_up, symbol
@@ -42,6 +44,7 @@ _DIRECT_ERROR_GAIN = 7  # of tiles that err as much as the direct cores, whose s
 class Winograd(ConvCore):
     template = "conv/winograd.c.j2"
 
+    deep: Transform
     down: Transform
     across: Transform
     products: tuple[Microkernel, ...]  # the most tiles first
@@ -63,8 +66,17 @@ class Winograd(ConvCore):
 
     @property
     def method(self) -> str:
-        down, across = self.down, self.across
-        return f"winograd F({down.outputs}x{across.outputs}, {down.taps}x{across.taps})"
+        axes = self.axes if self.deep.taps > 1 else self.axes[1:]
+        outputs, taps = zip(*((str(axis.outputs), str(axis.taps)) for axis in axes), strict=True)
+        return f"winograd F({'x'.join(outputs)}, {'x'.join(taps)})"
+
+    @property
+    def axes(self) -> tuple[Transform, Transform, Transform]:
+        return self.deep, self.down, self.across
+
+    @property
+    def tile_pixels(self) -> int:
+        return math.prod(axis.outputs for axis in self.axes)
 
     @property
     def headers(self) -> tuple[str, ...]:
@@ -81,7 +93,7 @@ class Winograd(ConvCore):
 
     @property
     def positions(self) -> int:
-        return self.down.positions * self.across.positions
+        return math.prod(axis.positions for axis in self.axes)
 
     @property
     def phases(self) -> int:
@@ -90,8 +102,8 @@ class Winograd(ConvCore):
 
     @property
     def step_products(self) -> float:
-        outputs = self.down.outputs * self.across.outputs
-        return self.positions * self.phases * self.conv.group_channels * self.conv.filters / outputs
+        terms = self.positions * self.phases * self.conv.group_channels
+        return terms * self.conv.filters / self.tile_pixels
 
     @property
     def cell_columns(self) -> int:
@@ -106,7 +118,8 @@ class Winograd(ConvCore):
     def weight_of(self) -> list[int] | None:
         """For each position, that of its transformed weights, if some positions share them."""
         down, across = self.down, self.across
-        shared = [j * down.weights + i for j in across.weight_of for i in down.weight_of]
+        places = product(self.deep.weight_of, across.weight_of, down.weight_of)
+        shared = [(s * across.weights + j) * down.weights + i for s, j, i in places]
         return shared if self.transformed.positions < self.positions else None
 
     @property
@@ -116,7 +129,7 @@ class Winograd(ConvCore):
     @property
     def tile_step(self) -> int:
         """With room for one more position: each one's products overwrite the one before."""
-        kept = self.down.inputs * self.across.inputs * self.kept_step
+        kept = math.prod(axis.inputs for axis in self.axes) * self.kept_step
         return odd_lines(max((self.positions + 1) * self.position_step, kept), self.conv.real.bytes)
 
     @property
@@ -133,7 +146,7 @@ class Winograd(ConvCore):
     def own_scratch(self) -> dict[str, int]:
         tiles = self.slots * self.tile_step * self.conv.real.bytes
         made = {} if self.transformed.is_packed else {"transformed": self.transformed.bytes}
-        return {"tiles": tiles, "patch": self.patch.bytes, **made}
+        return {"tiles": tiles, "patch": self.deep.inputs * self.patch.bytes, **made}
 
     @property
     def own_packed(self) -> dict[str, int]:
@@ -156,6 +169,8 @@ class Winograd(ConvCore):
         advance = second.outputs * second.stride
         return {
             "A tile. Those that share a stretch of a dilated row are a cell.": {
+                "INPUTS_DEEP": self.deep.inputs,
+                "OUTPUTS_DEEP": self.deep.outputs,
                 "INPUTS_DOWN": self.down.inputs,
                 "INPUTS_ACROSS": self.across.inputs,
                 "OUTPUTS_DOWN": self.down.outputs,
@@ -188,7 +203,10 @@ class Winograd(ConvCore):
                 "SLOTS": self.slots,
                 "TILE_STEP": self.tile_step,
                 "POSITION_STEP": self.position_step,
+                "SLICE_POSITIONS": self.positions // self.deep.positions,
+                "SLICE_STEP": self.positions // self.deep.positions * self.position_step,
                 "PRODUCTS_OFFSET": self.products_offset,
+                "KEPT_SLICE_STEP": self.down.inputs * self.across.inputs * self.kept_step,
                 "KEPT_ROW_STEP": self.across.inputs * self.kept_step,
                 "KEPT_COLUMN_STEP": self.kept_step,
             },
@@ -208,9 +226,19 @@ class Winograd(ConvCore):
                 "UNITS": self.units,
                 "UNIT_PANELS": self.unit_panels,
             },
+            **(self._depth_constants if self.deep.taps > 1 else {}),
             **self.transformed.constants,
             **self.patch.constants,
         }
+
+    @property
+    def _depth_constants(self) -> Constants:
+        values: dict[str, int | str] = {
+            "TAPS_DEEP": self.deep.taps,
+            "PADDING_FRONT": self.conv.slices.pad_before,
+            "SLICE_CHANNELS": self.conv.group_channels,
+        }
+        return {"The depth.": values}
 
     @property
     def has_bias(self) -> bool:
@@ -228,8 +256,8 @@ class Winograd(ConvCore):
     @property
     def probes_avoid_padding(self) -> bool:
         """A probe in the zeros may move to the nearest pixel, if all its windows hold that too."""
-        conv = self.conv
-        return conv.border == "constant" and all(axis.windows_touch_image for axis in conv.axes)
+        axes = (*self.conv.axes, *[self.conv.slices] * self.conv.slices_apart)
+        return self.conv.border == "constant" and all(axis.windows_touch_image for axis in axes)
 
     @property
     def term_bytes(self) -> int:
@@ -243,20 +271,21 @@ class Winograd(ConvCore):
 
     @property
     def grain(self) -> Grain:
-        rows, tile_pixels = self.down.outputs, self.down.outputs * self.across.outputs
+        tiles = _FETCH_TILES if self.transformed.is_packed else _MAKING_TILES
         return Grain(
-            rows=rows * self.conv.rows.dilation,
+            images=self.deep.outputs,
+            rows=self.down.outputs * self.conv.rows.dilation,
             columns=self.cell_columns,
             units=self.units,
             anchored=True,
             in_order=True,
-            box_cost=(_FETCH_TILES if self.transformed.is_packed else _MAKING_TILES) * tile_pixels,
+            box_cost=tiles * self.tile_pixels,
             repeated=min(_TRANSFORM_FILTERS / self.conv.group_filters, 1),
         )
 
     def is_accurate_for(self, layer: Layer) -> bool:
         """Or at least no less accurate than a direct sum."""
-        return error_gain(self.down, self.across) <= max(layer.most_error_gain, _DIRECT_ERROR_GAIN)
+        return error_gain(*self.axes) <= max(layer.most_error_gain, _DIRECT_ERROR_GAIN)
 
     def tiling(self) -> dict[str, object]:
         tiles = len(self.products[0].scalars)
@@ -285,12 +314,22 @@ def why_not(layer: Layer) -> str | None:
     return None
 
 
+def forms_of(layer: Layer) -> Iterator[Layer]:
+    """A volume's slices are more channels; or, where it can be, a third axis of the tiles."""
+    yield layer
+    deep = layer.conv.slices
+    if deep.taps > 1 and (deep.stride, deep.dilation, deep.scale) == (1, 1, 1):
+        yield replace(layer, conv=layer.conv.with_slices_apart())
+
+
 def _direct(layer: Layer, choice: Choice, channel: Loop, column_step: int) -> Microkernel:
     """Reads a tile from its slot, where it lies row by row."""
     tile, row_step = direct_tile(layer, choice), choice.across.inputs * column_step
+    slice_step = choice.down.inputs * row_step
     loops = [
         Loop("ky", range(0, choice.down.taps * row_step, row_step)),
         Loop("kx", range(0, choice.across.taps * column_step, column_step)),
+        Loop("kz", range(0, choice.deep.taps * slice_step, slice_step)),
         channel,
     ]
     conv = layer.conv
@@ -344,12 +383,16 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     counts, last = dict.fromkeys((tile.columns, ceil_div(tile.columns, 2))), last_tile(layer, tile)
 
     width = min(layer.steps[1] or chunk[1], chunk[1])
+    deep = choice.deep
     cycles = choice.cycles + store.vector_cycles * ceil_div(packing.slots, lanes)
     cycles += store.staging_cycles(conv.filters, width)
     if not layer.has_whole_pixels:
-        cycles += patch.cycles(down.outputs, width) / (down.outputs * width)
-    lines = touched_lines(layer, down.outputs, block_cells * cell_columns)
-    sums = down.positions * across.positions * packing.panels * (choice.block_tiles // tile.columns)
+        cycles += (
+            patch.cycles(down.outputs, width) / (down.outputs * width) * deep.inputs / deep.outputs
+        )
+    lines = deep.inputs * touched_lines(layer, down.outputs, block_cells * cell_columns)
+    positions = deep.positions * down.positions * across.positions
+    sums = positions * packing.panels * (choice.block_tiles // tile.columns)
     return Winograd(
         conv=conv,
         lanes=lanes,
@@ -357,12 +400,13 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
         store=store,
         lookahead=None if in_pieces else plan_lookahead(layer, store, lines, sums * piece.count),
         cycles=cycles,
+        deep=deep,
         down=down,
         across=across,
         products=tuple(products(replace(tile, columns=count)) for count in counts),
         last_products=products(last) if last else None,
         transformed=choice.transformed,
-        guard=plan_guard(conv, (down, across), lanes),
+        guard=plan_guard(conv, (deep, down, across), lanes),
         direct=_direct(layer, choice, channel, kept_step),
         patch=patch,
         position_step=position_step,

@@ -8,13 +8,14 @@ from itertools import product
 from ...expression import ceil_div, round_up
 from .correlation import Axis, Correlation
 from .layer import Layer
-from .nesting import Nested, passes, row_transforms
+from .nesting import MOST_INPUTS, Nested, passes, row_transforms
 from .tiles import Tile, fetch_cycles, filter_tiles, overlapped
 from .toom_cook import (
     LARGEST_TILE,
     MOST_OUTPUTS,
     Transform,
     error_gain,
+    largest_error_gain,
     merged,
     operations,
     transform,
@@ -23,16 +24,19 @@ from .winograd_weights import Transformed, ways_to_transform
 
 # Inputs along an axis. A few larger tiles would fill L2.
 LARGEST_STRIDED_TILE = 15
+_MOST_TILE_PIXELS = 256  # inputs of a volume's tile
 _MOST_MERGED_CHANNELS = 32  # with more, the products that merging adds outweigh its gain
 _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass empty
 _TILE_CYCLES = 150  # calls, and the guard's verdict
 _L2_STORE_CYCLES, _L3_STORE_CYCLES = 3, 4.5  # for each vector of weights that is transformed
 _BOX_TILES = 128  # that one thread has of one band
 _MOST_BLOCK_TILES = 96
+_TYPICAL_DEPTH = 24
 
 
 @dataclass(frozen=True)
 class Choice:
+    deep: Transform
     down: Transform
     across: Transform
     tile: Tile  # its columns are Winograd tiles
@@ -52,11 +56,24 @@ def ranked(layer: Layer) -> list[Choice]:
     pairs = list(product(downs, acrosses))
     if layer.conv.groups == 1 and layer.conv.channels <= _MOST_MERGED_CHANNELS:
         pairs += [(_merged(down), _merged(across)) for down, across in pairs]
-    gains = {shape: error_gain(*shape) for shape in pairs}
-    limit = max(layer.most_error_gain, min(gains.values()))
-    shapes = (shape for shape, gain in gains.items() if gain <= limit)
-    choices = (choice for down, across in shapes for choice in _choices(layer, down, across, tiles))
+    shapes = [(transform(1, 1), *pair) for pair in pairs]
+    if layer.conv.slices_apart:
+        deeps = _transforms_of(layer.conv.slices)
+        shapes = list(filter(_may_be_deep, product(deeps, downs, acrosses)))
+    gains = {shape: error_gain(*shape) for shape in shapes}
+    limit = max(layer.most_error_gain, min(gains.values(), default=0))
+    allowed = (shape for shape, gain in gains.items() if gain <= limit)
+    choices = (choice for shape in allowed for choice in _choices(layer, *shape, tiles))
     return sorted(choices, key=lambda choice: choice.cycles)
+
+
+def _may_be_deep(shape: tuple[Transform, Transform, Transform]) -> bool:
+    deep, down, across = shape
+    is_small = math.prod(each.inputs for each in shape) <= _MOST_TILE_PIXELS
+    is_small &= deep.inputs * down.inputs <= MOST_INPUTS
+    is_even = deep.outputs % 2 == 0  # so that bands hold whole tiles
+    is_accurate = error_gain(*shape) <= largest_error_gain()
+    return is_small and is_even and is_accurate and not isinstance(across, Nested)
 
 
 def direct_tile(layer: Layer, choice: Choice) -> Tile:
@@ -105,14 +122,17 @@ def _merged(apart: Transform) -> Transform:
 
 
 def _choices(
-    layer: Layer, down: Transform, across: Transform, tiles: list[Tile]
+    layer: Layer, deep: Transform, down: Transform, across: Transform, tiles: list[Tile]
 ) -> Iterator[Choice]:
     conv, target = layer.conv, layer.target
-    positions, weights = down.positions * across.positions, down.weights * across.weights
-    pixels, phases = down.inputs * across.inputs, down.merged * across.merged
+    positions = deep.positions * down.positions * across.positions
+    weights = deep.weights * down.weights * across.weights
+    pixels, phases = deep.inputs * down.inputs * across.inputs, down.merged * across.merged
     terms = phases * conv.group_channels
     cover = down.outputs * conv.rows.dilation, across.outputs * conv.columns.dilation
     tiles_per_pixel = layer.padded_share(*cover) / (down.outputs * across.outputs)
+    depth = conv.slices.steps or _TYPICAL_DEPTH
+    tiles_per_pixel *= ceil_div(depth, deep.outputs) / depth
     all_tiles = max(round(layer.pixels * tiles_per_pixel), 1)
 
     input_vectors = ceil_div(conv.channels, layer.lanes)
@@ -123,10 +143,13 @@ def _choices(
     outward = second.positions * operations(first.output_sums)
     outward += first.outputs * operations(second.output_sums)
     # Three operations a cycle, the loads and stores of two passes, and the survey.
-    transforms = _TILE_CYCLES + input_vectors * (
-        inward / 3 + 4.7 * (pixels + first.inputs * second.inputs) / 2
-    )
-    transforms += output_vectors * (outward / 3 + 1.8 * positions)
+    face, face_positions = down.inputs * across.inputs, down.positions * across.positions
+    each_input = deep.inputs * (inward / 3 + 4.7 * (face + first.inputs * second.inputs) / 2)
+    each_output = deep.outputs * (outward / 3 + 1.8 * face_positions)
+    if deep.taps > 1:
+        each_input += face_positions * (operations(deep.input_sums) / 3 + deep.inputs)
+        each_output += face_positions * (operations(deep.output_sums) / 3 + deep.inputs)
+    transforms = _TILE_CYCLES + input_vectors * each_input + output_vectors * each_output
     mixed_vectors = ceil_div(phases * conv.channels, layer.lanes)
     tile_bytes = positions * max(mixed_vectors, output_vectors) * target.vector_bytes
 
@@ -152,7 +175,7 @@ def _choices(
             if conv.groups > 1 and all_tiles < _MOST_REGISTER_TILES:  # too few for threads to share
                 cycles *= 1.4
             block = needed if all(layer.steps) else turns * tile.columns
-            yield Choice(down, across, tile, way, block, cycles * tiles_per_pixel)
+            yield Choice(deep, down, across, tile, way, block, cycles * tiles_per_pixel)
 
 
 def _pass_cycles(tile: Tile, way: Transformed) -> float:

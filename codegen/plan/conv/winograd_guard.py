@@ -22,7 +22,7 @@ from ...targets import CACHE_LINE
 from .correlation import Axis, Correlation
 from .toom_cook import Transform, error_gain
 
-Pixel = tuple[int, int]  # a row and a column of the tile
+Pixel = tuple[int, int]  # a row, of all its slices, and a column of the tile
 
 _WINDOW_BOUNDS = {"float32": 1e-3, "float64": 1e-12}
 # Roundings of the load, for each unit of error gain. A search for the worst weights and inputs
@@ -70,13 +70,18 @@ def _overlaps(axis: Axis, transform: Transform, length: int) -> list[Overlap]:
     return overlaps
 
 
-def plan_guard(conv: Correlation, transforms: tuple[Transform, Transform], lanes: int) -> Guard:
-    lengths = (1, 4) if conv.rows.taps == 1 and conv.columns.taps >= _LONG_ROW else (2, 2)
-    overlaps = list(product(*map(_overlaps, conv.axes, transforms, lengths)))
-    worst = error_gain(*transforms)
-    probes = [tuple(product(down.inputs, across.inputs)) for down, across in overlaps]
-    slacks = (worst / (down.error_gain * across.error_gain) for down, across in overlaps)
-    pixels = set(product(range(transforms[0].inputs), range(transforms[1].inputs)))
+def plan_guard(conv: Correlation, transforms: tuple[Transform, ...], lanes: int) -> Guard:
+    """The transforms are those deep, down and across."""
+    is_long_row = conv.rows.taps == 1 and conv.columns.taps >= _LONG_ROW
+    lengths = (1, 1, 4) if is_long_row else (1, 2, 2)
+    overlaps = list(product(*map(_overlaps, (conv.slices, *conv.axes), transforms, lengths)))
+    worst, (depth, height, width) = error_gain(*transforms), (each.inputs for each in transforms)
+    probes = [
+        tuple((s * height + y, x) for s, y, x in product(*(each.inputs for each in overlap)))
+        for overlap in overlaps
+    ]
+    slacks = (worst / math.prod(each.error_gain for each in overlap) for overlap in overlaps)
+    pixels = set(product(range(depth * height), range(width)))
     others = tuple(sorted(pixels.difference(*probes)))
     quads = (*probes, *(others[first : first + 4] for first in range(0, len(others), 4)))
     roundings, rounding = worst * _ROUNDINGS_PER_GAIN, float(np.finfo(conv.real.dtype).epsneg)

@@ -15,7 +15,7 @@ from ..lowering import Lowering
 from ..memory import odd_lines
 from .layer import Layer, typical_extent
 from .tiles import Tile
-from .toom_cook import LARGEST_TILE
+from .toom_cook import LARGEST_ROW_TILE, LARGEST_TILE
 
 if TYPE_CHECKING:
     from ...ops.convolution import Conv
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 # The output transform magnifies the products' rounding errors, so their sums are kept short.
 LONGEST_SUM = 88
 _SHORTEST_PIECE = 16  # channels; in shorter sums, adding to the products costs too much
+_NESTED_GROWTH = 5  # about how many transformed weights each tap makes
 _MANY_PIXELS = 64 * 64  # more tiles than a block holds
 
 
@@ -107,7 +108,7 @@ class _Claim(NamedTuple):
 
 def _claim(lowering: Lowering, node: Node) -> _Claim:
     images = known(lowering.graph.batch) or 1
-    pixels = images * math.prod(map(typical_extent, node.output.extents))
+    pixels = images * math.prod(typical_extent(e, lowering.rank) for e in node.output.extents)
     return _Claim(pixels < _MANY_PIXELS, _largest_transformed_bytes(node))
 
 
@@ -137,4 +138,7 @@ def _largest_transformed_bytes(node: Node) -> int:
     )
     if positions == 1 or conv.is_exact:
         return 0
-    return math.prod(weight.shape[:2]) * conv.depth.kernel * positions * size_of(weight.dtype)
+    if conv.windows[0].kernel == 1:  # a row's tiles are longer, or nested
+        positions = max(LARGEST_ROW_TILE, _NESTED_GROWTH * conv.windows[1].kernel)
+    positions *= conv.depth.kernel + (conv.depth.kernel > 1)
+    return math.prod(weight.shape[:2]) * positions * size_of(weight.dtype)
