@@ -16,6 +16,7 @@ from ..plan.formula import ARGUMENT, VALUE
 from ..plan.lowering import Lowering
 from ..plan.pointwise import PointwiseCore, plan_ending
 from ..plan.stage import Stage
+from ..plan.steps import dequantized
 from ..plan.sums.channels import lower_over_channels
 from ..plan.sums.space import lower_norm_terms
 from ..runtime.weights import Weight
@@ -30,6 +31,7 @@ class NormOp(Quantizable):
     """(x - mean) / sqrt(variance + epsilon) * weight + bias, in each group or in each pixel."""
 
     kinds = ("norm",)
+    dequantizes = True
     groups: f.Count | None = None
     over: Annotated[Literal["space", "channels"], f.Words()] = "space"
     epsilon: f.Number = 1e-5
@@ -85,7 +87,7 @@ class Norm(Scaled):
         stages, (centre, scale, shift) = lower_norm_terms(self, self.groups, self.epsilon, lowering)
         chain = (
             Chain()
-            .with_operand("load", ARGUMENT, self.sources[0])
+            .with_operand("load", dequantized(ARGUMENT, self.sources[0]), self.sources[0])
             .with_operand("subtract", VALUE - ARGUMENT, centre)
             .with_operand("multiply", VALUE * ARGUMENT, scale)
             .with_operand("add", VALUE + ARGUMENT, shift)

@@ -75,10 +75,8 @@ class AvgPoolOp(PoolOp):
 
     kinds = ("avg_pool",)
     dtypes = FLOATS
+    dequantizes = True
     count_padding: bool | None = None
-
-    def commutes_with(self, source: Tensor) -> bool:
-        return not (self.count_padding and source.quantize and source.quantize.zero_point)
 
     @model_validator(mode="after")
     def _says_what_counts(self) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from ..graph.nodes import Footprint, Node, Tensor
 from ..graph.resolving import Site
@@ -84,6 +84,7 @@ def converting(
 class Quantizable(Op):
     # Its sources may be quantised. Its result is a float32 one, unless it has `quantize`.
     quantize: Quantize | None = None
+    dequantizes: ClassVar[bool] = False  # its core can load a quantised source as doubles
 
     def node_at(self, site: Site) -> Node:
         if self.quantize or any(source.quantize for source in site.sources):
@@ -111,14 +112,9 @@ class Quantizable(Op):
         if not self.quantize:
             return joined(site, [*nodes, inner], inner)
         output, inner = stored_as(inner.output, self.quantize), renamed(inner, "unrounded")
-        if is_exact and self.commutes_with(site.source):  # it reads the integers themselves
-            steps = replace(inner.output, quantize=site.source.quantize)
-            nodes, inner = [], replace(inner, sources=site.sources, output=steps)
+        if is_exact and self.dequantizes:
+            nodes, inner = [], replace(inner, sources=site.sources)
         return joined(site, [*nodes, inner, conversion(inner.output, output, site)], inner)
-
-    def commutes_with(self, source: Tensor) -> bool:
-        """Whether scaling and shifting its source does the same to its result, as for a mean."""
-        return False
 
     def stepwise(self, site: Site, **fields: Any) -> Node | None:
         """As one chain in float32, unless a source is wider."""

@@ -8,11 +8,10 @@ from ..graph.nodes import Node
 from ..graph.resolving import Site
 from ..graph.weights import declare
 from ..plan.rescaling import MOST_QUANTIZED_TERMS
-from ..plan.steps import STEPWISE_ACTIVATIONS
 from ..runtime.weights import Weight, sum_terms
 from ..spec import fields as f
-from .activation import Activate, Activated
-from .quantized import conversion, joined, renamed, stored_as
+from .activation import Activated
+from .quantized import stored_as
 
 if TYPE_CHECKING:
     from .convolution import Conv
@@ -50,21 +49,9 @@ class WeightedSumOp(Activated):
                 f"{MOST_QUANTIZED_TERMS:,}; cast {source.name} to float32",
             )
         scale = Weight(f"{self.name}.weight_scale", (self.filters,), "float32", is_scale=True)
-        node = replace(
-            node, sources=(source,), weight_scale=declare(scale, self.weight_scale, origin)
+        return replace(
+            node,
+            sources=(source,),
+            output=stored_as(node.output, self.quantize),
+            weight_scale=declare(scale, self.weight_scale, origin),
         )
-        output = stored_as(node.output, self.quantize)
-        if not node.activation or node.activation.kind in STEPWISE_ACTIVATIONS:
-            return replace(node, output=output)
-        # Other functions would differ among targets in float32.
-        sums = renamed(replace(node, activation=None), "sums")
-        wide = stored_as(replace(output, name=f"{self.name} (widened)"), "float64")
-        activated = Activate(
-            op="activation",
-            sources=(wide,),
-            output=replace(wide, name=f"{self.name} (unrounded)"),
-            activation=node.activation,
-            origin=origin,
-        )
-        ends = conversion(sums.output, wide, site), conversion(activated.output, output, site)
-        return joined(site, [sums, ends[0], activated, ends[1]], sums)

@@ -29,13 +29,11 @@ class ReduceOp(Quantizable):
     """The mean, sum, max or min over space, channels or both. Reduced axes keep size 1."""
 
     kinds = ("reduce",)
+    dequantizes = True
     kind: Annotated[Kind, f.Words()] = "mean"
     over: Annotated[Over, f.Kind(_parse, f.any_of(_WORD.schema, f.array_of(_WORD.schema)))] = (
         "space"
     )
-
-    def commutes_with(self, source: Tensor) -> bool:
-        return self.kind != "sum" and self.over != "channels"
 
     def resolve(self, site: Site) -> Node:
         site.require_dtype(FLOATS)

@@ -36,6 +36,7 @@ class ResizeOp(Quantizable):
     """Resamples each channel, as ONNX's Resize does."""
 
     kinds = ("resize",)
+    dequantizes = True
     scale: _Scales | None = None
     size: f.Steps | None = None
     like: f.OpName | None = None
@@ -55,9 +56,6 @@ class ResizeOp(Quantizable):
         if not -2 <= self.cubic_coefficient <= 0:
             raise ValueError("`cubic_coefficient` must be from -2 to 0, as -0.75 and -0.5 are")
         return self
-
-    def commutes_with(self, source: Tensor) -> bool:
-        return True
 
     def resolve(self, site: Site) -> Node:
         site.require_dtype(FLOATS)

@@ -18,6 +18,7 @@ class SoftmaxOp(Quantizable):
     """e^x, divided by its sum over the channels of the pixel."""
 
     kinds = ("softmax",)
+    dequantizes = True
 
     def resolve(self, site: Site) -> Node:
         site.require_dtype(FLOATS)

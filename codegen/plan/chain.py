@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ..graph.nodes import Tensor
 from ..runtime.weights import Weight
+from .arithmetic import REALS, Real
 from .formula import VALUE, Formula
 
 
@@ -20,6 +21,7 @@ class VectorOp:
     keeps: int | None = None  # the number under which its own result is kept
     # If it rounds and saturates: a shorter way, which leaves the integer in each lane's low bits.
     low_bits: Formula | None = None
+    wide: Real | None = None  # doubles, if it works in those on each half of a vector of float32
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class Chain:
 
     def then(self, name: str, formula: Formula, low_bits: Formula | None = None) -> "Chain":
         op = VectorOp(name, formula, low_bits=low_bits)
+        return replace(self, vector_ops=(*self.vector_ops, op))
+
+    def in_doubles(self, name: str, formula: Formula) -> "Chain":
+        op = VectorOp(name, formula, wide=REALS["float64"])
         return replace(self, vector_ops=(*self.vector_ops, op))
 
     def with_parameter(self, name: str, formula: Formula, weight: Weight | None) -> "Chain":
@@ -58,7 +64,7 @@ class Chain:
 
 def chain_cycles(vector_ops: tuple[VectorOp, ...]) -> float:
     """For one vector."""
-    return sum(op.formula.cycles for op in vector_ops)
+    return sum(op.formula.cycles * (4 if op.wide else 1) for op in vector_ops)
 
 
 def ends_whole(vector_ops: tuple[VectorOp, ...]) -> bool:

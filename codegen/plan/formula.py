@@ -5,7 +5,7 @@ call are those of templates/simd.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ..c_text import c_float
@@ -45,6 +45,11 @@ class Formula:
     def cycles(self) -> float:
         """For one vector."""
         return self.own_cycles + sum(o.cycles for o in self.operands if isinstance(o, Formula))
+
+    def of(self, value: "Formula") -> "Formula":
+        """With `value` in the place of VALUE."""
+        operands = (o.of(value) if isinstance(o, Formula) else o for o in self.operands)
+        return value if self == VALUE else replace(self, operands=tuple(operands))
 
     def c_text(self, real: Real, variables: Mapping[str, str] | None = None) -> str:
         """`variables` gives the C for those that are not to keep their names."""

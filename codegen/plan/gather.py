@@ -17,6 +17,7 @@ from .views import Access
 Routine = Literal["run", "pixels", "planes", "strided_planes", "elements", "transposed"]
 
 _FEW_CHANNELS = 3  # with a gap after them, which are copied sooner than transposed
+_MOST_WOVEN_PLANES = 4
 
 
 @dataclass(frozen=True)
@@ -223,6 +224,13 @@ class Patch:
         return "run" if self.source_step == self.channels == self.column_step else "pixels"
 
     @property
+    def weaves_planes(self) -> bool:
+        """Whether a few planes of integers become pixels, many at a time."""
+        is_few = self.column_step == self.source.channels <= _MOST_WOVEN_PLANES
+        is_few &= not (self.planar or self.source.depth)
+        return bool(self.source.samples) and self.routine == "transposed" and is_few
+
+    @property
     def transposer(self) -> Transposer:
         if self.planar:
             return transposer(self.lanes, from_stride=self.source_step)
@@ -275,7 +283,7 @@ class Patch:
             "pixels": 1.5 * width * ceil_div(channels, self.lanes),
         }[self.routine]
         if self.source.samples and self.routine == "transposed" and not self.planar:
-            line = width * channels
+            line = width * channels / (8 if self.weaves_planes else 1)
         if prologue := self.source.prologue:
             line *= 1 + chain_cycles(prologue.finish.vector_ops) / 1.5
         return (

@@ -43,6 +43,10 @@ class Lowering:
         """With an `output`, as an operand that is broadcast to it."""
         return self.view(tensor).access(tensor, output or tensor)
 
+    def values(self, tensor: Tensor) -> Access:
+        """For a core that dequantises as it loads."""
+        return replace(self.access(tensor), quantize=tensor.quantize)
+
     def slice_of(self, tensor: Tensor, channels: range) -> Tensor:
         """Some of its channels, as a tensor that lives in the same place."""
         whole = self.view(tensor)

@@ -21,7 +21,7 @@ from .arithmetic import (
     integer_headers,
     sum_span,
 )
-from .steps import step_of
+from .steps import sum_step
 
 if TYPE_CHECKING:
     from ..ops.convolution import Conv
@@ -128,6 +128,7 @@ def rescaling_for(node: "Conv", arithmetic: Arithmetic, target: Target) -> Resca
         return None
     if source.quantize and arithmetic.is_float:  # padding then adds nothing, and can be skipped
         offset = source.quantize.zero_point
+    step = sum_step(node.activation, node.output)
     return Rescaling(
         arithmetic=arithmetic,
         offset=offset,
@@ -138,7 +139,7 @@ def rescaling_for(node: "Conv", arithmetic: Arithmetic, target: Target) -> Resca
         bias_qbits=fixed.qbits if fixed and fixed.error_steps is None else 0,
         output_bits=8 * node.output.element_bytes,
         headers=integer_headers(target),
-        scales=Scales(source.quantize, step_of(node.output)) if source.quantize else None,
+        scales=Scales(source.quantize, step) if source.quantize else None,
     )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from ..graph.nodes import Tensor
 from ..runtime.weights import Weight
 from . import formula as v
-from .arithmetic import Real, Span
+from .arithmetic import REALS, Real, Span
 from .chain import Chain
 from .formula import ARGUMENT, VALUE, Formula
 from .pointwise import Pointwise
@@ -29,6 +29,35 @@ _NOISE = 2.0**30  # adding this to a double drops what roundings left beside a t
 
 def step_of(tensor: Tensor) -> float:
     return tensor.quantize.scale if tensor.quantize else 1.0
+
+
+def dequantized(x: Formula, tensor: Tensor) -> Formula:
+    """The values that a tensor's elements stand for."""
+    form = tensor.quantize
+    return (x - form.zero_point) * form.scale if form else x
+
+
+def sum_step(activation: "Activation | None", output: Tensor) -> float:
+    """What a quantised layer's rescaled sums count."""
+    return step_of(output) if is_stepwise(activation) else 1.0
+
+
+def is_stepwise(activation: "Activation | None") -> bool:
+    return not activation or activation.kind in STEPWISE_ACTIVATIONS
+
+
+def finished_sum(activation: "Activation | None", output: Tensor) -> Chain:
+    """From a quantised layer's rescaled sums to what is stored."""
+    if not activation or is_stepwise(activation):
+        return finished(Chain(), activation, output, REALS["float32"], is_finite=True)
+    # In float32 other functions would differ among targets.
+    chain = activation.extend_chain(Chain()).then("rescale", VALUE / step_of(output))
+    formula = VALUE
+    for op in finished(chain, None, output, REALS["float64"], is_finite=False).vector_ops:
+        formula = op.formula.of(formula)
+    chain = Chain().in_doubles(activation.kind, formula)
+    whole = VALUE + REALS["float32"].rounder
+    return chain.then("quantize", VALUE, whole) if output.quantize else chain
 
 
 def finished(

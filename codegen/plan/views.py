@@ -9,6 +9,7 @@ import numpy as np
 
 from ..expression import Integer
 from ..graph.nodes import Graph, Node, Tensor
+from ..spec.models import Quantize
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Access:
     dtype: str
     pixel_step: int
     channel_step: int | None  # None where channels are planes, whose pitch comes with the call
+    quantize: Quantize | None = None  # if the core is to load the values that they stand for
 
     @property
     def planar(self) -> bool:

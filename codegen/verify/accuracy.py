@@ -23,7 +23,7 @@ from ..plan.move.shuffle import Shuffle
 from ..plan.resample.core import Resample
 from ..plan.resample.pool import Pool
 from ..plan.resample.resize import Resize
-from ..plan.steps import Stepwise
+from ..plan.steps import Stepwise, is_stepwise
 from ..plan.table import Tabulated
 from ..reference import evaluate, window_scales
 from ..reference.pointwise import ACTIVATIONS
@@ -220,8 +220,12 @@ def _underflow(dtype: str) -> float:
 
 def rounds(node: Node) -> bool:
     """Whether its result depends on the precision and order of float arithmetic."""
-    if isinstance(node, Stepwise | Tabulated) or (isinstance(node, Conv) and node.is_exact):
+    if isinstance(node, Stepwise | Tabulated):
         return False
+    if isinstance(node, Conv) and node.is_exact:
+        return bool(node.weight_scale) and not (
+            node.output.quantize or is_stepwise(node.activation)
+        )
     if isinstance(node, Converted):
         is_in_doubles = all(tensor.quantize for tensor in (*node.sources, node.output))
         return not is_in_doubles and any(map(rounds, node.parts))

@@ -25,6 +25,7 @@ typedef union {
     __m512d pd;
     __m512i si;
     __m256i low_half;
+    __m128i low_quarter;
     float f32[16];
     double f64[8];
     int8_t s8[64];
@@ -76,6 +77,24 @@ SOFT_FUNCTION void _mm512_mask_storeu_pd(void *to, __mmask8 mask, __m512d a)
     for (int i = 0; i < 8; i++) {
         if (mask >> i & 1)
             ((soft_loose_f64 *)to)[i] = a[i];
+    }
+}
+
+SOFT_FUNCTION __m128i _mm_maskz_loadu_epi8(__mmask16 mask, const void *from)
+{
+    __m128i result = {0};
+    for (int i = 0; i < 16; i++) {
+        if (mask >> i & 1)
+            ((uint8_t *)&result)[i] = ((const uint8_t *)from)[i];
+    }
+    return result;
+}
+
+SOFT_FUNCTION void _mm_mask_storeu_epi8(void *to, __mmask16 mask, __m128i a)
+{
+    for (int i = 0; i < 16; i++) {
+        if (mask >> i & 1)
+            ((uint8_t *)to)[i] = ((const uint8_t *)&a)[i];
     }
 }
 
@@ -137,6 +156,22 @@ SOFT_FUNCTION __m512i _mm512_shuffle_epi8(__m512i a, __m512i b)
     SOFT_OPERANDS;
     SOFT_EACH_LANE(si, u8, y.s8[i] < 0 ? 0 : x.u8[i / 16 * 16 + y.u8[i] % 16]);
 }
+
+SOFT_FUNCTION __m512i _mm512_permutex2var_epi8(__m512i a, __m512i picks, __m512i b)
+{
+    SOFT_OPERANDS, index = {.si = picks};
+    SOFT_EACH_LANE(si, u8, (index.u8[i] & 64 ? y.u8 : x.u8)[index.u8[i] % 64]);
+}
+
+#define SOFT_NARROW(type, lanes)                                  \
+    const soft_zmm x = {.si = a};                                 \
+    soft_zmm result;                                              \
+    for (int i = 0; i < 16; i++)                                  \
+        result.lanes[i] = mask >> i & 1 ? x.u32[i] & 0xffff : 0;  \
+    return result.type
+
+SOFT_FUNCTION __m128i _mm512_maskz_cvtepi32_epi8(__mmask16 mask, __m512i a) { SOFT_NARROW(low_quarter, u8); }
+SOFT_FUNCTION __m256i _mm512_maskz_cvtepi32_epi16(__mmask16 mask, __m512i a) { SOFT_NARROW(low_half, u16); }
 
 #define SOFT_WIDEN(to, from)              \
     const soft_zmm x = {.low_half = a};   \

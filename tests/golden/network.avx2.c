@@ -573,7 +573,7 @@ static void cg_1_depthwise_pack(const void *const *arrays, void *memory)
 /* A row is NULL where it is padded with zeros. */
 CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const float *packed, cg_1_depthwise_place place, cg_range channels)
 {
-    const float *weights = packed + PACKED_WEIGHTS + channels.begin * (TAPS_DOWN * TAPS_ACROSS);
+    const float *weights = packed + PACKED_WEIGHTS + channels.begin * (PANEL_WEIGHTS / LANES);
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
@@ -634,7 +634,7 @@ CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const
 CG_NOINLINE void cg_1_depthwise_edge_tile(const float *const *rows,
     const int64_t *offsets, const float *packed, cg_1_depthwise_place place, cg_range channels, int64_t pixels)
 {
-    const float *weights = packed + PACKED_WEIGHTS + channels.begin * (TAPS_DOWN * TAPS_ACROSS);
+    const float *weights = packed + PACKED_WEIGHTS + channels.begin * (PANEL_WEIGHTS / LANES);
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();

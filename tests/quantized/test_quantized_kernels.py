@@ -92,6 +92,54 @@ def test_winograd_is_exact_for_the_largest_sums(target, channels, form):
         assert y[0, 1, 1, 1] == np.float32(-128 * 9 * channels * (pixel - form["zero_point"]))
 
 
+def side_by_side(ops, channels, form, layout, target):
+    """Each op reads the input, and gives an output."""
+    named = [op | {"name": f"y{number}", "from": "input"} for number, op in enumerate(ops)]
+    return Checked(
+        spec_of(named, channels, form, layout, outputs=[op["name"] for op in named]), target
+    )
+
+
+@pytest.mark.parametrize(
+    ("target", "layout", "channels"),
+    quick_first(
+        2, zip(cycle([TARGETS[0], TARGETS[-1]]), ["NCHW", "NHWC", "NHWC", "NCHW"], [6, 19, 3, 2])
+    ),
+)
+def test_no_op_stores_floats_between_quantised_tensors(target, layout, channels):
+    ops = [
+        {"op": "avg_pool", "kernel": 3, "padding": 1, "count_padding": True, "ceil_mode": True},
+        {"op": "resize", "scale": 2, "mode": "linear"},
+        {"op": "reduce", "kind": "sum"},
+        {"op": "reduce", "kind": "mean", "over": "channels"},
+        {"op": "softmax"},
+        {"op": "norm"},
+        {"op": "norm", "over": "channels", "weight": True},
+        {"op": "affine", "weight": 0.7},
+        conv(5, 1, activation="silu"),
+    ]
+    ops = [op | {"quantize": q(1 / 256) if op["op"] == "softmax" else q(0.04, 90)} for op in ops]
+    kernel = side_by_side(ops, channels, q(0.03, -7, "int8"), layout, target)
+    kernel.random(shape_of(layout, channels, 7, 22, 2))
+    floats = [stage.output.name for stage in kernel.plan.stages if not stage.output.quantize]
+    assert all(name.endswith(("(partial)", "(terms)")) for name in floats)
+
+
+@pytest.mark.parametrize(
+    ("target", "form"),
+    quick_first(1, zip(EVERY_TARGET, cycle([q(0.1, 7), q(0.1, -3, "int8"), q(0.1, 9, "int8")]))),
+)
+def test_windows_over_many_channels_of_bytes(target, form):
+    ops = [
+        conv(83, 3, groups=83, quantize=q(0.2, 100)),
+        conv(83, 5, groups=83, stride=2, quantize=form),
+        {"op": "max_pool", "kernel": [3, 2], "stride": 2, "padding": 1, "ceil_mode": True},
+    ]
+    kernel = side_by_side(ops, 83, form, "NHWC", target)
+    for size in ((1, 1), (8, 45)):
+        kernel.random([2, *size, 83])
+
+
 def test_results_round_to_even_before_the_zero_point_and_saturate():
     kernel = Checked(spec_of([{"op": "cast", "quantize": q(1, 1)}], 1))
     x = row(0.5, 1.5, 2.5, -0.5, 1e9, -np.inf, np.nan, dtype="float32")

@@ -99,6 +99,7 @@ class Correlation:
     slices_apart: bool = False  # their taps are taps, and add no channels
     rescaling: Rescaling | None = None  # on integers
     upsampled: Upsampled | None = None
+    stacks_rows: bool = False  # a word holds one channel's taps of several rows
 
     @property
     def real(self) -> Real:
@@ -157,6 +158,8 @@ class Correlation:
     @property
     def word_run(self) -> int:
         """Terms that lie side by side. Zeros fill up the last of their words."""
+        if self.stacks_rows:
+            return self.rows.taps
         return self.group_channels * (self.columns.taps if self.words_span_columns else 1)
 
     @property

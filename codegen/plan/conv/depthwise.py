@@ -1,11 +1,11 @@
 """Depthwise convolution of an interleaved tensor: lanes over channels, read in place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...c_text import Constants
 from ...expression import ceil_div
 from ...targets import CACHE_LINE
-from ..arithmetic import size_of
+from ..arithmetic import Span, size_of
 from ..stage import Grain
 from ..store import plan_store
 from ..views import Access
@@ -40,6 +40,20 @@ class Depthwise(ConvCore):
     @property
     def method(self) -> str:
         return "direct, lanes over channels"
+
+    @property
+    def headers(self) -> tuple[str, ...]:
+        return (*super().headers, *["conv/stacking.h.j2"] * self.conv.stacks_rows)
+
+    @property
+    def stacks(self) -> list[range]:
+        """The rows of taps in each word."""
+        rows, each = range(self.conv.rows.taps), self.conv.arithmetic.taps
+        return [rows[first : first + each] for first in rows[::each]]
+
+    def word_of(self, sample: int) -> int:
+        """With that byte as each of its samples."""
+        return sum(sample % 256 << bit for bit in range(0, 32, 32 // self.conv.arithmetic.taps))
 
     @property
     def own_constants(self) -> Constants:
@@ -86,19 +100,32 @@ class Depthwise(ConvCore):
         return {"tile": f"1 x {self.tile_columns} pixels x {self.lanes} channels"}
 
 
+def _stacking(layer: Layer) -> Layer:
+    """With words of several rows, where the target can make them; see conv/stacking.h.j2."""
+    conv, source = layer.conv, layer.source
+    is_quick = conv.arithmetic.taps == 4 or (conv.arithmetic.taps == 2 and layer.lanes == 8)
+    if not (conv.rescaling and is_quick and size_of(source.dtype) == 1):
+        return layer
+    offset = conv.rescaling.offset if conv.arithmetic.taps == 4 else Span.of(source.dtype).low
+    rescaling = replace(conv.rescaling, offset=int(offset))
+    return replace(layer, conv=replace(conv, rescaling=rescaling, stacks_rows=True))
+
+
 def over_channels(layer: Layer) -> Depthwise | None:
+    layer = _stacking(layer)
     conv, taps = layer.conv, layer.conv.columns.taps
+    stacks = ceil_div(conv.rows.taps, conv.arithmetic.taps)
     depthwise = conv.groups > 1 and conv.group_channels == conv.group_filters == 1
     most = min(
         layer.target.registers - (3 if conv.rescaling else 2) - taps,
-        _MOST_UNROLLED_PRODUCTS // max(taps, 1),
+        _MOST_UNROLLED_PRODUCTS // max(taps * (stacks if conv.stacks_rows else 1), 1),
         max(8, 3 * taps - 1),
     )
     if not depthwise or layer.source.planar or not 0 < conv.taps <= LONGEST_SUM or most < 4:
         return None
-    if conv.gathers_slices:
+    if conv.gathers_slices or conv.columns.scale > 1 or conv.rows.scale > 1:
         return None
-    if conv.columns.scale > 1 or conv.rows.scale > 1 or not conv.arithmetic.is_float:
+    if not (conv.arithmetic.is_float or conv.stacks_rows):
         return None
     vectors = ceil_div(conv.channels, layer.lanes)
 
@@ -107,8 +134,9 @@ def over_channels(layer: Layer) -> Depthwise | None:
         from_l2 = crowds_l1(conv.rows.taps * inputs, layer.source.pixel_bytes)
         loads = inputs * (2 if from_l2 else 1.2) + taps
         converting = inputs * 0.75 if conv.rescaling else 0
-        row = max(taps * pixels / 2 + converting, loads, taps * FMA_LATENCY)
-        tile = vectors * (conv.rows.taps * row + 1.5 * pixels) + 20
+        products = taps * pixels / 2 * conv.arithmetic.cost
+        row = max(products + converting, loads, taps * FMA_LATENCY)
+        tile = vectors * (stacks * row + 1.5 * pixels) + 20
         return tile / pixels * layer.padded_share(1, pixels)
 
     pixels = min(range(most, 1, -1), key=cycles)
@@ -122,7 +150,8 @@ def over_channels(layer: Layer) -> Depthwise | None:
     across = max(row_bytes // (conv.channels * size * pixels), 1)
     if width := conv.columns.steps:
         across = min(across, ceil_div(width, pixels))
-    packing = plan_packing(layer, Tile(1, pixels, layer.lanes, layer.lanes), across_groups=True)
+    tile = Tile(1, pixels, layer.lanes, layer.lanes, stacked=conv.arithmetic.taps)
+    packing = plan_packing(layer, tile, across_groups=True)
     store = plan_store(layer.destination, False, (1, across * pixels), conv.filters, packing.slots)
     return Depthwise(
         conv=conv,

@@ -167,7 +167,7 @@ def over_filters(layer: Layer, im2col: bool = False) -> Direct:
         listed = [replace(tile, listed=True) for tile in plain if 1 < tile.pixels <= _MOST_LISTED]
         listed = sorted(listed, key=partial(direct_cycles, layer))[:_LISTED_TILES_TRIED]
         cores += [_plan(layer, tile, im2col) for tile in listed]
-        if _is_readable(layer) and layer.conv.taps > 1 and not layer.conv.rescaling:
+        if _is_readable(layer) and layer.conv.taps > 1 and _pads_with_zeros(layer):
             cores += [_plan(layer, tile, im2col, lists_taps=True) for tile in listed[:2]]
     return min(cores, key=lambda core: core.cycles)
 
@@ -178,6 +178,12 @@ def _is_readable(layer: Layer) -> bool:
     whole_words = conv.word_run % conv.arithmetic.taps == 0  # or the last reads past the source
     as_samples = source.dtype == conv.arithmetic.sample and not layer.prologue
     return layer.has_whole_pixels and as_samples and whole_words
+
+
+def _pads_with_zeros(layer: Layer) -> bool:
+    """Whether a tap that meets padding adds nothing, and has words of its own."""
+    conv = layer.conv
+    return not (conv.words_span_columns or (conv.rescaling and conv.rescaling.zero))
 
 
 def _cycles_in_rows(layer: Layer, tile: Tile) -> float:
@@ -275,7 +281,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool, lists_taps: bool = False) -> D
 
 
 def _by_taps(layer: Layer, tile: Tile) -> Microkernel:
-    channel = Loop("c", range(0, layer.conv.group_channels, tile.fold))
+    channel = Loop("c", range(0, layer.conv.group_channels, tile.fold * layer.conv.arithmetic.taps))
     kernel = microkernel(layer.conv.arithmetic, tile, (0, 0), [channel])
     return replace(kernel, listed_taps=layer.conv.taps)
 

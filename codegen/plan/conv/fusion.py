@@ -9,7 +9,7 @@ from ..chain import Chain
 from ..digits import split_run
 from ..move.shuffle import Shuffle
 from ..pointwise import Pointwise
-from ..steps import finished
+from ..steps import finished_sum
 from .correlation import Correlation
 from .filter_order import filter_digits
 
@@ -30,7 +30,7 @@ def fuse(node: "Conv", pieces: list[Correlation], followers: list[Node], planar:
     real = pieces[0].real
     nodes: list[Node] = [node]
     if node.weight_scale:
-        front = finished(Chain(), node.activation, node.output, real, is_finite=True)
+        front = finished_sum(node.activation, node.output)
     elif node.fixed:
         front = node.activation.extend_chain(Chain()) if node.activation else Chain()
     else:

@@ -59,8 +59,8 @@ class Resample(Node):
         columns, across = self.step(1) if lowering.rank == 1 else (1, WHOLE)
         real = REALS.get(self.output.dtype, REALS["float32"])  # which holds 16-bit integers
         ending = plan_ending(self, lowering, real, Chain())
-        core = self.core(lowering.access(source), ending.finish)
-        core = replace(core, step_rows=rows, step_columns=columns)
+        access = lowering.access(source) if self.output.quantize else lowering.values(source)
+        core = replace(self.core(access, ending.finish), step_rows=rows, step_columns=columns)
         return [ending.stage(core, Source(source, down, across), step=(rows, columns))]
 
 

@@ -176,7 +176,7 @@ class Resizing(Resampling):
 
     @property
     def across_first(self) -> bool:
-        return self.adds_rows and self.lanes_hold == "picked"
+        return self.adds_rows and self.lanes_hold == "picked" and not self.source.quantize
 
     @property
     def taps(self) -> tuple[Taps, ...]:

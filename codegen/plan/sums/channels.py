@@ -62,7 +62,9 @@ class OverChannels(SumCore):
     @property
     def reads_in_place(self) -> bool:
         """Planes that are read only once."""
-        return self.pixel_lanes and self.source.planar and self.fold is not None
+        return (
+            self.pixel_lanes and self.source.planar and bool(self.fold) and not self.source.quantize
+        )
 
     @property
     def plane_elements(self) -> int:
@@ -72,6 +74,7 @@ class OverChannels(SumCore):
     @property
     def constants(self) -> Constants:
         lanes, by_pixels = self.finish.lanes, self.pixel_lanes
+        pixel_step = self.channels if self.source.quantize else self.source.pixel_step
         return {
             "A line's whole vectors, and those of a part: the errors of like terms add up.": {
                 "CHANNELS": self.channels,
@@ -87,7 +90,7 @@ class OverChannels(SumCore):
                 "PIXEL_STEP": self.source.pixel_step,
                 "PLANE_STEP": self.plane_elements,
                 "VECTOR_STEP": self.plane_elements if by_pixels else lanes,
-                "LINE_STEP": lanes if by_pixels else self.source.pixel_step,
+                "LINE_STEP": lanes if by_pixels else pixel_step,
                 "RESULT_STEP": lanes if by_pixels else self.finish.channels,
             },
         }
@@ -132,7 +135,7 @@ def lower_over_channels(
     node: Node, function: Function, lowering: Lowering, chain: Chain, epsilon: float = 0
 ) -> list[Stage]:
     (source,), real, target = node.sources, REALS[node.output.dtype], lowering.target
-    access, channels, lanes = lowering.access(source), source.channels, target.lanes(real.bytes)
+    access, channels, lanes = lowering.values(source), source.channels, target.lanes(real.bytes)
     ending = plan_ending(node, lowering, real, chain)
     # Transposing costs less than folding the lanes of a vector or two. Only float32 has it quick.
     # Nor does it store parts of vectors, which is slow.

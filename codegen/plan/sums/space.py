@@ -193,7 +193,7 @@ def lower_norm_terms(
 def _partials(node: Node, statistic: Statistic, lowering: Lowering) -> tuple[Partials, Stage]:
     (source,), real = node.sources, REALS[node.output.dtype]
     wide = REALS["float64"] if FOLDS[statistic] == "add" else real
-    access, lanes = lowering.access(source), lowering.target.lanes(wide.bytes)
+    access, lanes = lowering.values(source), lowering.target.lanes(wide.bytes)
     # Moments keep three vectors for each that they load.
     most_vectors = min(
         _STRIP_VECTORS, lowering.target.registers // (4 if statistic == "moments" else 2)
