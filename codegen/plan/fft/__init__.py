@@ -28,6 +28,7 @@ Others = Callable[[], list[Stage]]  # lowers the op without an FFT
 
 _LEAST_AUTO_TAPS = 49  # with fewer, no target's estimates favour it
 _TYPICAL_SIZE = 720  # stands in for a named extent: large kernels come with large images
+_TYPICAL_LENGTH, _TYPICAL_WINDOWS = 2**16, 32  # and for that of a signal, whichever is more
 _SPECTRUM_GROWTH = 8  # over the window that it is of, which is always allowed
 # Hard data loses the spectra that channels and filters share, so those must win by a margin.
 _HARD_SHARE = 1 / 16
@@ -117,8 +118,9 @@ def _is_too_long(node: "Conv | Filter") -> bool:
 def _choose(
     node: "Conv | Filter", problem: Problem, chain: Chain, lowering: Lowering, others: Others
 ) -> list[Stage]:
-    if max(axis.extent for axis in problem.axes) > limits.FFT_SPAN:
-        needed = f"a kernel that spans at most {limits.FFT_SPAN:,} pixels a side"
+    span = limits.FILTER_SIDES[1] if problem.is_signal else limits.FFT_SPAN
+    if max(axis.extent for axis in problem.axes) > span:
+        needed = f"a kernel that spans at most {span:,} pixels a side"
         return _without(node, needed, others)
     if node.algorithm not in ("auto", "fft"):
         return _without(node, "`algorithm: auto` or `fft`", others)
@@ -155,7 +157,10 @@ def _plan(
     node: "Conv | Filter", problem: Problem, chain: Chain, lowering: Lowering, fuses: bool = True
 ) -> tuple[Stage, FftCore]:
     source, target = node.sources[0], lowering.target
-    typical = _typical(node.output.extents[-2]), _typical(node.output.extents[-1])
+    usual = _TYPICAL_SIZE
+    if problem.is_signal:
+        usual = max(_TYPICAL_LENGTH, _TYPICAL_WINDOWS * problem.columns.extent)
+    typical = _typical(node.output.extents[-2], usual), _typical(node.output.extents[-1], usual)
     tile = choose_tile(problem, target, typical, _budget(problem, lowering))
     ending = plan_ending(node, lowering, problem.real, chain, fuses=fuses)
     finishing = chain_cycles(ending.chain.vector_ops) * problem.filters / tile.lanes
@@ -172,10 +177,10 @@ def _plan(
     return ending.stage(core, Source(source, *reaches), weights=(node.weight,)), core
 
 
-def _typical(extent: Integer) -> int:
+def _typical(extent: Integer, usual: int) -> int:
     if isinstance(extent, int):
         return extent
-    return max(round(_TYPICAL_SIZE * min(float(slope(extent)), 1)), 1)
+    return max(round(usual * min(float(slope(extent)), 1)), 1)
 
 
 def _budget(problem: Problem, lowering: Lowering) -> int:

@@ -62,6 +62,11 @@ class FftCore(Core):
         return not problem.is_integer and problem.taps / self.tile.lanes / _PLAIN_RATE <= cycles
 
     @property
+    def has_wide_transform(self) -> bool:
+        """Beside that of the quick way."""
+        return self.tile != self.wide_tile and not self.sums_plainly
+
+    @property
     def wide_spectra(self) -> str | None:
         """The packed region that has the spectra in doubles. Many would take too much memory."""
         if self.tile == self.wide_tile:
@@ -148,7 +153,10 @@ class FftCore(Core):
                 "spectra": problem.kernels * self.tile.bytes,
                 "wide_spectra": (self.wide_spectra == "wide_spectra") * self.wide_tile.bytes,
                 "cumulative": problem.is_centred * problem.kernels * cells * _DOUBLE.bytes,
-                "line": self.tile.line_bytes,  # packing has no other scratch
+                "twiddles": self.tile.twiddle_bytes,
+                "wide_twiddles": self.has_wide_transform * self.wide_tile.twiddle_bytes,
+                # Packing has no other scratch. A signal's spectrum is made in a tile after the line.
+                "line": self.tile.line_bytes + self.wide_tile.twiddle_bytes,
             }
         )
 
@@ -161,7 +169,7 @@ class FftCore(Core):
         quick = {
             "patch": self.patch.bytes,
             "surveys": problem.group_channels * _SURVEY_BYTES,
-            "line": tile.line_bytes,
+            "line": tile.line_bytes + (not self.wide_spectra) * wide.twiddle_bytes,
             "row": 2 * self._places[1] * tile.real.bytes,
             "spectra": (not problem.is_one_to_one) * problem.group_channels * tile.bytes,
             "results": self.steps[0] * unit_row * tile.real.bytes,
@@ -221,7 +229,8 @@ class FftCore(Core):
     @property
     def headers(self) -> tuple[str, ...]:
         fractions = ["arithmetic/fixed_point.h"] * (self.problem.weights.form == "fractions")
-        return (*Patch.headers, "blocks.h", *fractions, "fft/kernels.h", "fft/survey.h")
+        roots = ["fft/roots.h"] * self.tile.is_signal
+        return (*Patch.headers, "blocks.h", *fractions, "fft/kernels.h", "fft/survey.h", *roots)
 
     @property
     def packed_bytes(self) -> int:
@@ -256,7 +265,7 @@ class FftCore(Core):
             "core": "fft",
             "taps": [axis.taps for axis in self.problem.axes],
             "computes_in": self.tile.real.dtype,
-            "transform": [self.tile.height, self.tile.width],
+            "transform": list(self.tile.sides),
             "tile": list(self.steps),
             "steps": [op.name for op in self.finish.vector_ops],
             "scratch_bytes": self.scratch_bytes,

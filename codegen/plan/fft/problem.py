@@ -43,6 +43,11 @@ class Problem:
         return self.rows, self.columns
 
     @property
+    def is_signal(self) -> bool:
+        """Whether it reads one row, and gives one."""
+        return self.rows.extent == self.rows.steps == 1
+
+    @property
     def is_integer(self) -> bool:
         return np.dtype(self.pixels).kind != "f"
 

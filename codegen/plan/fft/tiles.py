@@ -22,6 +22,7 @@ _TRANSPOSE_CYCLES = 4.0
 _COPY_CYCLES = 7.0  # the gather and the survey; or the checks and the store
 _PRODUCT_CYCLES = 3.5
 _ROW_CYCLES = 120  # to start on a row, in all of those
+_SIGNAL_ROWS = 4  # that take as long to start on as a signal's tile does
 _TRIPS = 5  # that a tile makes through the cache in each direction
 
 
@@ -29,12 +30,17 @@ _TRIPS = 5  # that a tile makes through the cache in each direction
 class Tile:
     """Real values, folded into half as many complex rows: each a run of real parts, and then one
     of imaginary parts. Columns are transformed with lanes across them. Then each *strip* of as
-    many rows as there are lanes is transposed into a *line*, and transformed along that."""
+    many rows as there are lanes is transposed into a *line*, and transformed along that.
+
+    A signal's tile is one stretch, in reading order, so all its real parts come before the imaginary
+    ones. The transform across is twisted, which makes the two together one long transform.
+    """
 
     height: int
     width: int
     real: Real
     lanes: int
+    is_signal: bool = False
 
     @property
     def down(self) -> Transform:
@@ -42,7 +48,7 @@ class Tile:
 
     @property
     def across(self) -> Transform:
-        return Transform(self.width)
+        return Transform(self.width, twisted=self.is_signal)
 
     @property
     def butterflies(self) -> dict[tuple[int, bool], tuple[Step, ...]]:
@@ -50,7 +56,17 @@ class Tile:
 
     @property
     def pitch(self) -> int:
-        return odd_lines(self.width, self.real.bytes)
+        return self.width if self.is_signal else odd_lines(self.width, self.real.bytes)
+
+    @property
+    def sides(self) -> tuple[int, int]:
+        """Of the pixels that it holds."""
+        return (1, self.height * self.width) if self.is_signal else (self.height, self.width)
+
+    @property
+    def twiddle_bytes(self) -> int:
+        """Of the twisted transform, which packing works out."""
+        return self.is_signal * self.bytes
 
     @property
     def bytes(self) -> int:
@@ -67,8 +83,10 @@ class Tile:
 
     def constants(self, prefix: str) -> Constants:
         return {
-            f"A tile of {self.real.c_type}s. Its pitch leads from real to imaginary parts.": {
+            f"A tile of {self.real.c_type}s. Its pitch is half a complex row.": {
                 f"{prefix}_PITCH": self.pitch,
+                f"{prefix}_ROW_STEP": self.pitch * (1 if self.is_signal else 2),
+                f"{prefix}_IMAGINARY": self.pitch * (self.height // 2 if self.is_signal else 1),
                 f"{prefix}_SIZE": self.height * self.pitch,
             }
         }
@@ -79,7 +97,8 @@ class Tile:
         spilled = self.line_bytes > cpu.l1_bytes // 2
         vector += spilled * len(self.across.passes)
         fetching = _TRIPS * self.bytes * _fetch_cycles(cpu, held_bytes)
-        return self.vectors * vector + self.height * _ROW_CYCLES + fetching
+        rows = _SIGNAL_ROWS if self.is_signal else self.height
+        return self.vectors * vector + rows * _ROW_CYCLES + fetching
 
 
 def _fetch_cycles(cpu: CpuModel, held_bytes: int) -> float:
@@ -89,9 +108,8 @@ def _fetch_cycles(cpu: CpuModel, held_bytes: int) -> float:
 
 
 def tile_steps(problem: Problem, tile: Tile) -> tuple[int, int]:
-    return _steps_in(problem.rows, tile.height, 1), _steps_in(
-        problem.columns, tile.width, tile.lanes
-    )
+    height, width = tile.sides
+    return _steps_in(problem.rows, height, 1), _steps_in(problem.columns, width, tile.lanes)
 
 
 def _steps_in(axis: Axis, side: int, multiple: int) -> int:
@@ -106,7 +124,7 @@ def tile_cycles(problem: Problem, tile: Tile, cpu: CpuModel) -> float:
     """For all channels and filters."""
     spectra = problem.group_channels * (1 + problem.group_filters) * tile.bytes
     held = spectra + (problem.group_channels + (not problem.is_one_to_one)) * tile.bytes
-    own = min(held, (2 + problem.group_channels) * tile.bytes)
+    own = min(held, (2 + problem.group_channels) * tile.bytes) + tile.twiddle_bytes
     transforms = (problem.group_channels + problem.group_filters) * tile.transform_cycles(cpu, own)
     product = tile.vectors * _PRODUCT_CYCLES + tile.bytes * _fetch_cycles(cpu, held)
     return problem.groups * (transforms + problem.group_channels * problem.group_filters * product)
@@ -123,12 +141,22 @@ def step_cycles(problem: Problem, tile: Tile, cpu: CpuModel, typical: tuple[int,
 @lru_cache(maxsize=256)  # networks repeat their layers
 def choose_tile(problem: Problem, target: Target, typical: tuple[int, int], budget: int) -> Tile:
     """The fastest whose spectra fit the budget of packed bytes, or else the smallest."""
-    real = problem.real
-    lanes = target.lanes(real.bytes)
+    lanes = target.lanes(problem.real.bytes)
+    tiles = (_signal_tiles if problem.is_signal else _image_tiles)(problem, lanes)
+    fitting = [tile for tile in tiles if tile.bytes * problem.kernels <= budget] or tiles[:1]
+    return min(fitting, key=lambda tile: step_cycles(problem, tile, target.cpu, typical))
+
+
+def _image_tiles(problem: Problem, lanes: int) -> list[Tile]:
     sides = []
     for axis, multiple in zip(problem.axes, (2 * lanes, lanes), strict=True):
         most = max(_LARGEST_SIDE, _MOST_WINDOWS * axis.extent)
         sides.append([side for side in lengths(multiple, most) if side >= axis.extent])
-    tiles = [Tile(height, width, real, lanes) for height, width in product(*sides)]
-    fitting = [tile for tile in tiles if tile.bytes * problem.kernels <= budget] or tiles[:1]
-    return min(fitting, key=lambda tile: step_cycles(problem, tile, target.cpu, typical))
+    return [Tile(height, width, problem.real, lanes) for height, width in product(*sides)]
+
+
+def _signal_tiles(problem: Problem, lanes: int) -> list[Tile]:
+    sides = product(lengths(2 * lanes, _LARGEST_SIDE), lengths(lanes, _LARGEST_SIDE))
+    tiles = (Tile(height, width, problem.real, lanes, is_signal=True) for height, width in sides)
+    roomy = (tile for tile in tiles if tile.sides[1] >= problem.columns.extent)
+    return sorted(roomy, key=lambda tile: tile.bytes)

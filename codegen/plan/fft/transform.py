@@ -7,6 +7,9 @@ Frequencies end up in no useful order, which products don't mind.
 With c = 1, a product of spectra is a cyclic convolution. With c = i the transform is *folded*:
 it takes 2n real values, the first half as real parts and the second as imaginary ones, and a
 product is their convolution modulo x^2n + 1. So real data costs no pass of its own.
+
+A *twisted* transform has another c in each lane, and so a vector for each twiddle. It goes on
+where the transform down a signal's tile has left each row as a polynomial modulo x^n - c.
 """
 
 from dataclasses import dataclass
@@ -39,6 +42,7 @@ class Pass:
 class Transform:
     points: int
     folded: bool = False
+    twisted: bool = False
 
     @cached_property
     def passes(self) -> tuple[Pass, ...]:
@@ -51,13 +55,32 @@ class Transform:
     @property
     def twiddles(self) -> list[float]:
         """For each pass, block and leg but the first: a real and an imaginary part."""
-        parts, blocks = [], [Fraction(self.folded, 4)]  # each block's c, in turns
+        roots = map(root_of_unity, self._turns(Fraction(self.folded, 4))[0])
+        return [part for root in roots for part in (root.real, root.imag)]
+
+    @property
+    def frequencies(self) -> list[int]:
+        """Of each point afterwards, in quarters of a turn over all the points."""
+        return [int(4 * self.points * c) for c in self._turns(Fraction(self.folded, 4))[1]]
+
+    @property
+    def twists(self) -> list[int]:
+        """Two numbers for each twiddle: where c is t turns, it is (a + b * t) / points turns."""
+        pairs = zip(self._turns(Fraction(0))[0], self._turns(Fraction(1))[0], strict=True)
+        return [int(self.points * part) for a, b in pairs for part in (a, b - a)]
+
+    def _turns(self, first: Fraction) -> tuple[list[Fraction], list[Fraction]]:
+        """Of the twiddles, and of each point's c in the end, if that of the whole is `first`."""
+        twiddles, blocks = [], [first]
         for each in self.passes:
             legs = range(each.radix)
-            roots = (root_of_unity(c * leg / each.radix) for c in blocks for leg in legs[1:])
-            parts += [part for root in roots for part in (root.real, root.imag)]
+            twiddles += [c * leg / each.radix for c in blocks for leg in legs[1:]]
             blocks = [(c + leg) / each.radix for c in blocks for leg in legs]
-        return parts
+        return twiddles, blocks
+
+    @property
+    def butterflies(self) -> dict[tuple[int, bool], tuple[Step, ...]]:
+        return butterflies_of(self)
 
     @property
     def cycles(self) -> float:

@@ -163,6 +163,7 @@ def _geometry(node: "Filter", planar: bool) -> Geometry:
         stride=node.stride,
         row_qbits=node.row_qbits,
         fractions=weight.pixels is not None,
+        is_signal=weight.shape[0] == node.output.height == 1,
     )
 
 

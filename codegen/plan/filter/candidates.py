@@ -27,6 +27,7 @@ _SPARE_REGISTERS = 8  # for operands, weights and products
 _FUSED_SPARE_REGISTERS = 4
 _LEAST_ROWS = 4  # with fewer, too few products share a load
 _MOST_ROWS = 6  # more save few loads, and crowd the cache
+_SIGNAL_VECTORS = 8  # a tile of one row needs as many sums to hide the latency of a product
 _MOST_FRESH_ROWS = 16  # that a tile moves on by; the code for them is unrolled
 
 
@@ -147,6 +148,8 @@ def _in_turn(vectors: list[Elements], taps: int) -> tuple[Operand, ...]:
 
 def _vectors(arithmetic: Arithmetic, geometry: Geometry, target: Target) -> int:
     """Enough for whole output vectors, if the registers then hold enough rows."""
+    if geometry.is_signal:
+        return _SIGNAL_VECTORS
     narrowing = size_of(arithmetic.accumulator) // size_of(geometry.output)
     roomy = (target.registers - _SPARE_REGISTERS) // _LEAST_ROWS
     return max(min(narrowing, 1 << roomy.bit_length() - 1), arithmetic.taps, 2)
@@ -154,6 +157,8 @@ def _vectors(arithmetic: Arithmetic, geometry: Geometry, target: Target) -> int:
 
 def _rows(method: Method) -> int:
     """As many as leave registers for the weights. Fused sums are live for a few rows only."""
+    if method.geometry.is_signal and not method.separable:
+        return 1
     first, vectors = method.passes[0], method.vectors * method.passes[0].parts
     weights = first.shifts * first.stacks[0].words * (first.shifts > 1)
     rows = (method.target.registers - max(_SPARE_REGISTERS, weights + vectors)) // vectors

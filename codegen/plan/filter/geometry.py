@@ -21,6 +21,7 @@ class Geometry:
     stride: Sides = (1, 1)
     row_qbits: int = 0  # the sums across are rounded by these bits before they are summed down
     fractions: bool = False  # the weights are, so packing finds the qbits
+    is_signal: bool = False  # the kernel and the output have one row
 
     @property
     def is_float(self) -> bool:
