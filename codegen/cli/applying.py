@@ -96,7 +96,9 @@ class Applier:
         assert output.form
         pixels = images.as_pixels(y, output.port.layout)
         mask = images.mask_under(output.port, followed, sized, self._arrays)
-        return images.render(pixels, followed, mask, output.path, output.form, self._normalize)
+        raster = images.render(pixels, followed, mask, output.path, output.form, self._normalize)
+        axes = dict(zip(output.port.layout, y.shape, strict=True))
+        return replace(raster, pages=axes.get("D"))
 
 
 def _formats(paths: Sequence[Path], normalize: bool) -> list[images.Format | None]:
@@ -130,7 +132,10 @@ def _ranged_inputs(job: Job, value_range: tuple[float, float] | None) -> list[im
 def _read(path: Path, input: images.Followed) -> tuple[Array, images.Followed]:
     if is_npy(path):
         return suited_array(path, input.port), input
-    x, source = images.to_tensor(images.read(path), path, input.port)
+    if (rank := input.port.tensor.rank) == 1:
+        raise Error(f"the kernel takes a signal, so give it a .npy file in place of {path}")
+    picture = images.read_stack(path, input.port) if rank == 3 else images.read(path)
+    x, source = images.to_tensor(picture, path, input.port)
     return x, replace(input, source=source)
 
 

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from ..errors import Error
 from ..extras import require_extra
+from ..runtime.axes import KINDS
 from .console import report, working
 from .options import Backend, ShapeTexts, SpecFile, TargetName, Threads, plan_jobs
 
@@ -49,7 +50,7 @@ def run(
         Option(min=0, max=63, metavar="N", help="For a video: less is better, and larger."),
     ] = None,
 ) -> None:
-    """Apply a kernel to images, .npy files, folders of them, or a video."""
+    """Apply a kernel to images, TIFF stacks, .npy files, folders of them, or a video."""
     from .applying import Applier
     from .arrays import check_count
 
@@ -72,6 +73,8 @@ def run(
     elif is_video:
         if inputs[1:] or outputs[1:]:
             raise Error("a video needs a kernel of one input and one output")
+        if (rank := job.plan.graph.rank) != 2:
+            raise Error(f"a video needs a kernel of images, and this one takes a {KINDS[rank]}")
         if not _is_video(outputs[0]):
             raise Error(f"{inputs[0]} is a video, so end {outputs[0]} in .mp4, .mkv, .mov or .webm")
         require_extra("video", "a video")

@@ -1,10 +1,12 @@
-"""Integers that stand for a column and a row of fractions on an integer image.
+"""Integers that stand for a list of fractions along each axis of an integer image.
 
-The sums across are rounded to fewer bits before they are summed down, so that neither pass needs
-wide arithmetic. That rounding and the weights' own stay under half a step together, whatever the
-pixels. The choice depends on no target, so all of them give the same bits.
+The last axis is summed first. Its sums are rounded to fewer bits before they are summed along the
+next, so that no pass needs wide arithmetic. Those roundings and the weights' own stay under half a
+step together, whatever the pixels. The choice depends on no target, so all give the same bits.
 """
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +20,8 @@ _MOST_QBITS = 36  # that a sum in doubles can be shifted by
 
 @dataclass(frozen=True)
 class FixedFactors:
-    column: Reals
-    row: Reals
-    row_qbits: int  # that the sums across are shifted by
-    qbits: int  # and the sums down
+    lists: tuple[Reals, ...]
+    qbits: tuple[int, ...]  # that the sums along each axis are shifted by
     error_steps: float
 
 
@@ -36,23 +36,31 @@ class _Widths:
 
 # For pairs of 16-bit products, for doubles, and for 64-bit integers.
 _WIDTHS = (_Widths(15, 16, 32), _Widths(31, 24, 52), _Widths(31, 28, 62))
+# A volume's passes are in float32 or in doubles, with bits to spare for the half that rounds.
+_VOLUME_WIDTHS = (_Widths(23, 11, 23), _Widths(31, 24, 51), _Widths(31, 20, 51))
 
 
-def for_factors(column: Reals, row: Reals, pixels: str) -> FixedFactors | None:
-    """None if 64 bits are too few."""
-    if float(np.abs(column).sum()) * float(np.abs(row).sum()) >= 2.0**MOST_BITS:
+def for_factors(lists: Sequence[Reals], pixels: str) -> FixedFactors | None:
+    """For the lists of two or three axes. None if the widest sums are too narrow."""
+    is_volume, unrounded = len(lists) == 3, (0,) * (len(lists) - 1)
+    most_bits = _VOLUME_WIDTHS[-1].total - np.iinfo(pixels).bits if is_volume else MOST_BITS
+    if _gain(lists) >= 2.0**most_bits:
         return None
-    if not (column.any() and row.any()):
-        return FixedFactors(np.zeros_like(column), np.zeros_like(row), 0, 0, _HALF_STEP)
-    if (down := _as_it_is(column)) and (across := _as_it_is(row)):
-        exact = FixedFactors(
-            down.integers, across.integers, 0, down.qbits + across.qbits, _HALF_STEP
-        )
-        if np.abs(exact.column).sum() * np.abs(exact.row).sum() < 2.0**MOST_BITS:
-            return exact
-    gain = np.abs(row).sum()
-    rounded = (_rounded(column * gain, row / gain, pixels, widths) for widths in _WIDTHS)
+    if not all(each.any() for each in lists):
+        return FixedFactors(tuple(map(np.zeros_like, lists)), (0, *unrounded), _HALF_STEP)
+    if len(kept := list(filter(None, map(_as_it_is, lists)))) == len(lists):
+        integers, qbits = tuple(each.integers for each in kept), sum(each.qbits for each in kept)
+        if _gain(integers) < 2.0**most_bits:
+            return FixedFactors(integers, (qbits, *unrounded), _HALF_STEP)
+    scaled = [lists[0] * _gain(lists[1:]), *(each / _gain([each]) for each in lists[1:])]
+    rounded = (
+        _rounded(scaled, pixels, each) for each in (_VOLUME_WIDTHS if is_volume else _WIDTHS)
+    )
     return next(filter(None, rounded), None)
+
+
+def _gain(lists: Sequence[Reals]) -> float:
+    return math.prod(float(np.abs(each).sum()) for each in lists)
 
 
 def _as_it_is(weights: Reals) -> FixedPoint | None:
@@ -60,30 +68,31 @@ def _as_it_is(weights: Reals) -> FixedPoint | None:
     return next((each for each in scaled if not (each.integers % 1).any()), None)
 
 
-def _rounded(column: Reals, row: Reals, pixels: str, widths: _Widths) -> FixedFactors | None:
-    """The row's magnitudes add up to 1."""
+def _rounded(lists: Sequence[Reals], pixels: str, widths: _Widths) -> FixedFactors | None:
+    """The magnitudes of each list but the first add up to 1."""
     pixel_bits = np.iinfo(pixels).bits
-    spare_bits = widths.row_sum - pixel_bits  # after the point, in a rounded sum across
-    across = _finest(row, widths.weight, widths.total - widths.row_sum + spare_bits, _MOST_QBITS)
-    down = _finest(column, widths.weight, widths.total - widths.row_sum, _MOST_QBITS - spare_bits)
-    if not across or not down:
-        return None
-    gain = np.abs(down.values).sum()
-    rounding = gain * _HALF_STEP / 2.0**spare_bits
-    error = rounding + gain * largest_sums(across.values - row, pixels)
-    error += largest_sums(down.values - column, pixels)
+    spare_bits = widths.row_sum - pixel_bits  # after the point, in a rounded sum
+    chosen: list[FixedPoint] = []
+    qbits: list[int] = []
+    error = rounding = 0.0
+    for axis, weights in reversed(list(enumerate(lists))):
+        read_bits = spare_bits if chosen else 0
+        total_bits = widths.total - pixel_bits - read_bits
+        if not (own := _finest(weights, widths.weight, total_bits, _MOST_QBITS - read_bits)):
+            return None
+        gain, kept_bits = _gain([own.values]), spare_bits if axis else 0
+        error = error * gain + float(largest_sums(own.values - weights, pixels))
+        rounding = rounding * gain + (_HALF_STEP / 2.0**spare_bits if axis else 0)
+        chosen.insert(0, own)
+        qbits.insert(0, own.qbits + read_bits - kept_bits)
     # Weights that were normalised in floats sum to 1 only nearly. Flat must stay flat even so.
-    meant, chosen = column.sum() * row.sum(), down.values.sum() * across.values.sum()
-    drift, own_drift = (abs(each - np.rint(meant)) * 2.0**pixel_bits for each in (meant, chosen))
-    if error >= _HALF_STEP or drift < _HALF_STEP <= own_drift + rounding:
+    meant = math.prod(each.sum() for each in lists)
+    sums = meant, math.prod(each.values.sum() for each in chosen)
+    drift, own_drift = (abs(each - np.rint(meant)) * 2.0**pixel_bits for each in sums)
+    if error + rounding >= _HALF_STEP or drift < _HALF_STEP <= own_drift + rounding:
         return None
-    return FixedFactors(
-        down.integers,
-        across.integers,
-        row_qbits=across.qbits - spare_bits,
-        qbits=down.qbits + spare_bits,
-        error_steps=_HALF_STEP + float(error),
-    )
+    integers = tuple(each.integers for each in chosen)
+    return FixedFactors(integers, tuple(qbits), _HALF_STEP + error + rounding)
 
 
 def _finest(weights: Reals, each_bits: int, total_bits: int, most_qbits: int) -> FixedPoint | None:

@@ -1,18 +1,21 @@
 """The functions themselves. Their keywords are their ops' fields, spelt out for editors."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType
+from typing import Any, Literal, TypeVar, cast
 
 from numpy.typing import ArrayLike, DTypeLike
 
+from ..runtime.axes import LETTERS
 from ..runtime.weights import Array
 from ..spec.fields import Algorithm, Border, FilterAlgorithm, Layout, TransposedBorder
 from .calling import call
 
 PerAxis = int | Sequence[int]
-Padding = Literal["valid", "same", "same_lower"] | int | Sequence[int | Sequence[int]]
+Padding = Literal["valid", "same", "same_lower", "causal"] | int | Sequence[int | Sequence[int]]
 Activation = str | Mapping[str, Any]
 Mode = Literal["pytorch", "tensorflow", "crd", "dcr"]
+_Function = TypeVar("_Function", bound=Callable[..., Array])
 
 
 def conv2d(
@@ -104,6 +107,29 @@ def filter2d(
     return call("filter2d", locals().copy())
 
 
+def _of_rank(rank: int, function: _Function, summary: str) -> _Function:
+    """A copy of a function of two axes, with the same parameters, that calls another op."""
+    name = function.__name__.replace("2d", f"{rank}d")
+    scope = {"__name__": __name__, "call": lambda _, fields: call(name, fields)}
+    copy = FunctionType(function.__code__, scope, name, function.__defaults__)
+    copy.__kwdefaults__, copy.__annotations__ = function.__kwdefaults__, function.__annotations__
+    copy.__qualname__ = name
+    copy.__doc__ = f"{summary}\n\nSee `{function.__name__}`, with {LETTERS[rank]} in place of HW."
+    return cast(_Function, copy)
+
+
+conv1d = _of_rank(
+    1, conv2d, 'A convolution of signals. `weight` is OIW or WIO, and `padding` may be "causal".'
+)
+conv3d = _of_rank(3, conv2d, "A convolution of volumes. `weight` is OIDHW or DHWIO.")
+conv_transpose1d = _of_rank(1, conv_transpose2d, "The gradient of `conv1d`, by IOW or WOI weights.")
+conv_transpose3d = _of_rank(
+    3, conv_transpose2d, "The gradient of `conv3d`. `weight` is IODHW or DHWOI."
+)
+filter1d = _of_rank(1, filter2d, "Filters every channel of a signal alike. `weight` is its taps.")
+filter3d = _of_rank(3, filter2d, "Filters every channel of a volume alike. `weight` is DHW.")
+
+
 def pixel_shuffle(
     x: ArrayLike,
     scale: PerAxis,
@@ -113,7 +139,7 @@ def pixel_shuffle(
     out: Any = None,
     threads: int | None = None,
 ) -> Array:
-    """Moves channels into blocks of `scale` x `scale` pixels.
+    """Moves channels into blocks of `scale` pixels along each spatial axis of `layout`.
 
     `mode` is the order of the channels. Where they come before the pixels it defaults to PyTorch's.
     """
@@ -129,7 +155,7 @@ def pixel_unshuffle(
     out: Any = None,
     threads: int | None = None,
 ) -> Array:
-    """Moves blocks of `scale` x `scale` pixels into channels, which undoes `pixel_shuffle`."""
+    """Moves blocks of `scale` pixels a side into channels, which undoes `pixel_shuffle`."""
     return call("pixel_unshuffle", locals().copy())
 
 

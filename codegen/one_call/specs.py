@@ -8,9 +8,8 @@ import numpy as np
 from ..ops import OPS
 from ..ops.convolution import ConvolutionOp
 from ..ops.fixed_point import FIXED_POINT
+from ..runtime.axes import LETTERS
 from ..runtime.weights import USUAL_LAYOUTS, Array
-
-_BARE_LAYOUTS = {2: "HW"}  # by the number of axes: no batch and no channels
 
 
 class _Reading(NamedTuple):
@@ -27,17 +26,27 @@ class _Reading(NamedTuple):
 
 def axes_of(op: str, shape: tuple[int, ...], layout: str | None) -> tuple[str, int]:
     """The layout of an input, and its channels."""
-    if layout is None and len(shape) not in _BARE_LAYOUTS:
-        examples = {3: '"HWC" or "CHW"', 4: '"NCHW" or "NHWC"'}
-        if len(shape) not in examples:
-            raise ValueError(f"{op} can't take an input of shape {list(shape)}")
-        raise TypeError(
-            f"{op} needs `layout` for an input of shape {list(shape)}: {examples[len(shape)]}"
-        )
-    axes = _BARE_LAYOUTS[len(shape)] if layout is None else str(layout).upper()
+    axes = _bare_layout(op, shape) if layout is None else str(layout).upper()
     if len(axes) != len(shape):
         raise ValueError(f"{op}: an input of shape {list(shape)} is not in the layout {layout}")
     return axes, shape[axes.index("C")] if "C" in axes else 1
+
+
+def _bare_layout(op: str, shape: tuple[int, ...]) -> str:
+    """With no batch and no channels. A shuffle's third axis may be anything."""
+    letters = LETTERS[_rank(op) or (1 if len(shape) == 1 else 2)]
+    if not (others := len(shape) - len(letters)):
+        return letters
+    examples = {1: '"{0}C" or "C{0}"', 2: '"NC{0}" or "N{0}C"'}
+    if others not in examples and (_rank(op) or others != 3):
+        raise ValueError(f"{op} can't take an input of shape {list(shape)}")
+    hint = examples[others].format(letters) if others in examples else examples[2].format("DHW")
+    raise TypeError(f"{op} needs `layout` for an input of shape {list(shape)}: {hint}")
+
+
+def _rank(op: str) -> int:
+    """0 for a shuffle, which takes any."""
+    return int(op[-2]) if op[-2].isdigit() else 0
 
 
 def spec_of(
@@ -56,8 +65,8 @@ def spec_of(
         if issubclass(OPS[op], ConvolutionOp):
             fields |= _reading(op, arrays, channels, is_channels_first, fields)._asdict()
         else:
-            shape, axes = arrays["weight"].shape, len(set(layout) - set("NC"))
-            fields.setdefault("kernel", (1,) * (axes - len(shape)) + shape)
+            shape = arrays["weight"].shape
+            fields.setdefault("kernel", (1,) * (_rank(op) - len(shape)) + shape)
         if dtype in FIXED_POINT:
             fields.setdefault("weight_dtype", _weight_dtype(arrays, dtype, fields["qbits"]))
     elif "mode" in given and is_channels_first:
@@ -89,10 +98,10 @@ def _reading(
     fields: Mapping[str, Any],
 ) -> _Reading:
     """Where both usual layouts fit, a tensor's own tells whose conventions the caller follows."""
-    axes = "IOHW" if "transpose" in op else "OIHW"
+    axes = ("IO" if "transpose" in op else "OI") + LETTERS[_rank(op)]
     shape, groups = arrays["weight"].shape, fields["groups"]
     named = fields.get("weight_layout")
-    layouts = (str(named).upper(),) if named else USUAL_LAYOUTS[axes]
+    layouts = (str(named).upper().replace("L", "W"),) if named else USUAL_LAYOUTS[axes]
     if len(shape) <= len(axes) - 2:  # the taps of one filter, for one channel
         shape, layouts = (1,) * (len(axes) - len(shape)) + shape, (axes,)
     readings = [

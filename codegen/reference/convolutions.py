@@ -115,7 +115,8 @@ class SeparableSum:
         sums, fill = self.source, _fill(self.op, self.source)
         for axis in range(self.source.rank - 1, 0, -1):
             sums, fill = self._along(axis, sums, fill).sums(), (fill * self._list(axis)).sum()
-            if axis == self.source.rank - 1 and (qbits := int(self.weights["row_qbits"])):
+            is_across = axis == self.source.rank - 1
+            if qbits := int(self.weights["row_qbits" if is_across else "slice_qbits"]):
                 sums, fill = sums.then(partial(_shifted, qbits=qbits)), _shifted(fill, qbits)
         return self._along(0, sums, fill)
 

@@ -179,6 +179,7 @@ def _with_qbits(node: Filter | Conv, qbits: int, weights: Weights) -> dict[str, 
     """Fractions that are data count to MOST_BITS bits of their magnitudes' sum."""
     if isinstance(node, Filter) and node.weight.factored:
         scaling = {"row_qbits": node.row_qbits, "qbits": qbits, "divisor": node.divisor}
+        scaling["slice_qbits"] = node.slice_qbits
         return {role: np.array(number) for role, number in scaling.items()}
     if not node.weight.pixels:
         return {"qbits": np.array(qbits)}

@@ -78,7 +78,7 @@ def for_convolution(rows: Reals, pixels: str) -> FixedPoint | None:
 def for_filter(kernel: Reals, pixels: str) -> FixedPoint | None:
     """The narrowest, or a column times a row where that is faster. The integers are flat."""
     dense = narrowest(kernel.ravel(), pixels)
-    if dense is None or np.array_equal(dense.values, kernel.ravel()):
+    if dense is None or kernel.ndim != 2 or np.array_equal(dense.values, kernel.ravel()):
         return dense
     product = _outer_product(kernel, pixels)
     if product is None:

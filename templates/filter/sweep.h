@@ -37,6 +37,7 @@ typedef struct {
 typedef struct {
     int64_t height, width, planes, step; /* of the kernel; planes and interleaved channels */
     int64_t stride_down, stride_across;
+    cg_depth depth;
     int64_t input_bytes, output_bytes;
     cg_border border;
     int64_t rows, block; /* the tile */
@@ -92,12 +93,13 @@ CG_INLINE void cg_place_strip(const cg_sweep *sweep, cg_range columns, int64_t w
 CG_INLINE const char *cg_source_row(const cg_sweep *sweep, const cg_tensor *source, int64_t image, int64_t plane, cg_range ys,
     int64_t counted)
 {
-    const int64_t advance = cg_min(sweep->stride_down, sweep->height), top = ys.begin * sweep->stride_down - sweep->height / 2;
+    const int64_t advance = cg_min(sweep->stride_down, sweep->height);
     if (counted < 0 || counted >= (cg_length(ys) - 1) * advance + sweep->height)
         return NULL;
     const int64_t skipped = counted / advance * (sweep->stride_down - advance);
-    const int64_t row = cg_border_index(top + counted + skipped, source->height, sweep->border);
-    return row < 0 ? NULL : (const char *)cg_plane_row(source, image, row, plane);
+    const cg_row_place place = cg_stacked_row(sweep->depth, sweep->height, image, ys.begin * sweep->stride_down + counted + skipped, source, sweep->border);
+    const int64_t row = cg_border_index(place.y, source->height, sweep->border);
+    return row < 0 || (sweep->depth.taps && place.image < 0) ? NULL : (const char *)cg_plane_row(source, place.image, row, plane);
 }
 
 CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t image, int64_t plane, cg_range ys,

@@ -1,6 +1,7 @@
 """The functions that compile what they need."""
 
 import inspect
+import pickle
 import re
 
 import numpy as np
@@ -142,6 +143,40 @@ def test_shuffles_follow_pytorch_where_channels_come_first():
     np.testing.assert_array_equal(convgen.upsample(x[0, 0], (1, 2)), x[0, 0].repeat(2, axis=1))
 
 
+@pytest.mark.parametrize(
+    ("op", "layout", "weight", "fields"),
+    quick_first(
+        1,
+        [
+            ("conv1d", "NCL", (4, 2, 3), {"padding": "causal", "dilation": 2}),
+            ("conv3d", "DHWC", (3, 1, 3, 2, 4), {"padding": "same", "stride": (2, 1, 1)}),
+            ("conv_transpose1d", "WC", (3, 4, 2), {"stride": 2}),
+            ("conv_transpose3d", "CDHW", (2, 4, 2, 3, 3), {"stride": 2}),
+        ],
+    ),
+)
+def test_convolutions_of_other_ranks(op, layout, weight, fields):
+    x, w = whole(*(2 if axis in "NC" else 5 for axis in layout)), whole(*weight)
+    kernel = weight[:-2] if layout.endswith("C") else weight[2:]
+    wanted = expected(x, layout, op, filters=4, kernel=kernel, weight=w, **fields)
+    np.testing.assert_array_equal(getattr(convgen, op)(x, w, layout=layout, **fields), wanted)
+
+
+def test_a_function_of_another_rank_is_one_of_its_own():
+    assert pickle.loads(pickle.dumps(convgen.conv3d)) is convgen.conv3d
+    assert "OIDHW" in convgen.conv3d.__doc__
+    with pytest.raises(TypeError, match=r"filter1d\(\) got an unexpected keyword"):
+        convgen.filter1d([1], [1], taps=3)
+
+
+@pytest.mark.thorough
+def test_shuffles_of_other_ranks():
+    np.testing.assert_array_equal(convgen.upsample([1, 2], 2), [1, 1, 2, 2])
+    x = whole(16, 2, 3, 4, dtype=np.uint8)
+    y = convgen.pixel_shuffle(x, 2, layout="CDHW")
+    np.testing.assert_array_equal(y, expected(x, "CDHW", "pixel_shuffle", scale=2, mode="crd"))
+
+
 X, W = whole(5, 5, 3), whole(16, 3, 3, 3)
 
 
@@ -149,6 +184,9 @@ X, W = whole(5, 5, 3), whole(16, 3, 3, 3)
     ("call", "message"),
     [
         (lambda: convgen.conv2d(X, W), 'needs `layout`.*"HWC" or "CHW"'),
+        (lambda: convgen.conv1d(X, W[0]), 'needs `layout`.*"NCW" or "NWC"'),
+        (lambda: convgen.filter3d(X[0], [1]), r"can't take an input of shape \[5, 3\]"),
+        (lambda: convgen.filter1d(X, [1], layout="HWC"), "filter1d is for signals"),
         (lambda: convgen.conv2d(X, W, layout="NCHW"), "not in the layout NCHW"),
         (lambda: convgen.conv2d(X, W, layout="HWC"), 'give weight_layout="OIHW"'),
         (lambda: convgen.conv2d(X, W, layout="CHW"), "does not suit 5 input channels"),

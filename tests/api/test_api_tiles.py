@@ -26,7 +26,7 @@ class InNumpy(convgen.Kernel):
     __name__ = "k"  # for Dask, in place of the repr
 
     def __init__(self, spec):
-        layouts = {"conv2d": "OIHW", "conv_transpose2d": "IOHW"}
+        layouts = {"conv2d": "OIHW", "conv_transpose2d": "IOHW", "conv1d": "OIW"}
         for op in (op for op in spec["ops"] if op["op"] in layouts):
             op["weight_layout"] = layouts[op["op"]]
         graph = resolve(load(spec))
@@ -163,3 +163,27 @@ def test_random_graphs(seed):
 def test_a_built_module_has_its_margin(tmp_path):
     cli("build", saved(tmp_path, BLUR), "-o", tmp_path)
     assert python("import blur; print(blur.kernel.margin)", cwd=tmp_path) == "(1, 1)\n"
+
+
+@pytest.mark.parametrize(
+    ("layout", "shape", "chunks", "ops", "margin"),
+    [
+        ("CW", (4, 301), (4, 50), [conv(5, "conv1d", padding="causal", dilation=3)], (0, 12)),
+        ("W", (301,), 50, [{"op": "filter1d", "kernel": 21, "stride": 4}], (12,)),
+        (
+            "DHWC",
+            (25, 20, 31, 1),
+            (8, 10, 12, 1),
+            [
+                {"op": "filter3d", "weight": {"gaussian": [1, 0, 0.5]}},
+                {"op": "upsample", "scale": 2},
+            ],
+            (4, 0, 2, 0),
+        ),
+    ],
+)
+def test_tiles_of_signals_and_volumes(layout, shape, chunks, ops, margin):
+    named = [size if axis == "C" else axis for axis, size in zip(layout, shape, strict=True)]
+    kernel = InNumpy({"input": {"shape": named, "layout": layout}, "ops": ops})
+    assert kernel.margin == margin
+    assert assert_tiles_add_up(kernel, [np.random.default_rng(0).random(shape, "f")], chunks) > 4

@@ -29,16 +29,17 @@ def test_a_call_is_its_op(call, op, agreement, shape):
     rng = np.random.default_rng(0)
     images = {"u8": rng.integers(256, size=shape, dtype=np.uint8), "f32": rng.random(shape, "f")}
     k = rng.random((3, 5)) / 8
+    images |= {"sound": rng.random(10 * shape[0], "f"), "stack": rng.random((4, *shape), "f")}
     weights = {"k": k, "flipped": np.flip(k), "across": k[0], "down": k[:, 1]}
+    weights |= {"b": k[0, :4], "backwards": k[0, 3::-1], "cube": rng.random((2, 3, 4))}
     expected = eval(
         call, {"cv2": cv2, "ndimage": ndimage, "signal": signal, "np": np}, images | weights
     )
     for name, values in weights.items():
         op = re.sub(rf"\b{name}\b", str(values.tolist()), op)
-    x = images["u8" if "u8" in call else "f32"]
-    y = convgen.reference(
-        {"input": {"shape": list(shape), "dtype": x.dtype.name}, "ops": [yaml.safe_load(op)]}, x
-    )
+    [x] = (image for name, image in images.items() if name in call)
+    source = {"shape": list(x.shape), "layout": "DHW"[-x.ndim :], "dtype": x.dtype.name}
+    y = convgen.reference({"input": source, "ops": [yaml.safe_load(op)]}, x)
     assert y.shape == expected.shape
     allowed = {"exact": 0, "one step": 1, "as floats": 1e-5 * np.abs(expected).max()}[agreement]
     assert np.abs(y.astype(float) - expected).max() <= allowed

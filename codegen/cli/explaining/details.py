@@ -7,7 +7,15 @@ from typing import Any
 from ..console import print_table, shape_text
 
 _LAYERS_ABREAST = 3
-_NUMBERS = ("qbits", "row_qbits", "error_steps", "weights", "row_weights", "column_weights")
+_NUMBERS = (
+    "qbits",
+    "row_qbits",
+    "slice_qbits",
+    "error_steps",
+    "weights",
+    "row_weights",
+    "column_weights",
+)
 _HEADLINE = (
     "name",
     "target",

@@ -31,7 +31,7 @@ _MEANINGS = {
     "instruction, instructions": "How integers are multiplied; see the manual's page on filters.",
     "multiplies_per_vector": "Such instructions for a vector of outputs, in each pass.",
     "fallbacks": "Methods for bound weights that don't suit the first.",
-    "qbits, row_qbits": "The bits that integer sums are shifted right by, with rounding.",
+    "qbits, row_qbits, slice_qbits": "The bits that integer sums are shifted by, with rounding.",
     "error_steps": "The most that a result differs from the exact one, in steps of the output.",
     "scratch_bytes": "Memory for each thread.",
     "packed_bytes": "The weights, in the order that the code reads them.",

@@ -9,6 +9,7 @@ from .picture import Picture, Raster
 from .placement import followed_input
 from .reading import is_image_name, read
 from .rendering import Followed, fitting_format, mask_under, render
+from .stacks import read_stack
 from .tensors import as_pixels, cover_hidden, to_tensor
 from .writing import write
 
@@ -25,6 +26,7 @@ __all__ = [
     "mask_under",
     "output_format",
     "read",
+    "read_stack",
     "render",
     "to_tensor",
     "write",

@@ -20,6 +20,7 @@ class Picture:
     alpha: Array | None  # height, width
     profile: bytes | None  # ICC
     gamma: float | None = None  # that a PNG gives in place of a profile
+    pages: int = 1  # of a stack, which lie one below the other
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Raster:
     profile: bytes | None
     gamma: float | None
     bands: Iterator[tuple[int, Array]]  # each with its first row
+    pages: int | None = None  # of a stack, which lie one below the other
 
     @property
     def has_alpha(self) -> bool:

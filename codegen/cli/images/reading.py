@@ -2,8 +2,11 @@
 
 import re
 import warnings
-from contextlib import suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import OpenImageIO as oiio
@@ -31,6 +34,11 @@ class _Unreadable(Exception):
     pass
 
 
+class Page(NamedTuple):
+    picture: Picture
+    has_next: bool
+
+
 def is_image_name(path: Path) -> bool:
     suffix = path.suffix.lower()
     name = FORMATS[suffix].name if suffix in FORMATS else Image.registered_extensions().get(suffix)
@@ -38,25 +46,37 @@ def is_image_name(path: Path) -> bool:
 
 
 def read(path: Path) -> Picture:
-    try:
-        with rereadable(path) as file, utf8_name(file) as name:
-            picture, has_more_frames = _by_openimageio(name) or _by_pillow(file)
-    except UnidentifiedImageError:
-        raise Error(f"{path} is not an image of a known format, nor named .npy") from None
-    except (_Unreadable, OSError) as error:
-        reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
-        raise Error(f"can't read {path}: {reason}") from None
+    with opened(path) as (_, pages):
+        picture, has_more_frames = next(pages)
     if has_more_frames:
         note(f"{path} has several frames; using the first")
     return picture
 
 
-def _by_openimageio(name: str) -> tuple[Picture, bool] | None:
-    """None for the formats, and the kinds of TIFF and JPEG 2000, that are left to Pillow."""
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Path, Iterator[Page]]]:
+    """A file of its content, and its pages or frames. Each is decoded when it is asked for."""
+    try:
+        with (
+            rereadable(path) as file,
+            utf8_name(file) as name,
+            closing(_pages(file, name)) as pages,
+        ):
+            yield file, pages
+    except UnidentifiedImageError:
+        raise Error(f"{path} is not an image of a known format, nor named .npy") from None
+    except (_Unreadable, OSError) as error:
+        reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
+        raise Error(f"can't read {path}: {reason}") from None
+
+
+def _pages(file: Path, name: str) -> Generator[Page, None, None]:
+    """Some formats, and some kinds of TIFF and JPEG 2000, are left to Pillow."""
     readers = (oiio.ImageInput.create(format_name) for format_name in _OPENIMAGEIO_FORMATS)
     format_name = next((r.format_name() for r in readers if r and r.valid_file(name)), None)
     if format_name is None or (format_name == "jpeg2000" and _is_pillows_jpeg_2000(Path(name))):
-        return None
+        yield from _by_pillow(file)
+        return
     oiio.attribute("limits:imagesize_MB", _MOST_MEGABYTES)
     settings = oiio.ImageSpec()
     settings.attribute("oiio:UnassociatedAlpha", 1)
@@ -64,23 +84,26 @@ def _by_openimageio(name: str) -> tuple[Picture, bool] | None:
     if reader is None:
         raise _Unreadable(oiio.geterror())
     try:
-        header = reader.spec()
-        _check_size(header.width, header.height)
-        if header.depth > 1:
-            raise _Unreadable("it is a volume; save it as .npy")
-        if header.tile_width and header.format == oiio.DOUBLE:  # OpenImageIO leaves these unread
-            raise _Unreadable("in tiles, float64 values would not be kept; save it in strips")
-        if _is_pillows_tiff(header, name):
-            return None
-        pixels = reader.read_image(header.format)
-        complaints = reader.geterror()
-        if pixels is None or _LOST_PIXELS.search(complaints):
-            raise _Unreadable(complaints or "it is damaged")
-        has_more_frames = reader.seek_subimage(1, 0)
-        reader.geterror()  # or it is printed at exit
+        for number in count():
+            header = reader.spec()
+            _check_header(header)
+            if _is_pillows_tiff(header, name):
+                yield from _by_pillow(file, number)
+                return
+            pixels = reader.read_image(number, 0, 0, header.nchannels, header.format)
+            complaints = reader.geterror()
+            if pixels is None or _LOST_PIXELS.search(complaints):
+                raise _Unreadable(complaints or "it is damaged")
+            has_next = reader.seek_subimage(number + 1, 0)
+            reader.geterror()  # or it is printed at exit
+            yield Page(_as_shown(pixels, header, format_name, name), has_next)
+            if not has_next:
+                return
     finally:
         reader.close()
 
+
+def _as_shown(pixels: Array, header: oiio.ImageSpec, format_name: str, name: str) -> Picture:
     pixels = _upright(pixels, header.get_int_attribute("Orientation", 1))
     colour, alpha = pixels, None
     if header.alpha_channel > 0:
@@ -93,42 +116,53 @@ def _by_openimageio(name: str) -> tuple[Picture, bool] | None:
     if alpha is not None and not is_straight and _is_premultiplied(name, colour, alpha):
         _unpremultiply(colour, alpha)
     if (profile := header.getattribute("ICCProfile")) is not None:
-        return Picture(colour, alpha, bytes(profile)), has_more_frames
+        return Picture(colour, alpha, bytes(profile))
     gamma = _gamma(header) if format_name == "png" else None
-    return Picture(colour, alpha, None, gamma), has_more_frames
+    return Picture(colour, alpha, None, gamma)
 
 
-def _by_pillow(path: Path) -> tuple[Picture, bool]:
+def _by_pillow(path: Path, first: int = 0) -> Iterator[Page]:
     # Given a name, Pillow maps the file, and then scrambles a TIFF that is to be turned.
     with path.open("rb") as file:
         # Not in a `catch_warnings` of its own, which threads can't share.
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)
         try:
             image: Image.Image = Image.open(file)
-            has_more_frames = getattr(image, "is_animated", False)
-            profile = image.info.get("icc_profile")
-            ImageOps.exif_transpose(image, in_place=True)
-            has_alpha = image.has_transparency_data
-            if not image.mode.startswith(("I", "F")):
-                image = image.convert(
-                    ("L" if image.mode in _GREY_MODES else "RGB") + "A" * has_alpha
-                )
-            pixels = np.atleast_3d(np.asarray(image))
+            if not first:
+                yield Page(_pillows_picture(image), getattr(image, "is_animated", False))
+            pages = getattr(image, "n_frames", 1)
+            for number in range(max(first, 1), pages):
+                image.seek(number)
+                yield Page(_pillows_picture(image), number + 1 < pages)
         except (OSError, MemoryError):
             raise
         except Exception as error:  # its decoders raise many kinds
             raise _Unreadable(str(error)) from None
+
+
+def _pillows_picture(image: Image.Image) -> Picture:
+    profile = image.info.get("icc_profile")
+    ImageOps.exif_transpose(image, in_place=True)
+    has_alpha = image.has_transparency_data
+    if not image.mode.startswith(("I", "F")):
+        image = image.convert(("L" if image.mode in _GREY_MODES else "RGB") + "A" * has_alpha)
+    pixels = np.atleast_3d(np.asarray(image))
     pixels = pixels.astype(pixels.dtype.newbyteorder("="))
     colour, alpha = (pixels[..., :-1], pixels[..., -1]) if has_alpha else (pixels, None)
-    return Picture(colour, alpha, profile), has_more_frames
+    return Picture(colour, alpha, profile)
 
 
-def _check_size(width: int, height: int) -> None:
+def _check_header(header: oiio.ImageSpec) -> None:
+    width, height = header.width, header.height
     if width * height > MOST_PIXELS:
         raise _Unreadable(
             f"it claims {height}x{width} pixels, and the limit is {MOST_PIXELS:,}; "
             "if that is right, save it as .npy"
         )
+    if header.depth > 1:
+        raise _Unreadable("it is a volume in one page; save it as .npy, or a page for each slice")
+    if header.tile_width and header.format == oiio.DOUBLE:  # OpenImageIO leaves these unread
+        raise _Unreadable("in tiles, float64 values would not be kept; save it in strips")
 
 
 def _is_pillows_jpeg_2000(path: Path) -> bool:

@@ -47,6 +47,10 @@ class Followed:
 def fitting_format(graph: Graph, port: Port, path: Path, form: Format) -> Format:
     """Checks that `form` can hold this output of `graph`, which has all its sizes."""
     output, batch = port.tensor, graph.batch
+    if output.rank == 1:
+        raise Error(f"can't write {path}: the output is a signal, not an image; write a .npy")
+    if output.rank == 3 and form.name != "TIFF":
+        raise Error(f"can't write {path}: the output is a volume; write a .tif or a .npy")
     assert output.height and output.width
     if output.channels > 4:
         reason = f"the output has {output.channels} channels, too many to show"

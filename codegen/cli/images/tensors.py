@@ -45,7 +45,8 @@ def to_tensor(picture: Picture, path: Path, port: Port) -> tuple[Array, Source]:
     old = new = (0.0, float(white(stored)))
     if holds_brightness(stored):
         new = levels(dtype, port)
-    sizes = {"N": 1, "H": colour.shape[0], "W": colour.shape[1], "C": channels}
+    height, width, _ = colour.shape
+    sizes = {"N": 1, "D": picture.pages, "H": height // picture.pages, "W": width, "C": channels}
     x = np.empty([sizes[axis] for axis in port.layout], dtype)
     pixels = as_pixels(x, port.layout)
     parts = [(colour, pixels[..., :colours])]
@@ -76,11 +77,11 @@ def cover_hidden(x: Array, port: Port, source: Source) -> None:
 
 
 def as_pixels(tensor: Array, layout: str) -> Array:
-    """A view of the first image, as height, width and channels."""
-    axes = "".join(axis for axis in "NC" if axis not in layout) + layout
+    """A view of the first image, as height, width and channels. Slices lie one below the other."""
+    axes = "".join(axis for axis in "NDC" if axis not in layout) + layout
     whole = tensor.reshape((1,) * (len(axes) - tensor.ndim) + tensor.shape)
-    first: Array = whole.transpose([axes.index(axis) for axis in "NHWC"])[0]
-    return first
+    first: Array = whole.transpose([axes.index(axis) for axis in "NDHWC"])[0]
+    return first.reshape(-1, *first.shape[2:])
 
 
 def has_own_levels(dtype: Dtype) -> bool:

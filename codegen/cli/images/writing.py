@@ -1,7 +1,9 @@
 """Writes an image file, a band of rows at a time."""
 
 import struct
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from PIL import Image
 
 from ...errors import Error
 from ...files import utf8_name
+from ...runtime.weights import Array
 from ..console import note, shape_text
 from .formats import Format
 from .picture import Raster
@@ -17,12 +20,13 @@ from .picture import Raster
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _CHANNEL_TEXTS = {1: "grey", 2: "grey and alpha", 3: "RGB", 4: "RGB and alpha"}
 _TYPE_NAMES = {"float16": "half", "float32": "float", "float64": "double"}
+_LARGEST_PLAIN_TIFF = 4 * 10**9  # bytes of pixels; its offsets have 32 bits
 _ICON_SIDES = (16, 24, 32, 48, 64, 128, 256)
 
 
 def write(raster: Raster, draft: Path, path: Path, form: Format) -> str:
     """Fills the `draft` of `path`. Returns what the file holds, in words."""
-    size = raster.height, raster.width
+    size = raster.height // (raster.pages or 1), raster.width
     try:
         if form.writer == "openimageio":
             with utf8_name(draft) as name:
@@ -38,12 +42,16 @@ def write(raster: Raster, draft: Path, path: Path, form: Format) -> str:
                 note(f"{form.name} has sizes of its own, so {path} is scaled")
             size = icon.height, icon.width
     values = "in up to 256 colours" if form.name == "GIF" else raster.dtype
-    return f"{shape_text(size)} {_CHANNEL_TEXTS[raster.channels]}, {values}"
+    pages = f"{raster.pages} page{'s' * (raster.pages > 1)} of " if raster.pages else ""
+    return f"{pages}{shape_text(size)} {_CHANNEL_TEXTS[raster.channels]}, {values}"
 
 
 def _by_openimageio(raster: Raster, name: str, form: Format) -> None:
     kind = oiio.TypeDesc(_TYPE_NAMES.get(raster.dtype.name, raster.dtype.name))
-    header = oiio.ImageSpec(raster.width, raster.height, raster.channels, kind)
+    height = raster.height // (raster.pages or 1)
+    header = oiio.ImageSpec(raster.width, height, raster.channels, kind)
+    if header.image_bytes() * (raster.pages or 0) > _LARGEST_PLAIN_TIFF:
+        header.attribute("tiff:bigtiff", 1)  # OpenImageIO itself judges by the first page
     if raster.channels == 2:
         header.channelnames, header.alpha_channel = ("Y", "A"), 1
     for option, value in {"oiio:UnassociatedAlpha": 1, **form.options}.items():
@@ -61,15 +69,26 @@ def _by_openimageio(raster: Raster, name: str, form: Format) -> None:
         writer.close()
         _by_openimageio(replace(raster, profile=None), name, form)
         return
+
+    def write_rows(top: int, rows: Array) -> bool:
+        page, top = divmod(top, height)
+        if page and not top and not writer.open(name, header, "AppendSubimage"):
+            return False
+        return writer.write_scanlines(top, top + len(rows), 0, np.ascontiguousarray(rows))
+
     try:
-        is_written = is_open and all(
-            writer.write_scanlines(top, top + len(band), 0, np.ascontiguousarray(band))
-            for top, band in raster.bands
-        )
+        is_written = is_open and all(starmap(write_rows, _within_pages(raster.bands, height)))
     finally:
         is_closed = writer.close()
     if not (is_written and is_closed):
         raise ValueError(_complaint(writer))
+
+
+def _within_pages(bands: Iterator[tuple[int, Array]], height: int) -> Iterator[tuple[int, Array]]:
+    for top, band in bands:
+        for rows in np.split(band, range(height - top % height, len(band), height)):
+            yield top, rows
+            top += len(rows)
 
 
 def _complaint(writer: oiio.ImageOutput) -> str:

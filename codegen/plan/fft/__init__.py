@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ...expression import Integer, slope
 from ...graph.nodes import Node
@@ -11,7 +11,7 @@ from ...runtime.weights import Weight
 from ...spec import limits
 from ..chain import Chain, chain_cycles
 from ..conv.correlation import Axis, correlations
-from ..filter import FilterCore
+from ..filter import FilterCore, filter_source
 from ..lowering import Lowering
 from ..pointwise import plan_ending
 from ..stage import Source, Stage
@@ -57,6 +57,7 @@ def filter_stages(node: "Filter", lowering: Lowering, others: Others) -> list[St
         fill=node.border_value,
         is_filter=True,
         qbits=node.qbits,
+        depth=node.depth,
         fixed_point=_fixed_point(node),
     )
     if node.row_qbits or node.divisor > 1:  # a transform's sums can only be shifted, once
@@ -174,7 +175,8 @@ def _plan(
         cycles=step_cycles(problem, tile, target.cpu, typical) + finishing,
     )
     reaches = (axis.reach(problem.border) for axis in problem.axes)
-    return ending.stage(core, Source(source, *reaches), weights=(node.weight,)), core
+    read = filter_source(cast("Filter", node)) if problem.depth else Source(source, *reaches)
+    return ending.stage(core, read, weights=(node.weight,)), core
 
 
 def _typical(extent: Integer, usual: int) -> int:

@@ -155,7 +155,7 @@ class FftCore(Core):
                 "cumulative": problem.is_centred * problem.kernels * cells * _DOUBLE.bytes,
                 "twiddles": self.tile.twiddle_bytes,
                 "wide_twiddles": self.has_wide_transform * self.wide_tile.twiddle_bytes,
-                # Packing has no other scratch. A signal's spectrum is made in a tile after the line.
+                # Packing has no other scratch. A signal's spectrum needs a tile after the line.
                 "line": self.tile.line_bytes + self.wide_tile.twiddle_bytes,
             }
         )
@@ -229,8 +229,10 @@ class FftCore(Core):
     @property
     def headers(self) -> tuple[str, ...]:
         fractions = ["arithmetic/fixed_point.h"] * (self.problem.weights.form == "fractions")
-        roots = ["fft/roots.h"] * self.tile.is_signal
-        return (*Patch.headers, "blocks.h", *fractions, "fft/kernels.h", "fft/survey.h", *roots)
+        own = ["fft/roots.h"] * self.tile.is_signal + ["filter/stacking.h"] * bool(
+            self.problem.depth
+        )
+        return (*Patch.headers, "blocks.h", *fractions, "fft/kernels.h", "fft/survey.h", *own)
 
     @property
     def packed_bytes(self) -> int:

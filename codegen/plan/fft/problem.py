@@ -8,6 +8,7 @@ import numpy as np
 from ...c_text import Constants
 from ..arithmetic import REALS, Real
 from ..conv.correlation import Axis
+from ..filter.geometry import Depth
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Problem:
     fill: float = 0
     is_filter: bool = False  # one kernel serves all groups, and its zeros are no taps
     qbits: int = 0
+    depth: Depth | None = None  # of a volume's filter
     fixed_point: dict[str, object] = field(default_factory=dict, compare=False)  # for `explain`
 
     @property

@@ -32,8 +32,8 @@ class Tile:
     of imaginary parts. Columns are transformed with lanes across them. Then each *strip* of as
     many rows as there are lanes is transposed into a *line*, and transformed along that.
 
-    A signal's tile is one stretch, in reading order, so all its real parts come before the imaginary
-    ones. The transform across is twisted, which makes the two together one long transform.
+    A signal's tile is one stretch, in reading order, so all its real parts come before the
+    imaginary ones. The transform across is twisted, which makes the two one long transform.
     """
 
     height: int

@@ -57,7 +57,10 @@ class FilterCore(Core):
         return (
             *FLOAT_HEADERS,
             *integers,
-            *(f"filter/{part}.h" for part in ("weights", "factors", "packing", "sweep")),
+            *(
+                f"filter/{part}.h"
+                for part in ("weights", "factors", "packing", "stacking", "sweep")
+            ),
         )
 
     @property
@@ -125,15 +128,19 @@ class FilterCore(Core):
         )
 
 
+def filter_source(node: "Filter") -> Source:
+    (height, width), (down, across) = node.weight.shape, node.stride
+    slices, deep = node.depth or (1, 1)
+    axes = (height // slices, down // slices), (width, across), (slices, deep)
+    reaches = (Reach(stride, -(side // 2), (side - 1) // 2, node.border) for side, stride in axes)
+    return Source(node.sources[0], *reaches)
+
+
 def filter_stage(node: "Filter", core: Core, rules: tuple[Requirement, ...] = ()) -> Stage:
-    reaches = (
-        Reach(stride, -(side // 2), (side - 1) // 2, node.border)
-        for side, stride in zip(node.weight.shape, node.stride, strict=True)
-    )
     return Stage(
         ops=(node.name,),
         core=core,
-        sources=(Source(node.sources[0], *reaches),),
+        sources=(filter_source(node),),
         output=node.output,
         weights=(node.weight,),
         requirements=rules,
@@ -142,7 +149,7 @@ def filter_stage(node: "Filter", core: Core, rules: tuple[Requirement, ...] = ()
 
 def lower_filter(node: "Filter", planar: bool, target: Target) -> Stage:
     geometry = _geometry(node, planar)
-    box = box_core(node, geometry, target)
+    box = None if node.depth else box_core(node, geometry, target)
     stages = [replace(filter_stage(node, box), weights=())] if box else []
     if node.divisor == 1:
         stages.append(filter_stage(node, _direct_core(node, geometry, target)))
@@ -163,6 +170,7 @@ def _geometry(node: "Filter", planar: bool) -> Geometry:
         stride=node.stride,
         row_qbits=node.row_qbits,
         fractions=weight.pixels is not None,
+        depth=node.depth,
         is_signal=weight.shape[0] == node.output.height == 1,
     )
 
@@ -186,6 +194,8 @@ def _listed_kernels(node: "Filter") -> list[tuple[Taps, ...]]:
         column, row = (factor.astype(np.float64) for factor in node.weight.factors)
         return [(row[None, :], column[:, None])]
     taps = node.weight.listed.astype(np.float64)
+    if node.depth:
+        taps = taps.reshape(node.depth.taps, -1, taps.shape[1]).swapaxes(0, 1).reshape(taps.shape)
     split = factors(taps, node.sources[0].dtype)
     if not split:
         return [(taps,)]

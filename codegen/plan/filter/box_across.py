@@ -59,7 +59,8 @@ def running(width: int, step: int, lanes: int) -> tuple[Sums, ...]:
 
 
 def _by_radices(width: int) -> Iterator[tuple[Sums, ...]]:
-    for levels in range(_MOST_LEVELS + 1):
+    is_long = width > _RADICES[-1] ** (_MOST_LEVELS + 1)  # as only a signal's window is
+    for levels in range(_MOST_LEVELS + is_long + 1):
         for radices in product(_RADICES, repeat=levels):
             if _widths(radices)[-1] <= width and _widths(radices)[-1] * _RADICES.stop**2 > width:
                 yield _passes(width, radices)

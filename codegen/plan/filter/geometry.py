@@ -1,9 +1,17 @@
 """A filter, apart from its weights."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...graph.nodes import Sides
 from ..arithmetic import REALS
+
+
+class Depth(NamedTuple):
+    """Of a volume's kernel, whose slices are stacked into rows; see templates/filter/stacking.h."""
+
+    taps: int
+    stride: int
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,7 @@ class Geometry:
     stride: Sides = (1, 1)
     row_qbits: int = 0  # the sums across are rounded by these bits before they are summed down
     fractions: bool = False  # the weights are, so packing finds the qbits
+    depth: Depth | None = None
     is_signal: bool = False  # the kernel and the output have one row
 
     @property
