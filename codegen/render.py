@@ -75,7 +75,7 @@ def render(*plans: Plan) -> dict[str, str]:
 def _headers(plan: Plan, others: Mapping[str, str]) -> dict[str, str]:
     """Those of one target. One that is unlike its namesake in `others` gets the target's name."""
     target, texts = plan.target, {}
-    of_cores = (header for stage in plan.stages for header in stage.core.headers)
+    of_cores = (header for s in plan.stages for core in _cores(s.core) for header in core.headers)
     for header in dict.fromkeys([*target.simd_headers, *of_cores]):
         file, text = _file_name(header), _expand(header, name=plan.graph.name, target=target)
         if others.get(file, text) != text:
@@ -93,18 +93,17 @@ def _kernel(
     """One target's stages, tables and entry points."""
     ids: dict[Core, str] = {}
     ops: dict[Core, list[str]] = {}
-    for stage in plan.stages:
+    for stage, core in ((each, core) for each in plan.stages for core in _cores(each.core)):
         # The number keeps apart the names that templates make by adding words.
-        ids.setdefault(stage.core, c_text.c_identifier(f"cg_{len(ids)}_{stage.ops[0]}"))
-        ops.setdefault(stage.core, []).extend(stage.ops)
-    expand = partial(_expand, name=plan.graph.name, target=plan.target)
+        ids.setdefault(core, c_text.c_identifier(f"cg_{len(ids)}_{stage.ops[0]}"))
+        ops.setdefault(core, []).extend(stage.ops)
+    expand = partial(_expand, name=plan.graph.name, target=plan.target, ids=ids)
     constants = dict.fromkeys(w for s in plan.stages for w in s.weights if w.values is not None)
     listed = _names(constants, [f"cg_listed_{weight.name}" for weight in constants])
     given = {weight.name: f"weights->{field}" for weight, field in fields.items()}
     return expand(
         "kernel.c.j2",
         plan=plan,
-        ids=ids,
         includes=includes,
         functions=[
             {"ops": dict.fromkeys(ops[core]), "code": expand(core.template, core=core, id=id)}
@@ -115,6 +114,11 @@ def _kernel(
         **_table_names(plan),
         **interface,
     )
+
+
+def _cores(core: Core) -> list[Core]:
+    """It, after those that it calls."""
+    return [*(each for callee in core.callees for each in _cores(callee)), core]
 
 
 def _expand(template: str, /, **values: object) -> str:

@@ -11,6 +11,7 @@ from .arithmetic import Real, size_of
 from .chain import chain_cycles
 from .finish import Finish
 from .memory import odd_lines
+from .stage import Core
 from .transposers import Transposer, transposer, transposer_cycles
 from .views import Access
 
@@ -18,6 +19,7 @@ Routine = Literal["run", "pixels", "planes", "strided_planes", "elements", "tran
 
 _FEW_CHANNELS = 3  # with a gap after them, which are copied sooner than transposed
 _MOST_WOVEN_PLANES = 4
+_FEEDING_CYCLES = 15  # for each column, of which a resize works out the place
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,18 @@ class Prologue:
 
 
 @dataclass(frozen=True)
+class Feeder:
+    """A core that writes some channels of a patch, in place of the tensor that would hold them."""
+
+    core: Core
+    first_byte: int  # in a pixel
+    first_source: int  # among the stage's
+    step_rows: int
+    # The sources that it reads pixel for pixel: each one's number, access and channels.
+    streams: tuple[tuple[int, Access, int], ...]
+
+
+@dataclass(frozen=True)
 class PatchSource:
     """The tensor that is gathered, and what lies around it."""
 
@@ -79,17 +93,23 @@ class PatchSource:
     fill: float = 0  # of a constant border
     samples: Samples | None = None
     prologue: Prologue | None = None  # of an interleaved source and patch
+    feeders: tuple[Feeder, ...] = ()  # likewise, and of dense strands
     depth: DepthTaps | None = None
 
     @property
     def has_whole_pixels(self) -> bool:
         """Whether all channels of a pixel lie side by side, so that a core may read them there."""
-        return not self.access.planar and not self.depth
+        return not (self.access.planar or self.depth or self.feeders)
 
     @property
     def dtype(self) -> str:
         """Of the patch."""
         return self.samples.dtype if self.samples else self.real.dtype
+
+    @property
+    def is_computed(self) -> bool:
+        """Then it can't be read in place, and the gather takes the job."""
+        return bool(self.prologue or self.feeders)
 
     @property
     def offset(self) -> int:
@@ -206,6 +226,11 @@ class Patch:
         return self.channels == self.source.channels
 
     @property
+    def is_dense(self) -> bool:
+        """Whether it holds a rectangle of the source, with no pixel left out."""
+        return all(axis.count == axis.step == 1 for axis in (self.rows, self.columns))
+
+    @property
     def routine(self) -> Routine:
         """How the inside of a row is copied."""
         if self.source.access.planar and self.planar:
@@ -274,6 +299,9 @@ class Patch:
         width, depth = self.columns.length(columns), self.source.depth
         channels = depth.channels if depth else self.source.channels
         vectors = ceil_div(width, self.lanes)
+        if feeders := self.source.feeders:
+            each_pixel = sum(each.core.step_cycles / each.step_rows for each in feeders)
+            return width * (self.rows.size(rows) * each_pixel + _FEEDING_CYCLES)
         line = {
             "planes": channels * (1.5 * vectors + 3),
             "strided_planes": channels * (vectors * min(self.source_step + 1, self.lanes * 3) + 4),

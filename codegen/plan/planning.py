@@ -9,6 +9,7 @@ from ..graph.nodes import Graph
 from ..graph.requirements import Requirement
 from ..targets import CACHE_LINE, Target
 from .faces import in_images, with_face
+from .feeding import copied_sources, fuse_feeders
 from .layouts import choose_layouts
 from .lowering import Lowering
 from .prologue import fuse_prologues
@@ -48,8 +49,15 @@ def make_plan(graph: Graph, target: Target) -> Plan:
         check_graph(graph)
     images = in_images(graph)
     layouts = choose_layouts(images)
-    placement = place(images, layouts.nodes, layouts.outputs, layouts.planar)
-    lowered = Lowering(images, placement, target, graph.rank).stages()
-    faced = [with_face(stage, graph.rank) for stage in lowered]
-    stages = fuse_prologues(faced, placement.views, target)
+    copied = copied_sources(layouts.nodes, layouts.planar, target) if graph.rank == 2 else {}
+    while True:
+        placement = place(images, layouts.nodes, layouts.outputs, layouts.planar, copied)
+        lowered, views = Lowering(images, placement, target, graph.rank).stages(), placement.views
+        faced = [with_face(stage, graph.rank) for stage in lowered]
+        stages = fuse_feeders(fuse_prologues(faced, views, target), views, target)
+        # Where no gather took a concatenation, its sources are better written in their places.
+        stored = {views[stage.output.name].buffer.tensor.name for stage in stages}
+        if not stored & copied.keys():
+            break
+        copied = {name: sources for name, sources in copied.items() if name not in stored}
     return Plan(graph, target, plan_schedule(stages, placement, target), plan_sizes(graph, stages))

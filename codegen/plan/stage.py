@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 from ..graph.nodes import Tensor
 from ..graph.requirements import Requirement
 from ..runtime.weights import Weight
-from ..targets import CACHE_LINE
+from ..targets import CACHE_LINE, Target
 
 if TYPE_CHECKING:
-    from .gather import Prologue
+    from .gather import Feeder, Prologue
     from .views import Access
 
 _T = TypeVar("_T")
@@ -44,6 +44,11 @@ def streaming_grain(pixel_bytes: int, units: int = 1, rows: int = 1) -> Grain:
     return Grain(rows, CACHE_LINE, units, extra_columns=_STREAM_RESTART_BYTES / pixel_bytes)
 
 
+def traffic_cycles(tensor: Tensor, target: Target) -> float:
+    """For a pixel to go from stage to stage through L3: it is fetched, written back and read."""
+    return 3 * tensor.channels * tensor.element_bytes / target.cpu.l3_bytes_per_cycle
+
+
 class Core(ABC):
     """The code of a stage, as a frozen dataclass. Stages with equal cores share one function.
 
@@ -61,6 +66,16 @@ class Core(ABC):
     def headers(self) -> tuple[str, ...]:
         """Files of templates/ that the code includes, besides the target's SIMD header."""
         return ()
+
+    @property
+    def callees(self) -> tuple["Core", ...]:
+        """Other cores that it calls. Its template finds their prefixes in `ids`."""
+        return ()
+
+    @property
+    def may_feed(self) -> bool:
+        """Whether a gather may have it write any rectangle of pixels into a patch."""
+        return False
 
     @property
     def packed_bytes(self) -> int:
@@ -87,6 +102,10 @@ class Core(ABC):
 
     def with_prologue(self, prologue: "Prologue", source: "Access") -> "Core | None":
         """If it has a gather that can do those ops, of which `source` is an operand."""
+        return None
+
+    def with_feeders(self, feeders: tuple["Feeder", ...]) -> "Core | None":
+        """If it has a gather that those can write into."""
         return None
 
     @abstractmethod

@@ -2,7 +2,7 @@
 of channels are other names for memory that is already written, and copy nothing."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -102,8 +102,13 @@ class Placement:
 
 
 def place(
-    graph: Graph, nodes: tuple[Node, ...], outputs: Sequence[Tensor], planar: Mapping[str, bool]
+    graph: Graph,
+    nodes: tuple[Node, ...],
+    outputs: Sequence[Tensor],
+    planar: Mapping[str, bool],
+    copied: Mapping[str, Collection[str]],
 ) -> Placement:
+    """`copied` are, for some concatenations, the sources that are to stay where they are."""
     ports = (*(port.tensor for port in graph.inputs), *outputs)
     placer = _Placer(nodes, planar)
     for number, tensor in enumerate(ports):
@@ -112,7 +117,7 @@ def place(
         if node.name not in placer.views:
             placer.own_buffer(node.output)
         if node.first_channels is not None:
-            placer.alias(node, node.first_channels)
+            placer.alias(node, node.first_channels, copied.get(node.name, ()))
     return Placement(nodes, ports, placer.views)
 
 
@@ -130,7 +135,7 @@ class _Placer:
     def own_buffer(self, tensor: Tensor, port: int | None = None) -> None:
         self._put(tensor.name, Buffer(tensor, self.planar[tensor.name], port).whole)
 
-    def alias(self, node: Node, first_channels: Sequence[int]) -> None:
+    def alias(self, node: Node, first_channels: Sequence[int], copied: Collection[str]) -> None:
         own = self.views[node.name]
         for buffer, start, covered in self._stretches(node, first_channels):
             is_all = covered == buffer.tensor.channels
@@ -139,6 +144,8 @@ class _Placer:
                 view = View(buffer, range(-start, node.output.channels - start))
                 if self._may_live_in(node.name, view):
                     self._put(node.name, view)
+            elif any(name in copied for name in self.members[buffer]):
+                continue
             elif is_all and 0 <= start <= node.output.channels - covered:
                 self._move_into(own.buffer, start, buffer, node)
 

@@ -49,8 +49,8 @@ def test_the_two_are_one_stage(before, layer):
         ({"op": "resize", "scale": 2.5}, conv(16)),
     ],
 )
-def test_others_stay_apart(before, layer):
-    assert stages_of(before, layer)[1] == [["larger"], ["layer"]]
+def test_others_are_not_transposed(before, layer):
+    assert convgen.explain(stages_of(before, layer)[0])["stages"][-1]["phases"] == [1, 1]
 
 
 def test_an_enlarged_tensor_that_is_an_output_is_stored():
@@ -63,7 +63,7 @@ def test_an_upsample_writes_into_a_concatenation():
         {"op": "max_pool", "name": "coarse", "kernel": 2},
         DOUBLED | {"name": "larger"},
         {"op": "concat", "from": ["larger", "fine"]},
-        conv(8, 1, name="last"),
+        conv(8, name="last", border="wrap"),
     ]
     spec = spec_of(ops, 3, 12, 20)
     assert [s["ops"] for s in convgen.explain(spec)["stages"]] == [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ...c_text import Constants
 from ...targets import CACHE_LINE
 from ..arithmetic import FLOAT_HEADERS
-from ..gather import Prologue
+from ..gather import Feeder, Prologue
 from ..memory import Arena
 from ..stage import Core
 from ..store import Store
@@ -43,6 +43,14 @@ class ConvCore(Core):
         return None
 
     @property
+    def feeders(self) -> tuple[Feeder, ...]:
+        return ()
+
+    @property
+    def callees(self) -> tuple[Core, ...]:
+        return tuple(feeder.core for feeder in self.feeders)
+
+    @property
     def step_products(self) -> float:
         """The multiply-adds that the algorithm needs, without those of partly empty tiles."""
         return self.conv.terms * self.conv.filters
@@ -67,7 +75,8 @@ class ConvCore(Core):
     @property
     def scratch(self) -> Arena:
         ahead = {"ahead": self.lookahead.bytes if self.lookahead else 0}
-        return Arena(self.own_scratch | self.store.scratch_regions | ahead)
+        feeders = {"feeders": max((core.scratch_bytes for core in self.callees), default=0)}
+        return Arena(self.own_scratch | self.store.scratch_regions | ahead | feeders)
 
     @property
     def packed(self) -> Arena:
@@ -104,6 +113,7 @@ class ConvCore(Core):
     def describe(self) -> dict[str, object]:
         staging = self.store.staging
         vector_ops = (*self.store.vector_ops, *(staging.finish.vector_ops if staging else ()))
+        fed = [core.describe()["core"] for core in self.callees]
         down, across = (axis.steps for axis in self.conv.axes)
         return {
             "algorithm": self.algorithm,
@@ -113,6 +123,7 @@ class ConvCore(Core):
             **({"instruction": self.conv.arithmetic.instruction} if self.conv.rescaling else {}),
             **self.tiling(),
             **({"gather_steps": self.prologue.finish.steps} if self.prologue else {}),
+            **({"gather_steps": fed} if fed else {}),
             "store": "staged" if staging else "from registers",
             "steps": [op.name for op in vector_ops],
             "scratch_bytes": self.scratch_bytes,

@@ -10,7 +10,7 @@ from functools import partial
 from ...c_text import Constants
 from ...expression import ceil_div, symbol
 from ...targets import CACHE_LINE
-from ..gather import Patch, Prologue, by_phase, by_tap, dense, plan_patch, smallest
+from ..gather import Feeder, Patch, Prologue, by_phase, by_tap, dense, plan_patch, smallest
 from ..memory import ADDRESS_BYTES, Arena
 from ..stage import Grain
 from ..store import plan_store
@@ -58,6 +58,16 @@ class Direct(ConvCore):
             return None
         layer = replace(self.layer, source=source, prologue=prologue)
         return replace(_plan(layer, self.tile, self.im2col), rivals=self.rivals)
+
+    @property
+    def feeders(self) -> tuple[Feeder, ...]:
+        return self.layer.feeders
+
+    def with_feeders(self, feeders: tuple[Feeder, ...]) -> "Direct | None":
+        if self.patch.planar or self.patch.source.samples or self.prologue:
+            return None
+        core = _plan(replace(self.layer, feeders=feeders), self.tile, self.im2col)
+        return replace(core, rivals=self.rivals) if core.patch.is_dense else None
 
     @property
     def algorithm(self) -> str:

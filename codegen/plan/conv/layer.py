@@ -6,7 +6,7 @@ from statistics import fmean
 
 from ...expression import Integer, known, slope
 from ...targets import Target
-from ..gather import DepthTaps, PatchSource, Prologue, Samples
+from ..gather import DepthTaps, Feeder, PatchSource, Prologue, Samples
 from ..store import Destination
 from ..views import Access
 from .correlation import Correlation
@@ -35,6 +35,7 @@ class Layer:
     most_error_gain: float  # of Winograd's tiles, for the network to keep its bound
     spare_bytes: int  # of packed memory, for Winograd's transformed weights
     prologue: Prologue | None = None
+    feeders: tuple[Feeder, ...] = ()
 
     @property
     def lanes(self) -> int:
@@ -54,6 +55,7 @@ class Layer:
             zero,
             samples,
             self.prologue,
+            self.feeders,
             self._depth_taps if conv.gathers_slices else None,
         )
 

@@ -39,6 +39,7 @@ class Lookahead:
     capacity: int  # cache lines
     each_term: int
     footprints: tuple[Footprint, ...]
+    sources: tuple[int, ...]  # those that the windows read, by their numbers in the stage
 
     @property
     def bytes(self) -> int:
@@ -62,11 +63,14 @@ def plan_lookahead(layer: Layer, store: Store, lines: int, terms: int) -> Lookah
     ):
         return None
     each_term = min(ceil_div(lines, terms), _MOST_EACH_TERM)
+    streams = [stream for feeder in layer.feeders for stream in feeder.streams]
+    sources = streams if layer.feeders else [(0, layer.source, conv.groups * conv.slice_channels)]
     footprints = (
-        Footprint("source", layer.source, conv.groups * conv.slice_channels),
+        *(Footprint(f"source{n or ''}", access, channels) for n, access, channels in sources),
         *(Footprint(n, a, layer.destination.back.channels) for n, a in store.tensors.items()),
     )
-    return Lookahead(min(2 * lines, target.cpu.l2_bytes // CACHE_LINE), each_term, footprints)
+    capacity = min(2 * lines, target.cpu.l2_bytes // CACHE_LINE)
+    return Lookahead(capacity, each_term, footprints, tuple(n for n, *_ in sources))
 
 
 def touched_lines(layer: Layer, rows: int, columns: int) -> int:

@@ -6,7 +6,7 @@ A dilated convolution is an undilated one on each of dilation x dilation interle
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 from ...c_text import Constants
@@ -15,7 +15,7 @@ from ...targets import CACHE_LINE
 from ..arithmetic import MARKED_FMA
 from ..chain import VectorOp
 from ..formula import ARGUMENT, VALUE
-from ..gather import Patch, dense, plan_patch
+from ..gather import Feeder, Patch, dense, plan_patch
 from ..memory import odd_lines
 from ..stage import Grain
 from ..store import plan_store
@@ -59,6 +59,16 @@ class Winograd(ConvCore):
     block_cells: int
     chunk_cells: int  # gathered, and staged, at once
     unit_panels: int  # panels that are never split among threads
+    layer: Layer = field(compare=False, repr=False)
+    choice: Choice = field(compare=False, repr=False)
+
+    @property
+    def feeders(self) -> tuple[Feeder, ...]:
+        return self.layer.feeders
+
+    def with_feeders(self, feeders: tuple[Feeder, ...]) -> "Winograd | None":
+        core = winograd(replace(self.layer, feeders=feeders), self.choice)
+        return replace(core, rivals=self.rivals) if core.patch.is_dense else None
 
     @property
     def algorithm(self) -> str:
@@ -349,12 +359,15 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     chunk_cells = 1
     if not layer.has_whole_pixels or not layer.destination.is_direct(planar=False):
         chunk_cells = max((_TRANSPOSED_COLUMNS - (columns.extent - 1)) // cell_columns, 1)
+    if layer.feeders:
+        cell_bytes = down.inputs * across.inputs * conv.channels * conv.real.bytes
+        chunk_cells = min(max(layer.target.cpu.l2_bytes // 4 // cell_bytes, 1), block_cells)
     chunk = (down.outputs, chunk_cells * cell_columns)
 
     tile_rows = replace(dense(replace(rows, dilation=1)), step=rows.dilation)
     strands = tile_rows, dense(columns)
     patch = plan_patch(layer.patch_source, strands, chunk, conv.channels, planar=False)
-    if not layer.has_whole_pixels and conv.channels > lanes:  # to align the gather's stores
+    if not (layer.has_whole_pixels or layer.feeders) and conv.channels > lanes:  # to align stores
         patch = replace(patch, spare_channels=-conv.channels % lanes)
     if layer.has_whole_pixels:
         patch = patch.spaced_as_source()
@@ -415,4 +428,6 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
         block_cells=block_cells,
         chunk_cells=chunk_cells,
         unit_panels=unit_panels,
+        layer=layer,
+        choice=choice,
     )

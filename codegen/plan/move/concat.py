@@ -32,6 +32,10 @@ class Joining(Move):
         return {"A pixel of the output, and each source's share of it.": values}
 
     @property
+    def may_feed(self) -> bool:
+        return True
+
+    @property
     def grain(self) -> Grain:
         return self.runs.grain
 

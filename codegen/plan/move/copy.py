@@ -115,6 +115,10 @@ class Copying(Move):
     pixel_weave: Weave | None  # picks one pixel's channels, from the lowest on
 
     @property
+    def may_feed(self) -> bool:
+        return not self.axes
+
+    @property
     def is_run(self) -> bool:
         return _is_run(self.channels)
 

@@ -175,6 +175,10 @@ class Resizing(Resampling):
     adds_rows: bool
 
     @property
+    def may_feed(self) -> bool:
+        return self.adds_rows and not self.packed_bytes
+
+    @property
     def across_first(self) -> bool:
         return self.adds_rows and self.lanes_hold == "picked" and not self.source.quantize
 
