@@ -12,6 +12,7 @@ from .lowering import Lowering
 from .stage import Face, Stage
 
 _ROW, _SLICES, _SIDEWAYS, _NEITHER = (None, 0), (1, 2), (0, None), (None, None)
+_HALFWAY = " (halfway)"  # after an op's name: the tensor between its two stages
 
 
 def in_images(graph: Graph) -> Graph:
@@ -29,7 +30,10 @@ def in_images(graph: Graph) -> Graph:
 
 
 def with_face(stage: Stage, rank: int) -> Stage:
-    if rank == 2 or stage.face == "sideways":
+    if rank == 2:
+        return stage
+    stage = replace(stage, ops=tuple(name.removesuffix(_HALFWAY) for name in stage.ops))
+    if stage.face == "sideways":
         return stage
     is_whole = any(not s.deep.stride and not s.tensor.is_one_pixel for s in stage.sources)
     face: Face = "signals" if rank == 1 else "stacked" if is_whole else "slices"
@@ -64,7 +68,7 @@ def _on_faces(node: Node) -> Iterator[Node]:
         deep, flat = (output, source) if node.takes_depth_first else (source, output)
         between = replace(
             output,
-            name=f"{node.name} (halfway)",
+            name=node.name + _HALFWAY,
             channels=node.channels_halfway,
             extents=(deep.extents[0], *flat.extents[1:]),
         )

@@ -1,7 +1,7 @@
 """What the planner lowers ops to: stages, each a core applied to some tensors."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
 from ..graph.nodes import Tensor
@@ -206,7 +206,11 @@ class Stage:
         return self._on_first_axis(self.core.grain.extra_rows, self.core.grain.box_cost, 0)
 
     def reach_of(self, source: Source) -> Reach:
-        return self._on_first_axis(source.reach, source.across, source.deep)
+        reach = self._on_first_axis(source.reach, source.across, source.deep)
+        if self.rank == 1 and self.core.grain.anchored and reach.border != "constant":
+            # The last tile is computed whole, and the border mirrors what sticks out.
+            return replace(reach, first=reach.first - (self.tile - 1) * reach.stride)
+        return reach
 
     def _on_first_axis(self, down: _T, across: _T, deep: _T) -> _T:
         faces = {"images": down, "sideways": down, "signals": across}

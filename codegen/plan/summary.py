@@ -14,7 +14,14 @@ from .stage import Stage
 
 def describe(plan: Plan) -> dict[str, Any]:
     graph, schedule = plan.graph, plan.schedule
-    stages = [{"ops": list(stage.ops), **stage.core.describe()} for stage in plan.stages]
+    stages = [
+        {
+            "ops": list(stage.ops),
+            **({"in_depth": True} if _is_deep(stage) else {}),
+            **stage.core.describe(),
+        }
+        for stage in plan.stages
+    ]
     algorithms: dict[str, object] = {}
     for stage, entry in zip(plan.stages, stages, strict=True):
         algorithms = dict.fromkeys(stage.ops, entry.get("algorithm")) | algorithms
@@ -72,7 +79,11 @@ def describe(plan: Plan) -> dict[str, Any]:
 
 def method_of(stage: Stage) -> str:
     details = stage.core.describe()
-    return str(details.get("core") or details["algorithm"])
+    return str(details.get("core") or details["algorithm"]) + ", in depth" * _is_deep(stage)
+
+
+def _is_deep(stage: Stage) -> bool:
+    return stage.face == "sideways"
 
 
 def estimated_cycles(plan: Plan, sizes: Mapping[str, int]) -> list[float]:

@@ -479,6 +479,7 @@ static void cg_0_expand_run(const cg_job *job)
 #define DILATION_DOWN 1
 #define TAPS_ACROSS 3
 #define STRIDE_ACROSS 1
+#define WINDOW_ACROSS 3
 /* Elements in a vector. */
 #define LANES 8
 /* Tiles, the columns that one reads, and the largest block. */
@@ -722,8 +723,10 @@ static void cg_1_depthwise_row(const cg_job *job, const cg_padding *padding, con
             continue;
         }
         int64_t offsets[TILE_INPUTS];
+        /* What no output reads may not be in memory, as a signal's band ends there. */
+        const int64_t last = (pixels - 1) * STRIDE_ACROSS + WINDOW_ACROSS - 1;
         for (int i = 0; i < TILE_INPUTS; i++)
-            offsets[i] = cg_border_index(left + tile_columns[i], source->width, BORDER) * SOURCE_PIXEL_STEP;
+            offsets[i] = cg_border_index(left + cg_min(tile_columns[i], last), source->width, BORDER) * SOURCE_PIXEL_STEP;
         cg_1_depthwise_edge_tile(rows, offsets, (const float *)job->packed, place, row->filters, pixels);
     }
 }
@@ -752,6 +755,7 @@ static void cg_1_depthwise_run(const cg_job *job)
 #undef DILATION_DOWN
 #undef TAPS_ACROSS
 #undef STRIDE_ACROSS
+#undef WINDOW_ACROSS
 #undef LANES
 #undef TILE_COLUMNS
 #undef TILE_INPUTS

@@ -13,7 +13,7 @@ from convgen.runtime.weights import accept
 from convgen.toolchain.host import find_target
 from convgen.verify import Checker, Trial, depth, samples
 
-_THIN = {"thread_pixels": 1, "kept_rows": 0, "least_units": 1}
+_THIN = {"kept_rows": 0, "least_units": 1}
 _UNOPTIMISED = """#pragma GCC push_options
 #pragma GCC optimize("O0")
 #pragma push_macro("CG_INLINE")
@@ -37,7 +37,7 @@ class Checked:
 
     `edit` may change the generated files, a dictionary, before they are compiled.
     `thin_bands` makes bands as low as they can be, so that small images have many. A number
-    gives them about so many pixels.
+    gives them about so many pixels for each thread.
     `threads` are more thread counts that must give the same bits.
     """
 
@@ -56,9 +56,8 @@ class Checked:
         # Small inputs would start no threads, and so leave the sharing of work untested.
         schedule = replace(plan.schedule, cycles_per_thread=1e-9, cycles_per_box=1e-9)
         if thin_bands:
-            thin = (
-                replace(each, band_pixels=int(thin_bands), **_THIN) for each in schedule.segments
-            )
+            pixels = dict.fromkeys(("band_pixels", "thread_pixels"), int(thin_bands))
+            thin = (replace(each, **pixels, **_THIN) for each in schedule.segments)
             schedule = replace(schedule, segments=tuple(thin))
         self.plan = replace(plan, schedule=schedule)
         sources = render(self.plan)

@@ -40,7 +40,10 @@ _MEANINGS = {
     "slot, whole": "Buffers of one slot share their memory. A whole one holds all its rows.",
     "lag_rows, kept_rows": "How far a buffer runs behind the first; rows that later bands read.",
     "views": "Tensors that are some channels of another, and so need no copy.",
-    "segments, bands": "Stages that rows pass through together; the rows that do so at once.",
+    "segments, bands": "Stages that rows pass through together; the rows that do so at once. "
+    "A signal's rows are its samples, and a volume's its slices.",
+    "in_depth": "The stage works along a volume's depth, and leaves the height and width alone.",
+    "halfway": "A volume between the stage for its depth and the one for its height and width.",
     "caffe": "The sizes and offsets that Caffe's convolution layer would have, under its names.",
     "vmem, superbank": "The PVA's local memory, and its parts; see the manual's page on the PVA.",
 }
