@@ -4,6 +4,7 @@ import hashlib
 import re
 import subprocess
 import sys
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +18,12 @@ from .float_case import MODELS, RUNTIMES, FloatCase, able, channels_first
 from .worker import Worker
 
 _ZOO = Path(__file__).parent / "zoo"
-_REFUSED = {("ncnn", "FFDNet")}  # pnnx leaves a reshape that ncnn lacks
+_REFUSED = {
+    ("ncnn", "FFDNet"),  # pnnx leaves a reshape that ncnn lacks
+    ("ncnn", "wav2vec2 features"),  # and here an instance norm of one axis
+    ("mnn", "U-Net 3-D"),  # it errs by nearly a tenth of the largest output
+    ("mnn", "U-Net 3-D, instance norm"),
+}
 
 
 @dataclass(frozen=True)
@@ -77,7 +83,8 @@ def _export(case: Exported, folder: Path) -> None:
 
     folder.mkdir(parents=True, exist_ok=True)
     model, x = zoo.build(case.architecture), torch.from_numpy(case.nchw_input())
-    torch.onnx.export(model, (x,), folder / "model.onnx", opset_version=17, dynamo=False)
+    with warnings.catch_warnings(action="ignore"):  # it takes an instance norm for training
+        torch.onnx.export(model, (x,), folder / "model.onnx", opset_version=17, dynamo=False)
     outputs = model.double()(x.double())
     arrays = [y.numpy() for y in (outputs if isinstance(outputs, tuple) else [outputs])]
     np.save(folder / "expected.npy", case.from_nchw(arrays))

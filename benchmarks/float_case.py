@@ -18,7 +18,6 @@ from .case import BUILD, OURS, Array, Case, Goal, Runner, Settings
 MODELS = BUILD / "models"
 RUNTIMES = ("openvino", "onnxruntime", "ncnn", "mnn")
 LIBRARIES = ("torch", *RUNTIMES)
-_WITHOUT_VOLUMES = ()
 
 _OUR_ERROR = 1e-4  # of the largest output: what convgen promises for a network
 _PEER_ERROR = 1e-2  # enough to show that the peer computes the same thing
@@ -34,8 +33,8 @@ def channels_first(shape: Sequence[int]) -> str:
 
 
 def able(peers: Sequence[str], shape: Sequence[int]) -> tuple[str, ...]:
-    """Those that are worth racing on an input of this shape."""
-    return tuple(peer for peer in peers if len(shape) < 5 or peer not in _WITHOUT_VOLUMES)
+    """Those that are worth racing. On volumes, ncnn takes over ten times as long as the others."""
+    return tuple(peer for peer in peers if len(shape) < 5 or peer != "ncnn")
 
 
 def port_bytes(plan: Mapping[str, Any]) -> int:

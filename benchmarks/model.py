@@ -77,7 +77,7 @@ class Model(FloatCase):
         return np.random.default_rng(0).standard_normal(self.shape, np.float32)
 
     def from_nchw(self, outputs: Sequence[Array]) -> Array:
-        return outputs[0].transpose(self.axes)
+        return outputs[0].reshape(self.shapes()[-1]).transpose(self.axes)  # MNN adds an axis
 
     def onnx_file(self) -> Path:
         from .peers.onnx_model import to_onnx
