@@ -8,8 +8,9 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from ..graph.nodes import Tensor
+from ..graph.nodes import Graph, Tensor
 from ..targets import Target
+from .arithmetic import size_of
 from .bands import Bands, Pace, plan_bands
 from .segments import cut_segments, typical_bytes
 from .stage import Stage
@@ -20,6 +21,7 @@ _CYCLES_PER_THREAD = 20_000
 _CYCLES_PER_MEETING = 2_000
 _ROUND_CYCLES = 1_200_000  # for each thread: a meeting of 64 then costs a few per cent
 _MOST_BAND_ROWS = 128
+_LIKELY_SLOTS = 4
 _BAND_OVER_RESTART = 8  # a filter starts anew in each band; taller ones gain less than L3 costs
 
 
@@ -140,6 +142,14 @@ def plan_schedule(unordered: Sequence[Stage], placement: Placement, target: Targ
         whole_bytes=target.cpu.l3_bytes,
         cycles_per_thread=_CYCLES_PER_THREAD + _CYCLES_PER_MEETING * (len(stages) - 1),
     )
+
+
+def likely_band(signal: Tensor, graph: Graph, target: Target) -> int:
+    """About how many of its samples a band has, before there are stages to tell."""
+    weights = sum(math.prod(weight.shape) * size_of(weight.dtype) for weight in graph.weights)
+    budget = max(target.cpu.l2_bytes, min(weights, target.cpu.l3_bytes // 2))
+    share = typical_bytes(signal) / max(map(typical_bytes, graph.tensors)) / _LIKELY_SLOTS
+    return math.ceil(budget * share / (signal.channels * signal.element_bytes)) or 1
 
 
 def _tensors_of(stage: Stage) -> list[Tensor]:

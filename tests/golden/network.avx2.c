@@ -482,8 +482,9 @@ static void cg_0_expand_run(const cg_job *job)
 #define WINDOW_ACROSS 3
 /* Elements in a vector. */
 #define LANES 8
-/* Tiles, the columns that one reads, and the largest block. */
+/* Tiles, the rows and columns that one reads, and the largest block. */
 #define TILE_COLUMNS 8
+#define TILE_ROWS 3
 #define TILE_INPUTS 10
 #define TILE_LAST_INPUT 9
 #define BLOCK_ROWS 64
@@ -578,7 +579,7 @@ CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
-        CG_ROLLED for (int ky = 0; ky < TAPS_DOWN; ky++, weights += TAPS_ACROSS * LANES) {
+        CG_ROLLED for (int ky = 0; ky < TILE_ROWS; ky++, weights += TAPS_ACROSS * LANES) {
             if (!rows[ky])
                 continue;
             const float *const from = rows[ky] + left * SOURCE_PIXEL_STEP + c;
@@ -639,7 +640,7 @@ CG_NOINLINE void cg_1_depthwise_edge_tile(const float *const *rows,
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
         f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
-        CG_ROLLED for (int ky = 0; ky < TAPS_DOWN; ky++, weights += TAPS_ACROSS * LANES) {
+        CG_ROLLED for (int ky = 0; ky < TILE_ROWS; ky++, weights += TAPS_ACROSS * LANES) {
             if (!rows[ky])
                 continue;
             const float *const from = rows[ky] + c;
@@ -709,7 +710,7 @@ static void cg_1_depthwise_row(const cg_job *job, const cg_padding *padding, con
 {
     static const int64_t tile_columns[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
     const cg_tensor *const source = job->sources[0];
-    const float *rows[TAPS_DOWN];
+    const float *rows[TILE_ROWS];
     for (int ky = 0; ky < TAPS_DOWN; ky++) {
         const int64_t y = cg_border_index(row->rows.begin * STRIDE_DOWN + ky * DILATION_DOWN - padding->top, source->height, BORDER);
         rows[ky] = y < 0 ? NULL : (const float *)cg_plane_row(source, row->image, y, 0);
@@ -758,6 +759,7 @@ static void cg_1_depthwise_run(const cg_job *job)
 #undef WINDOW_ACROSS
 #undef LANES
 #undef TILE_COLUMNS
+#undef TILE_ROWS
 #undef TILE_INPUTS
 #undef TILE_LAST_INPUT
 #undef BLOCK_ROWS

@@ -6,13 +6,15 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
-from ...expression import known
+from ...expression import ceil_div, known
+from ...graph.nodes import Pair
 from ..chain import ends_whole
 from ..finish import Finish
 from ..lowering import Lowering
 from ..move.shuffle import Shuffle
 from ..pointwise import operand_source
 from ..rescaling import Rescaling, tile_rescalings
+from ..schedule import likely_band
 from ..stage import Core, Source, Stage
 from ..store import Destination
 from .core import ConvCore
@@ -149,10 +151,7 @@ def _stages(
                 target=lowering.target,
                 conv=conv,
                 steps=(conv.rows.steps, conv.columns.steps),
-                typical_steps=(
-                    conv.rows.steps or typical_extent(node.output.extents[-2], lowering.rank),
-                    conv.columns.steps or typical_extent(node.output.extents[-1], lowering.rank),
-                ),
+                typical_steps=_typical_steps(node, conv, lowering),
                 digits=digits,
                 source=lowering.access(source),
                 destination=Destination(
@@ -192,6 +191,18 @@ def _stages(
         for layer, core in zip(layers, cores, strict=True)
         for axes in [(*layer.conv.axes, layer.conv.slices)]
     ]
+
+
+def _typical_steps(node: "Conv", conv: Correlation, lowering: Lowering) -> Pair:
+    """Down and across, of which a core gets all at once; but of a signal only a band."""
+    down, across = (
+        axis.steps or typical_extent(extent, lowering.rank)
+        for axis, extent in zip(conv.axes, node.output.extents[-2:], strict=True)
+    )
+    if lowering.rank == 1 and len(lowering.graph.nodes) > 1:
+        band = likely_band(node.output, lowering.graph, lowering.target)
+        across = min(across, ceil_div(band, conv.columns.scale if node.transposed else 1))
+    return down, across
 
 
 def _images(node: "Conv", lowering: Lowering) -> int:

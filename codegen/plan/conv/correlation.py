@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from ...c_text import Constants
 from ...expression import ceil_div, known
 from ..arithmetic import FMA, REALS, Arithmetic, Real
-from ..gather import WindowAxis
+from ..gather import DepthTaps, WindowAxis
 from ..rescaling import Rescaling
 from ..stage import Reach, Stepping
 from .upsampled import Upsampled
@@ -123,6 +123,13 @@ class Correlation:
         """Of a group, in the source."""
         return self.group_channels // (1 if self.slices_apart else self.slices.taps)
 
+    @property
+    def depth_taps(self) -> DepthTaps:
+        axis = self.slices
+        return DepthTaps(
+            axis.taps, axis.stride, axis.dilation, axis.pad_before, self.slice_channels
+        )
+
     def with_slices_apart(self) -> "Correlation":
         return replace(self, slices_apart=True, group_channels=self.slice_channels)
 
@@ -194,7 +201,11 @@ class Correlation:
             values[f"DILATION_{way}"] = axis.dilation
             values[f"WINDOW_{way}"] = axis.extent
             values[f"FULL_PHASES_{way}"] = axis.phases - axis.short_phases
-        return {"The convolution.": values, **(self.rescaling.constants if self.rescaling else {})}
+        return {
+            "The convolution.": values,
+            **(self.depth_taps.constants if self.slices_apart else {}),
+            **(self.rescaling.constants if self.rescaling else {}),
+        }
 
 
 def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Correlation]:

@@ -58,8 +58,9 @@ class Depthwise(ConvCore):
     @property
     def own_constants(self) -> Constants:
         return {
-            "Tiles, the columns that one reads, and the largest block.": {
+            "Tiles, the rows and columns that one reads, and the largest block.": {
                 "TILE_COLUMNS": self.tile_columns,
+                "TILE_ROWS": self.conv.slices.taps * self.conv.rows.taps,
                 "TILE_INPUTS": len(self.uses),
                 "TILE_LAST_INPUT": max(self.uses),
                 "BLOCK_ROWS": self.block[0],
@@ -112,9 +113,11 @@ def _stacking(layer: Layer) -> Layer:
 
 
 def over_channels(layer: Layer) -> Depthwise | None:
+    if layer.conv.gathers_slices and not layer.conv.rescaling:
+        layer = replace(layer, conv=layer.conv.with_slices_apart())
     layer = _stacking(layer)
     conv, taps = layer.conv, layer.conv.columns.taps
-    stacks = ceil_div(conv.rows.taps, conv.arithmetic.taps)
+    stacks = conv.slices.taps * ceil_div(conv.rows.taps, conv.arithmetic.taps)
     depthwise = conv.groups > 1 and conv.group_channels == conv.group_filters == 1
     most = min(
         layer.target.registers - (3 if conv.rescaling else 2) - taps,
@@ -144,7 +147,7 @@ def over_channels(layer: Layer) -> Depthwise | None:
     unit = _UNIT_BYTES // size if layer.destination.is_direct(False) else conv.channels
     read = conv.rows.stride * conv.columns.stride
     traffic = layer.pixels * (read + 1) * conv.channels * size
-    prefetches = not layer.in_network and traffic > layer.target.cpu.l3_bytes
+    prefetches = not (layer.in_network or conv.slices_apart) and traffic > layer.target.cpu.l3_bytes
     row_bytes = _NARROW_BLOCK_BYTES if prefetches else _WIDE_BLOCK_BYTES
     block_units = max(row_bytes // (unit * size * pixels * conv.columns.stride), 1)
     across = max(row_bytes // (conv.channels * size * pixels), 1)

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from ...expression import Integer, known, slope
 from ...targets import Target
-from ..gather import DepthTaps, Feeder, PatchSource, Prologue, Samples
+from ..gather import Feeder, PatchSource, Prologue, Samples
 from ..store import Destination
 from ..views import Access
 from .correlation import Correlation
@@ -56,14 +56,7 @@ class Layer:
             samples,
             self.prologue,
             self.feeders,
-            self._depth_taps if conv.gathers_slices else None,
-        )
-
-    @property
-    def _depth_taps(self) -> DepthTaps:
-        axis = self.conv.slices
-        return DepthTaps(
-            axis.taps, axis.stride, axis.dilation, axis.pad_before, self.conv.slice_channels
+            conv.depth_taps if conv.gathers_slices else None,
         )
 
     @property

@@ -101,6 +101,8 @@ def plan_packing(layer: Layer, tile: Tile, across_groups: bool = False) -> Packi
     """With `across_groups`, a panel holds the filters of several groups."""
     channels = "TAPS_DEEP * SLICE_CHANNELS" if layer.conv.slices.taps > 1 else "GROUP_CHANNELS"
     loops = tile.in_order(("c", channels), ("ky", "TAPS_DOWN"), ("kx", "TAPS_ACROSS"))
+    if across_groups and layer.conv.slices_apart:  # each slice has its rows of taps
+        loops = [loops[-1], *loops[:-1]]
     terms = len(layer.conv.rescaling.terms) if layer.conv.rescaling else 0
     return Packing(
         conv=layer.conv,

@@ -236,19 +236,9 @@ class Winograd(ConvCore):
                 "UNITS": self.units,
                 "UNIT_PANELS": self.unit_panels,
             },
-            **(self._depth_constants if self.deep.taps > 1 else {}),
             **self.transformed.constants,
             **self.patch.constants,
         }
-
-    @property
-    def _depth_constants(self) -> Constants:
-        values: dict[str, int | str] = {
-            "TAPS_DEEP": self.deep.taps,
-            "PADDING_FRONT": self.conv.slices.pad_before,
-            "SLICE_CHANNELS": self.conv.group_channels,
-        }
-        return {"The depth.": values}
 
     @property
     def has_bias(self) -> bool:

@@ -30,8 +30,9 @@ _MOST_REGISTER_TILES = 16  # more would leave much of a small block's last pass 
 _TILE_CYCLES = 150  # calls, and the guard's verdict
 _L2_STORE_CYCLES, _L3_STORE_CYCLES = 3, 4.5  # for each vector of weights that is transformed
 _BOX_TILES = 128  # that one thread has of one band
-_MOST_BLOCK_TILES = 96
+_USUAL_BLOCK_TILES, _MOST_BLOCK_TILES = 24, 96
 _TYPICAL_DEPTH = 24
+_LEAST_ENVELOPE_TAPS = 3  # with fewer, each channel has a filter whose weights are near zero
 
 
 @dataclass(frozen=True)
@@ -150,8 +151,14 @@ def _choices(
         each_input += face_positions * (operations(deep.input_sums) / 3 + deep.inputs)
         each_output += face_positions * (operations(deep.output_sums) / 3 + deep.inputs)
     transforms = _TILE_CYCLES + input_vectors * each_input + output_vectors * each_output
+    if conv.taps < _LEAST_ENVELOPE_TAPS:  # so the guard tries each filter on a probe for each pair
+        transforms += conv.group_channels * output_vectors * (across.outputs / 2 + 2)
     mixed_vectors = ceil_div(phases * conv.channels, layer.lanes)
     tile_bytes = positions * max(mixed_vectors, output_vectors) * target.vector_bytes
+
+    is_repeated = isinstance(across, Nested) and first.taps == 1
+    if is_repeated and _USUAL_BLOCK_TILES * tile_bytes > target.cpu.l2_bytes // 2:
+        return  # the calls that it saves cost less than a block that outgrows L2
 
     for tile in tiles:
         panels = conv.groups * ceil_div(conv.group_filters, tile.filters)
