@@ -75,7 +75,9 @@ def import_onnx(
 
 def import_model(model: ir.Model, layout: str) -> Imported:
     """Translates a model in memory whose images are in `layout`, as the kernel's will be."""
-    options = Options(layout=None, value_range=None, uint8=False, mean=(), std=())
+    options = Options(
+        layout=None, value_range=None, uint8=False, mean=(), std=(), keeps_shapes=True
+    )
     with np.errstate(all="ignore"):
         return _imported(connected_in(read_model(model), options, layout))
 

@@ -34,6 +34,7 @@ class Options:
     uint8: bool
     mean: Sequence[float]
     std: Sequence[float]
+    keeps_shapes: bool = False  # even an output's axes of size 1 must be the model's
 
     def __post_init__(self) -> None:
         if (
@@ -88,7 +89,9 @@ def connected_in(model: Model, options: Options, layout: str) -> Ports:
     ]
     images = [_entered(step, options, step is inputs[0]) for step in inputs]
     translation = Translation(model, images, layout, any_layout=bool(options.layout))
-    results = absorbed(merged([_left(*output, options) for output in translation.outputs()]))
+    results = absorbed(
+        merged([_left(*output, options) for output in translation.outputs(options.keeps_shapes)])
+    )
     outputs: dict[Step, str] = {}
     for value, step in zip(model.graph.outputs, results, strict=True):
         if step in outputs or not step.sources:  # each output needs an op of its own

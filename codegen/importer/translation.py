@@ -127,11 +127,13 @@ class Translation:
         self._tensors = _given(model, [arranged(image, model.stated(layout)) for image in images])
         self._reasons: dict[ir.Node, str] = {}
 
-    def outputs(self) -> list[tuple[Step, bool]]:
+    def outputs(self, keeps_shapes: bool) -> list[tuple[Step, bool]]:
         """The step that gives each, and whether the model has it flat: a row for each image."""
         graph = self._model.graph
         nodes = [self._translated(node) for node in graph]
-        outputs = [output for value in graph.outputs if (output := self._output(value))]
+        outputs = [
+            output for value in graph.outputs if (output := self._output(value, keeps_shapes))
+        ]
         self._finish(nodes, [step for step, _ in outputs])
         if self._reasons:
             cut = cut_before(self._reasons, graph, self._tensors, self._is_plain)
@@ -163,7 +165,7 @@ class Translation:
                 if step is None or step in in_order(outputs):
                     self._attempt(node.onnx, finish)
 
-    def _output(self, value: ir.Value) -> tuple[Step, bool] | None:
+    def _output(self, value: ir.Value, keeps_shape: bool) -> tuple[Step, bool] | None:
         view, node = self._tensors[value].value, value.producer()
         if not isinstance(view, View):
             if self._reasons:
@@ -174,7 +176,7 @@ class Translation:
         for layout in self._layouts:
             if step := as_image(view, layout, self.sizes):
                 return step, False
-        for layout in self._layouts:
+        for layout in () if keeps_shape else self._layouts:
             if step := views.as_signal(view, layout):
                 self.notes.append(
                     f"The model's output {value.name!a} is {described(view)}; the kernel's has "

@@ -9,7 +9,7 @@ import onnx_ir as ir
 import torch
 from torch import fx
 
-from .tracing import expression, value_of
+from .tracing import expression, op_of, value_of
 
 # By the names of SymPy's classes and PyTorch's.
 _ARITHMETIC = {
@@ -31,7 +31,8 @@ class Unsupported(Exception):
 class Builder:
     node: fx.Node  # the one that is being translated
 
-    def __init__(self) -> None:
+    def __init__(self, ndim: int) -> None:
+        self.ndim = ndim  # of the kernel's tensors
         self.nodes: list[ir.Node] = []
         self.constants: list[ir.Value] = []
         self._images: list[tuple[ir.Value, Sequence[Any]]] = []  # with their shapes
@@ -44,6 +45,13 @@ class Builder:
     @property
     def source_shape(self) -> Sequence[Any]:
         return tuple(value_of(self.node.all_input_nodes[0]).shape)
+
+    def each_axis(self, values: Sequence[int]) -> list[int]:
+        """A setting of an op such as conv2d, which may give one value for all its axes."""
+        rank = int(op_of(self.node)[-2])
+        if len(self.shape) != rank + 2:
+            raise Unsupported("what it reads has no batch")
+        return list(values) * (rank // len(values))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -74,7 +82,7 @@ class Builder:
 
     def remember(self, value: Any, fake: Any) -> None:
         """So that later nodes can ask for its sizes."""
-        if isinstance(fake, torch.Tensor) and fake.ndim == 4:
+        if isinstance(fake, torch.Tensor) and fake.ndim == self.ndim:
             self._images.append((value, list(map(expression, fake.shape))))
 
     def sizes(self, sizes: Sequence[Any], axes: Sequence[int] | None = None) -> ir.Value:
@@ -82,13 +90,13 @@ class Builder:
         wanted = list(map(expression, sizes))
         if all(each.is_number for each in wanted):
             return self.constant(list(map(int, wanted)), np.int64)
-        return self("Concat", *map(self._size, wanted, axes or range(4 - len(wanted), 4)), axis=0)
+        return self("Concat", *map(self._size, wanted, axes or range(-len(wanted), 0)), axis=0)
 
     def _size(self, wanted: Any, axis: int) -> ir.Value:
         if wanted.is_Integer:
             return self.constant([int(wanted)], np.int64)
         # A square example gives its height and its width one symbol, so the own axis comes first.
-        for own in sorted(range(4), key=lambda each: each != axis % 4):
+        for own in sorted(range(self.ndim), key=lambda each: each != axis % self.ndim):
             for image, shape in self._images:
                 if shape[own] == wanted:
                     return self("Gather", self("Shape", image), self.sizes([own]))

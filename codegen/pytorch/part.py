@@ -12,12 +12,13 @@ from ..api import open_kernel
 from ..errors import SpecError
 from ..graph import load_weights, resolve
 from ..importer import Refusal, import_model
+from ..importer.steps import layouts_of
 from ..loading import imported_spec
 from ..runtime.kernel import Kernel
 from ..runtime.weights import WeightError
 from ..toolchain.host import TargetNames
 from .snapshot import Snapshot, identity
-from .to_onnx import AXES, Untranslatable, axis_order, to_onnx
+from .to_onnx import Untranslatable, axes_of, axis_order, to_onnx
 from .tracing import Traced, is_number, value_of
 
 _MOST_BINDINGS = 256  # Dynamo gives one graph to all modules of a kind, such as a model's blocks
@@ -53,11 +54,11 @@ class Part:
         self._settings, self._images = slice(len(settings)), slice(-len(images), None)
         self._in_pytorch = _module(self.inputs, body, self.outputs)
 
-        is_last = (
-            axis_order(value_of(images[0])) == AXES["NHWC"]
-            and str(value_of(images[0]).shape[1]) != "1"
-        )
-        self._layout = "NHWC" if is_last else "NCHW"
+        first = value_of(images[0])
+        planar, interleaved = layouts_of(first.ndim - 2)
+        is_last = axis_order(first) == axes_of(interleaved) and str(first.shape[1]) != "1"
+        self._layout = interleaved if is_last else planar
+        self._axes = axes_of(self._layout)
         self._orders = [axis_order(value_of(node)) for node in self.outputs]
         values = [traced.settings[node] for node in settings]
         self._bindings = {identity(values): _Binding(Snapshot(values), True, self._build(values))}
@@ -65,7 +66,7 @@ class Part:
 
     def run(self, *inputs: Any) -> Sequence[torch.Tensor]:
         if kernel := self._kernel(inputs[self._settings]):
-            images = (x.permute(AXES[self._layout]).contiguous() for x in inputs[self._images])
+            images = (x.permute(self._axes).contiguous() for x in inputs[self._images])
             with suppress(ValueError):  # a size that the kernel refuses, or a tangent to carry
                 ys = kernel(*images, threads=torch.get_num_threads())
                 return list(map(self._as_expected, ys if self.outputs[1:] else [ys], self._orders))
@@ -114,8 +115,8 @@ class Part:
     def _as_expected(self, array: Any, order: tuple[int, ...]) -> torch.Tensor:
         """Laid out as PyTorch's own result would be, since a later `view` relies on that."""
         y = torch.from_numpy(array)
-        if y.ndim == 4 and self._layout == "NHWC":
-            y = y.permute(0, 3, 1, 2)
+        if y.ndim == len(self._layout) and self._layout.endswith("C"):
+            y = y.movedim(-1, 1)
         if y.permute(order).is_contiguous():
             return y
         return torch.empty_permuted(y.shape, order, dtype=y.dtype, device="cpu").copy_(y)

@@ -10,10 +10,13 @@ from torch import fx
 from torch.fx.passes.infra.partitioner import CapabilityBasedPartitioner
 from torch.fx.passes.operator_support import create_op_support
 
+from ..runtime.axes import KINDS
 from ..toolchain.host import TargetNames
 from .part import Part, Refused
 from .tracing import CONVOLUTIONS, Traced, has_effects, is_number, op_of, value_of
 from .translators import TRANSLATORS
+
+_UNJOINED = "it is joined to no convolution that convgen runs"
 
 
 def partition(traced: Traced, target: TargetNames) -> tuple[list[Part], dict[fx.Node, str]]:
@@ -25,13 +28,11 @@ def partition(traced: Traced, target: TargetNames) -> tuple[list[Part], dict[fx.
     ]
     left: dict[fx.Node, str] = {}
     made: dict[tuple[fx.Node, ...], Part] = {}
+    if not (ranks := set(_ranks(ops))):
+        return [], dict.fromkeys(ops, _UNJOINED)
     while True:
-        taken: set[fx.Node] = set()
-        for node in (node for node in ops if node not in left):
-            if reason := _objection(node, traced, taken):
-                left[node] = reason
-            else:
-                taken.add(node)
+        left |= _objections([node for node in ops if node not in left], traced, ranks)
+        taken = {node for node in ops if node not in left}
         parts = []
         for group in _groups(traced.module, taken):
             try:
@@ -43,7 +44,27 @@ def partition(traced: Traced, target: TargetNames) -> tuple[list[Part], dict[fx.
             return parts, {node: left[node] for node in ops if node in left}
 
 
-def _objection(node: fx.Node, traced: Traced, taken: Collection[fx.Node]) -> str:
+def _ranks(nodes: Sequence[fx.Node]) -> list[int]:
+    """Of their convolutions, in order."""
+    return [CONVOLUTIONS[op] for op in map(op_of, nodes) if op in CONVOLUTIONS]
+
+
+def _objections(
+    nodes: Sequence[fx.Node], traced: Traced, ranks: Collection[int]
+) -> dict[fx.Node, str]:
+    taken: set[fx.Node] = set()
+    reasons = {}
+    for node in nodes:
+        if reason := _objection(node, traced, taken, ranks):
+            reasons[node] = reason
+        else:
+            taken.add(node)
+    return reasons
+
+
+def _objection(
+    node: fx.Node, traced: Traced, taken: Collection[fx.Node], ranks: Collection[int]
+) -> str:
     """All that can be told without the importer, if it were in one part with `taken`."""
     if has_effects(node) or (node in traced.views and node in traced.shared):
         return "it has side effects, or its memory is written in place"
@@ -54,8 +75,11 @@ def _objection(node: fx.Node, traced: Traced, taken: Collection[fx.Node]) -> str
     ]
     results = value_of(node) if isinstance(value_of(node), list | tuple) else [value_of(node)]
     entering = [value_of(each) for each in sources if each not in taken]
-    if not sources or not all(isinstance(x, torch.Tensor) and x.ndim == 4 for x in entering):
-        return "what it reads is not a batch of images"
+    if not sources or not all(
+        isinstance(x, torch.Tensor) and x.ndim - 2 in ranks for x in entering
+    ):
+        kinds_taken = " or ".join(f"{KINDS[rank]}s" for rank in sorted(ranks))
+        return f"what it reads is not a batch of {kinds_taken}"
     tensors = [*results, *(x for x in map(value_of, sources) if isinstance(x, torch.Tensor))]
     kinds = {(x.device.type, x.dtype) for x in tensors}
     if kinds not in ({("cpu", torch.float32)}, {("cpu", torch.float64)}):
@@ -94,14 +118,16 @@ def _groups(module: fx.GraphModule, taken: Collection[fx.Node]) -> Iterator[tupl
 
 def _check(group: Sequence[fx.Node], traced: Traced) -> None:
     """Refuses the nodes that a kernel can't begin with, or would only make slower."""
-    if not any(op_of(node) in CONVOLUTIONS for node in group):
-        raise Refused(dict.fromkeys(group, "it is joined to no convolution that convgen runs"))
-    inside, reasons = set(group), {}
+    if not (ranks := _ranks(group)[:1]):  # a kernel has one rank
+        raise Refused(dict.fromkeys(group, _UNJOINED))
+    if reasons := _objections(group, traced, ranks):
+        raise Refused(reasons)
+    inside = set(group)
     for node in reversed(group):
         if node in traced.views and not inside.issuperset(node.users):
             reasons[node] = "it is a view, which costs PyTorch nothing"
             inside.remove(node)
-        elif reason := _objection(node, traced, inside):
+        elif reason := _objection(node, traced, inside, ranks):
             reasons[node] = reason
     if reasons:
         raise Refused(reasons)

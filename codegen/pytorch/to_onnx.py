@@ -10,11 +10,11 @@ import onnx_ir as ir
 import torch
 from torch import fx
 
+from ..runtime.axes import spatial
 from .building import Builder, Unsupported
 from .tracing import arguments_of, expression, is_number, op_of, value_of
 from .translators import TRANSLATORS
 
-AXES = {"NCHW": (0, 1, 2, 3), "NHWC": (0, 2, 3, 1)}
 _OPSET = 21
 _IR_VERSION = 10
 
@@ -22,6 +22,11 @@ _IR_VERSION = 10
 class Untranslatable(Exception):
     def __init__(self, reasons: Mapping[str, str]) -> None:
         self.reasons = reasons  # by the names of the nodes
+
+
+def axes_of(layout: str) -> tuple[int, ...]:
+    """The permutation that brings one of PyTorch's tensors into it."""
+    return tuple(map(f"NC{spatial(layout)}".index, layout))
 
 
 def axis_order(fake: torch.Tensor) -> tuple[int, ...]:
@@ -34,14 +39,15 @@ def axis_order(fake: torch.Tensor) -> tuple[int, ...]:
 def to_onnx(graph: fx.Graph, settings: Sequence[Any], layout: str) -> ir.Model:
     """`settings` are the values of the graph's first inputs. The model's images are in `layout`."""
     known = dict(zip(graph.nodes, settings, strict=False))
-    builder, values, reasons = Builder(), dict(known), {}
-    axes, inputs, outputs = AXES[layout], [], []
+    builder, values, reasons = Builder(len(layout)), dict(known), {}
+    axes, inputs, outputs = axes_of(layout), [], []
+    is_last = layout.endswith("C")
     for node in (node for node in graph.nodes if node not in known):
         fake, builder.node = value_of(node), node
         if node.op == "output":
             for builder.node in node.args[0]:
                 value = values[builder.node]
-                is_moved = layout != "NCHW" and value_of(builder.node).ndim == 4
+                is_moved = is_last and value_of(builder.node).ndim == len(axes)
                 outputs.append(builder("Transpose", value, perm=axes) if is_moved else value)
         elif is_number(node) and node.op == "placeholder":
             values[node] = fake
@@ -50,10 +56,8 @@ def to_onnx(graph: fx.Graph, settings: Sequence[Any], layout: str) -> ir.Model:
             shape = ir.Shape([int(size) if size.is_number else str(size) for size in sizes])
             dtype = ir.DataType.from_numpy(builder.dtype)
             inputs.append(ir.Value(name=node.name, shape=shape, type=ir.TensorType(dtype)))
-            back = [axes.index(axis) for axis in range(4)]
-            values[node] = (
-                inputs[-1] if layout == "NCHW" else builder("Transpose", inputs[-1], perm=back)
-            )
+            back = [axes.index(axis) for axis in range(len(axes))]
+            values[node] = builder("Transpose", inputs[-1], perm=back) if is_last else inputs[-1]
             builder.remember(values[node], fake)
         elif known.keys() >= set(node.all_input_nodes):
             args, kwargs = fx.map_arg((node.args, node.kwargs), known.__getitem__)

@@ -18,7 +18,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves
 
-CONVOLUTIONS = ("conv2d", "conv_transpose2d")
+RANKS = (1, 2, 3)
+CONVOLUTIONS = {f"{op}{rank}d": rank for op in ("conv", "conv_transpose") for rank in RANKS}
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 _AUTOCAST = torch.amp.autocast_mode._enter_autocast
 _SUM = torch.ops.aten.sum.dim_IntList

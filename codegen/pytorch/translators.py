@@ -1,7 +1,7 @@
 """ATen's ops in ONNX's terms. Each takes a builder, and then the arguments of the op's schema."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from .building import Builder, Unsupported
-from .tracing import expression, value_of
+from .tracing import RANKS, expression, value_of
 
 Translator = Callable[..., Any]
 _END = 2**63 - 1
@@ -26,10 +26,6 @@ def _fixed(*values: Any) -> None:
     _require(is_fixed, "its weights or settings are computed from the input")
 
 
-def _pair(values: Sequence[int]) -> list[int]:
-    return [values[0], values[-1]]
-
-
 def _plain(op: str, **attributes: Any) -> Translator:
     return lambda b, *inputs: b(op, *inputs, **attributes)
 
@@ -38,7 +34,7 @@ def _same(b: Builder, x: Any, *_: Any) -> Any:
     return b("Identity", x)
 
 
-def _conv2d(
+def _conv(
     b: Builder,
     x: Any,
     weight: Any,
@@ -52,28 +48,34 @@ def _conv2d(
     if isinstance(padding, str):
         reach = [
             (side - 1) * step * (padding == "same")
-            for side, step in zip(weight.shape[2:], _pair(dilation), strict=True)
+            for side, step in zip(weight.shape[2:], b.each_axis(dilation), strict=True)
         ]
         pads = [each // 2 for each in reach] + [each - each // 2 for each in reach]
     else:
-        pads = _pair(padding) * 2
+        pads = b.each_axis(padding) * 2
     return b(
         "Conv",
         x,
         weight,
         bias,
-        strides=_pair(stride),
+        strides=b.each_axis(stride),
         pads=pads,
-        dilations=_pair(dilation),
+        dilations=b.each_axis(dilation),
         group=groups,
     )
 
 
-def _conv_transpose2d(b: Builder, x: Any, weight: Any, bias: Any, *settings: Any) -> Any:
+def _conv_transpose(b: Builder, x: Any, weight: Any, bias: Any, *settings: Any) -> Any:
     stride, padding, extra, groups, dilation = settings
     _fixed(weight, bias)
-    window = {"strides": _pair(stride), "pads": _pair(padding) * 2, "dilations": _pair(dilation)}
-    return b("ConvTranspose", x, weight, bias, output_padding=_pair(extra), group=groups, **window)
+    window = {
+        "strides": b.each_axis(stride),
+        "pads": b.each_axis(padding) * 2,
+        "dilations": b.each_axis(dilation),
+    }
+    return b(
+        "ConvTranspose", x, weight, bias, output_padding=b.each_axis(extra), group=groups, **window
+    )
 
 
 def _linear(b: Builder, x: Any, weight: Any, bias: Any) -> Any:
@@ -122,29 +124,35 @@ def _layer_norm(
     )
 
 
-def _window(kernel: Any, stride: Any, padding: Any, ceil_mode: bool) -> dict[str, Any]:
-    steps = {"kernel_shape": _pair(kernel), "strides": _pair(stride or kernel)}
-    return {**steps, "pads": _pair(padding) * 2, "ceil_mode": int(ceil_mode)}
+def _window(b: Builder, kernel: Any, stride: Any, padding: Any, ceil_mode: bool) -> dict[str, Any]:
+    steps = {"kernel_shape": b.each_axis(kernel), "strides": b.each_axis(stride or kernel)}
+    return {**steps, "pads": b.each_axis(padding) * 2, "ceil_mode": int(ceil_mode)}
 
 
 def _max_pool(
     b: Builder, x: Any, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool
 ) -> Any:
-    return b("MaxPool", x, dilations=_pair(dilation), **_window(kernel, stride, padding, ceil_mode))
+    return b(
+        "MaxPool",
+        x,
+        dilations=b.each_axis(dilation),
+        **_window(b, kernel, stride, padding, ceil_mode),
+    )
 
 
 def _avg_pool(b: Builder, x: Any, *settings: Any) -> Any:
-    *window, counts_padding, divisor = settings
-    _require(divisor is None, "it has a divisor of its own")
-    return b("AveragePool", x, count_include_pad=int(counts_padding), **_window(*window))
+    window, (counts_padding, *divisor) = settings[:4], settings[4:]  # one axis has no divisor
+    _require(divisor in ([], [None]), "it has a divisor of its own")
+    return b("AveragePool", x, count_include_pad=int(counts_padding), **_window(b, *window))
 
 
 def _adaptive_avg_pool(b: Builder, x: Any, size: Any) -> Any:
-    if list(map(expression, size)) == [1, 1]:
+    size = b.each_axis(size)
+    if set(map(expression, size)) == {1}:
         return b("GlobalAveragePool", x)
-    kernel = [expression(a) / expression(z) for a, z in zip(b.source_shape[-2:], size, strict=True)]
+    kernel = [expression(a) / expression(z) for a, z in zip(b.source_shape[2:], size, strict=True)]
     _require(all(side.is_Integer for side in kernel), "its windows differ in size")
-    return b("AveragePool", x, **_window(list(map(int, kernel)), None, [0], False))
+    return b("AveragePool", x, **_window(b, list(map(int, kernel)), None, [0], False))
 
 
 def _reduce(op: str) -> Translator:
@@ -193,7 +201,7 @@ def _split(b: Builder, x: Any, _: Any, axis: int) -> Any:
 
 
 def _reshape(b: Builder, x: Any, *_: Any) -> Any:
-    return b("Reshape", x, b.sizes(b.shape, [0, *range(5 - len(b.shape), 4)]))
+    return b("Reshape", x, b.sizes(b.shape, [0, *range(1 - len(b.shape), 0)]))
 
 
 def _transpose(b: Builder, x: Any, first: int, second: int) -> Any:
@@ -204,7 +212,7 @@ def _transpose(b: Builder, x: Any, first: int, second: int) -> Any:
 
 def _pixel_unshuffle(b: Builder, x: Any, scale: int) -> Any:
     """ONNX's SpaceToDepth has the other order."""
-    _require(len(b.shape) == 4, "it reads no batch of images")
+    _require(len(b.shape) == b.ndim == 4, "it reads no batch of images")
     batch, channels, height, width = *b.source_shape[:2], *b.shape[2:]
     blocks = b.sizes([batch, channels, height, scale, width, scale], [0, 1, 2, 2, 3, 3])
     return _reshape(b, b("Transpose", b("Reshape", x, blocks), perm=[0, 1, 3, 5, 2, 4]))
@@ -259,6 +267,14 @@ _FUNCTIONS = (
     "Pow",
 )
 _RESHAPES = ("view", "view_as", "reshape", "flatten", "unflatten", "squeeze", "unsqueeze")
+_OF_EACH_RANK: dict[str, Translator] = {
+    "adaptive_avg_pool": _adaptive_avg_pool,
+    "avg_pool": _avg_pool,
+    "conv": _conv,
+    "conv_transpose": _conv_transpose,
+    "max_pool": _max_pool,
+    "upsample_nearest": _interpolate("nearest", nearest_mode="floor"),
+}
 
 TRANSLATORS: dict[str, Translator] = {
     **{op.lower(): _plain(op) for op in _FUNCTIONS},
@@ -269,15 +285,12 @@ TRANSLATORS: dict[str, Translator] = {
     **dict.fromkeys(("cat", "concat"), lambda b, parts, axis: b("Concat", *parts, axis=axis)),
     **dict.fromkeys(("dropout", "feature_dropout"), _dropout),
     **dict.fromkeys(("expand", "expand_as"), lambda b, x, *_: b("Expand", x, b.sizes(b.shape))),
-    "adaptive_avg_pool2d": _adaptive_avg_pool,
+    **{f"{op}{rank}d": each for op, each in _OF_EACH_RANK.items() for rank in RANKS},
     "add": _sum("Add"),
     "amax": _reduce("ReduceMax"),
     "amin": _reduce("ReduceMin"),
-    "avg_pool2d": _avg_pool,
     "batch_norm": _batch_norm,
     "clamp_max": lambda b, x, most: b("Clip", x, None, most),
-    "conv2d": _conv2d,
-    "conv_transpose2d": _conv_transpose2d,
     "div": _divide,
     "elu": _with_alpha("Elu"),
     "gelu": lambda b, x, approximate: b("Gelu", x, approximate=approximate),
@@ -290,7 +303,6 @@ TRANSLATORS: dict[str, Translator] = {
     "leaky_relu": _with_alpha("LeakyRelu"),
     "linear": _linear,
     "log_softmax": lambda b, x, axis, _: b("LogSoftmax", x, axis=axis),
-    "max_pool2d": _max_pool,
     "maximum": _plain("Max"),
     "mean": _reduce("ReduceMean"),
     "minimum": _plain("Min"),
@@ -313,5 +325,6 @@ TRANSLATORS: dict[str, Translator] = {
     "transpose": _transpose,
     "upsample_bicubic2d": _interpolate("cubic"),
     "upsample_bilinear2d": _interpolate("linear"),
-    "upsample_nearest2d": _interpolate("nearest", nearest_mode="floor"),
+    "upsample_linear1d": _interpolate("linear"),
+    "upsample_trilinear3d": _interpolate("linear"),
 }

@@ -356,3 +356,57 @@ def test_under_inductors_freezing(calls):
 def test_an_unknown_option():
     with pytest.raises(Exception, match="options are target and explain, not verbose"):
         torch.compile(block(), backend=backend, options={"verbose": True})(image())
+
+
+def of_rank(rank):
+    def layer(name, *arguments, **options):
+        return getattr(nn, f"{name}{rank}d")(*arguments, **options)
+
+    def wiring(x, down, up, head):
+        y = down(x)
+        mode = "linear" if rank == 1 else "trilinear"
+        y = F.interpolate(up(y), x.shape[2:], mode=mode) + x
+        return F.interpolate(y, scale_factor=2), head(y)
+
+    down = nn.Sequential(
+        layer("Conv", 4, 6, 3, padding="same", dilation=2, padding_mode="replicate"),
+        norm(getattr(nn, f"BatchNorm{rank}d"), 6),
+        *(layer("MaxPool", 3, 2, 1), layer("AvgPool", 2, ceil_mode=True)),
+    )
+    up = nn.Sequential(layer("ConvTranspose", 6, 4, 4, 2, 1), layer("InstanceNorm", 4))
+    head = nn.Sequential(layer("AdaptiveAvgPool", 1), nn.Flatten(), nn.Linear(4, 3))
+    return Net(wiring, down, up, head)
+
+
+@pytest.mark.parametrize("is_last", [False, pytest.param(True, marks=thorough)])
+@pytest.mark.parametrize("rank", [1, pytest.param(3, marks=thorough)])
+def test_signals_and_volumes(rank, is_last, calls, capsys):
+    model = of_rank(rank)
+    fast = compiled(model, dynamic=True)
+    for size in ((19, 14, 17), (25, 18, 11)):
+        x = image(2, *size[:rank], 4).movedim(-1, 1) if is_last else image(2, 4, *size[:rank])
+        assert_alike(fast, model, x)
+    assert len(calls) == 2
+    assert "leaves" not in capsys.readouterr().err
+
+
+@thorough
+def test_a_kernel_has_the_rank_of_its_first_convolution(calls):
+    def wiring(x, along, across):
+        tokens = along(x).cos().relu()
+        return across(tokens.unflatten(2, (3, 4))).relu()
+
+    model = Net(wiring, nn.Conv1d(4, 4, 3, padding=1), conv())
+    assert_alike(compiled(model), model, image(2, 4, 12))
+    assert [each.spec["ops"][0]["op"] for each in calls] == ["conv1d", "conv2d"]
+
+
+@thorough
+def test_a_signal_keeps_its_shape_and_is_no_image_without_a_batch(calls):
+    def wiring(x, layer):
+        y = layer(x)
+        return y.mean(1).tanh(), F.adaptive_avg_pool2d(y, 1), F.max_pool2d(y, 2)
+
+    model = Net(wiring, nn.Conv1d(4, 4, 3))
+    assert_alike(compiled(model), model, image(2, 4, 12))
+    assert len(calls) == 1
