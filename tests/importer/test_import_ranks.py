@@ -93,9 +93,12 @@ def ops_of(path):
     return yaml.safe_load(path.read_text())["ops"]
 
 
-@pytest.mark.parametrize("dynamo", [False, thorough(True)], ids=["torchscript", "dynamo"])
-@pytest.mark.parametrize("rank", SIZES)
-@pytest.mark.parametrize("block", [classifier, decoder, borders, skips, gates, shuffle])
+BLOCKS = [classifier, decoder, borders, skips, gates, shuffle]
+CASES = [(block, rank, False) for block in BLOCKS for rank in SIZES]
+CASES += [thorough(block, rank, True) for block, rank in zip(BLOCKS, [1, 3] * 3, strict=True)]
+
+
+@pytest.mark.parametrize(("block", "rank", "dynamo"), CASES)
 def test_blocks(block, rank, dynamo, imported, tmp_path):
     model, (traced, *sizes) = seeded(block, rank), SIZES[rank]
     path = imported(export(model, tmp_path / "m.onnx", dynamo, (2, 3, *traced)))

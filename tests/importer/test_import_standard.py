@@ -54,6 +54,11 @@ def test_the_standard_cases(module, imported, tmp_path):
         if case.name == "test_averagepool_2d_ceil_last_window_starts_on_pad":
             # Its answer has only four decimals. Its one window of 3x3 holds all the pixels.
             expected = [x.sum(axis=(2, 3), keepdims=True) / 9]
+        if case.name.endswith("large_count_include_pad_is_1_ceil_mode_is_True"):
+            # Its answer counts the fifth tap of the last windows, which lies beyond the padding.
+            # ONNX Runtime and PyTorch do not.
+            side = np.float32([1] * 8 + [5 / 4])
+            expected = [expected[0] * side * side[:, None] * side[:, None, None]]
         graph = case.model.graph
         for port, value in zip(graph.input[1:], others, strict=True):
             graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), port.name))
