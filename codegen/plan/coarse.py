@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass, replace
 
 from ..c_text import Constants
+from .gather import Feeder, Prologue
 from .stage import Core, Grain, Reach
+from .views import Access
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,14 @@ class Coarse(Core):
     @property
     def step_cycles(self) -> float:
         return self.fine.step_cycles * self.rows * self.columns
+
+    def with_prologue(self, prologue: Prologue, source: Access) -> "Coarse | None":
+        fine = self.fine.with_prologue(prologue, source)
+        return replace(self, fine=fine) if fine else None
+
+    def with_feeders(self, feeders: tuple[Feeder, ...]) -> "Coarse | None":
+        fine = self.fine.with_feeders(feeders)
+        return replace(self, fine=fine) if fine else None
 
     def describe(self) -> dict[str, object]:
         return self.fine.describe()

@@ -2,14 +2,16 @@
 reads them. The tensor between them is then never stored. See templates/feeding.c.j2."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ..graph.nodes import Node, Tensor
 from ..targets import Target
 from .coarse import Coarse, coarse_reach
 from .gather import Feeder
+from .joining import join_stages
 from .move.core import Move
 from .segments import typical_bytes
 from .stage import Reach, Source, Stage, Stepping, traffic_cycles
@@ -56,20 +58,7 @@ def _is_large(tensor: Tensor, target: Target) -> bool:
 def fuse_feeders(
     stages: Sequence[Stage], views: dict[str, View], target: Target
 ) -> tuple[Stage, ...]:
-    reads = Counter(views[each.tensor.name].buffer for stage in stages for each in stage.sources)
-    kept: dict[int, Stage] = {}
-    writers: dict[Buffer, list[int]] = defaultdict(list)
-    for index, stage in enumerate(stages):
-        view = views[stage.sources[0].tensor.name] if stage.sources else None
-        is_private = view and view.is_all and view.buffer.port is None and reads[view.buffer] == 1
-        own = writers[view.buffer] if view and is_private and not view.planar else []
-        if own and (fused := _fused([kept[n] for n in own], stage, views, target)):
-            stage = fused
-            for each in own:
-                del kept[each]
-        kept[index] = stage
-        writers[views[stage.output.name].buffer].append(index)
-    return tuple(kept.values())
+    return join_stages(stages, views, partial(_fused, views=views, target=target))
 
 
 def _fused(
@@ -78,6 +67,8 @@ def _fused(
     """None where the reader has no gather for them, or would take too long."""
     first, *operands = reader.sources
     if first.reach.is_whole or reader.rows != Stepping() or reader.rank != 2:
+        return None
+    if views[first.tensor.name].planar:
         return None
     stride = first.reach.stride
     rows = math.lcm(stride, *(writer.rows.scale for writer in writers)) // stride

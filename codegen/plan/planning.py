@@ -12,6 +12,7 @@ from .faces import in_images, with_face
 from .feeding import copied_sources, fuse_feeders
 from .layouts import choose_layouts
 from .lowering import Lowering
+from .pooling import fuse_pools
 from .prologue import fuse_prologues
 from .pva import check_graph
 from .schedule import Schedule, plan_schedule
@@ -53,8 +54,9 @@ def make_plan(graph: Graph, target: Target) -> Plan:
     while True:
         placement = place(images, layouts.nodes, layouts.outputs, layouts.planar, copied)
         lowered, views = Lowering(images, placement, target, graph.rank).stages(), placement.views
-        faced = [with_face(stage, graph.rank) for stage in lowered]
-        stages = fuse_feeders(fuse_prologues(faced, views, target), views, target)
+        stages = tuple(with_face(stage, graph.rank) for stage in lowered)
+        for fuse in (fuse_pools, fuse_prologues, fuse_feeders):
+            stages = fuse(stages, views, target)
         # Where no gather took a concatenation, its sources are better written in their places.
         stored = {views[stage.output.name].buffer.tensor.name for stage in stages}
         if not stored & copied.keys():

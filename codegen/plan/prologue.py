@@ -4,13 +4,14 @@ Such a stage is one that no store could take, since its source has other readers
 whole: a squeeze-excite scale, a norm's last step, a gate, or an activation before a convolution.
 """
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from ..targets import Target
 from .finish import Finish
 from .gather import Prologue
+from .joining import join_stages
 from .pointwise import PointwiseCore
 from .stage import Stage
 from .views import Access, View
@@ -19,24 +20,13 @@ from .views import Access, View
 def fuse_prologues(
     stages: Sequence[Stage], views: Mapping[str, View], target: Target
 ) -> tuple[Stage, ...]:
-    reads = Counter(views[each.tensor.name].buffer for stage in stages for each in stage.sources)
-    kept: dict[int, Stage] = {}
-    offers: dict[View, int] = {}
-    for index, stage in enumerate(stages):
-        offer = offers.get(views[stage.sources[0].tensor.name]) if stage.sources else None
-        if offer is not None and (fused := _fused(kept[offer], stage, target)):
-            del kept[offer]
-            stage = fused
-        kept[index] = stage
-        view = views[stage.output.name]
-        if view.is_all and view.buffer.port is None and reads[view.buffer] == 1:
-            offers[view] = index
-    return tuple(kept.values())
+    return join_stages(stages, views, partial(_fused, target=target))
 
 
-def _fused(first: Stage, second: Stage, target: Target) -> Stage | None:
+def _fused(writers: Sequence[Stage], second: Stage, target: Target) -> Stage | None:
     """None where the second has no gather for the first, or would take longer than both."""
-    if not isinstance(first.core, PointwiseCore):
+    first, *others = writers
+    if others or not isinstance(first.core, PointwiseCore):
         return None
     finish = first.core.finish
     images = [n for n, access in enumerate(finish.operands) if _is_interleaved_image(access)]

@@ -10,7 +10,9 @@ from ..runtime.weights import Weight
 from ..targets import CACHE_LINE, Target
 
 if TYPE_CHECKING:
+    from .finish import Finish
     from .gather import Feeder, Prologue
+    from .store import StoredPool
     from .views import Access
 
 _T = TypeVar("_T")
@@ -102,6 +104,10 @@ class Core(ABC):
 
     def with_prologue(self, prologue: "Prologue", source: "Access") -> "Core | None":
         """If it has a gather that can do those ops, of which `source` is an operand."""
+        return None
+
+    def with_pool(self, pool: "StoredPool", finish: "Finish") -> "Core | None":
+        """If it has a store that can pool. Its steps stay as they were."""
         return None
 
     def with_feeders(self, feeders: tuple["Feeder", ...]) -> "Core | None":

@@ -22,6 +22,19 @@ Routine = Literal["in_place", "planes_to_runs", "pixels_to_planes", "pixels_to_r
 
 
 @dataclass(frozen=True)
+class StoredPool:
+    """Of windows that tile the core's pixels. Every block holds whole ones."""
+
+    rows: int = 1
+    columns: int = 1
+    averages: bool = False
+
+    @property
+    def name(self) -> str:
+        return "avg_pool" if self.averages else "max_pool"
+
+
+@dataclass(frozen=True)
 class Destination:
     """What is to become of a core's vectors. `planar` says whether their lanes are pixels."""
 
@@ -30,10 +43,20 @@ class Destination:
     front: tuple[VectorOp, ...]  # these need only a value and its filter
     back: Finish  # what needs the value's place in the output
     rescaling: Rescaling | None = None  # if the vectors are exact sums
+    pool: StoredPool | None = None  # between the front and the back, on interleaved pixels
 
     @property
     def shuffles(self) -> bool:
         return any(axis.scale > 1 for axis in self.axes)
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """Blocks are multiples of this many rows and columns."""
+        return (self.pool.rows, self.pool.columns) if self.pool else (1, 1)
+
+    def pooled(self, pool: StoredPool, back: Finish) -> "Destination | None":
+        is_plain = self.is_direct(planar=False) and not (self.back.vector_ops or self.rescaling)
+        return replace(self, pool=pool, back=back) if is_plain else None
 
     @property
     def lines(self) -> tuple[tuple[Digit, ...], int]:
@@ -44,11 +67,12 @@ class Destination:
         back = self.back
         same_layout = planar == back.planar or (back.channels == 1 and not planar)
         same_type = all(each.dtype == back.real.dtype for each in (back.output, *back.operands))
-        return same_layout and not self.shuffles and (same_type or self.rescaling is not None)
+        in_place = same_layout and not (self.shuffles or self.pool)
+        return in_place and (same_type or self.rescaling is not None)
 
     def filters_kept_together(self, planar: bool) -> int:
         """Filters can be shared out only in multiples of this."""
-        return 1 if self.is_direct(planar) else self.lines[1]
+        return 1 if self.is_direct(planar) or self.pool else self.lines[1]
 
     def in_registers(self, planar: bool) -> tuple[VectorOp, ...]:
         if not self.is_direct(planar):
@@ -85,10 +109,11 @@ class Staging:
     line_column: Integer
     line_channel: Integer
     finish: Finish
+    pool: StoredPool | None
 
     @property
     def plane_elements(self) -> int:
-        return round_up(self.columns, self.finish.lanes)
+        return self.columns if self.pool else round_up(self.columns, self.finish.lanes)
 
     @property
     def row_elements(self) -> int:
@@ -147,11 +172,14 @@ class Staging:
             "LINES_AT_ONCE": self.lines_at_once,
             "PIXEL_ELEMENTS": self.pixel_elements,
             "STEP_ELEMENTS": self.step_elements,
-        }
+        } | ({"POOL_ROWS": self.pool.rows, "POOL_COLUMNS": self.pool.columns} if self.pool else {})
 
     def cycles(self, filters: int, columns: int) -> float:
         """For one row of a block."""
         lanes, lines = self.finish.lanes, filters // self.run
+        if pool := self.pool:
+            finishing = (3 + chain_cycles(self.finish.vector_ops)) / (pool.rows * pool.columns)
+            return columns * ceil_div(filters, lanes) * (1 + finishing)
         arrange = {
             "in_place": 0,
             "planes_to_runs": lines * transposer_cycles(self.transposer, lanes, self.run, columns),
@@ -269,5 +297,6 @@ def plan_store(
             line_column=index_of("line", lines, lambda digit: digit.column),
             line_channel=index_of("line", lines, lambda digit: digit.channel),
             finish=finish,
+            pool=destination.pool,
         )
     return Store(destination, planar, parameter_step, row_spacing, staging)

@@ -55,6 +55,8 @@
 #define TILE_COLUMNS 6
 #define TILE_TURNS 27
 #define TURN_WEIGHTS 64
+#define ROW_MULTIPLE 1
+#define COLUMN_MULTIPLE 6
 #define BLOCK_ROWS 11
 #define BLOCK_COLUMNS 114
 #define BLOCK_UNITS 1
@@ -354,7 +356,7 @@ static void cg_0_conv1_im2col(float *col_buffer, const float *patch, int64_t row
 }
 
 static const cg_blocking cg_0_conv1_blocking = {
-    .tile_rows = TILE_ROWS, .tile_columns = TILE_COLUMNS,
+    .tile_rows = ROW_MULTIPLE, .tile_columns = COLUMN_MULTIPLE,
     .most_rows = BLOCK_ROWS, .most_columns = BLOCK_COLUMNS, .most_units = BLOCK_UNITS,
 };
 
@@ -436,6 +438,8 @@ static void cg_0_conv1_run(const cg_job *job)
 #undef TILE_COLUMNS
 #undef TILE_TURNS
 #undef TURN_WEIGHTS
+#undef ROW_MULTIPLE
+#undef COLUMN_MULTIPLE
 #undef BLOCK_ROWS
 #undef BLOCK_COLUMNS
 #undef BLOCK_UNITS

@@ -54,6 +54,8 @@
 #define TILE_COLUMNS 8
 #define TILE_TURNS 147
 #define TURN_WEIGHTS 2
+#define ROW_MULTIPLE 6
+#define COLUMN_MULTIPLE 8
 #define BLOCK_ROWS 12
 #define BLOCK_COLUMNS 136
 #define BLOCK_UNITS 1
@@ -385,7 +387,7 @@ CG_NOINLINE void cg_0_lines_tile(const float *input, const float *weights, const
 }
 
 static const cg_blocking cg_0_lines_blocking = {
-    .tile_rows = TILE_ROWS, .tile_columns = TILE_COLUMNS,
+    .tile_rows = ROW_MULTIPLE, .tile_columns = COLUMN_MULTIPLE,
     .most_rows = BLOCK_ROWS, .most_columns = BLOCK_COLUMNS, .most_units = BLOCK_UNITS,
 };
 
@@ -463,6 +465,8 @@ static void cg_0_lines_run(const cg_job *job)
 #undef TILE_COLUMNS
 #undef TILE_TURNS
 #undef TURN_WEIGHTS
+#undef ROW_MULTIPLE
+#undef COLUMN_MULTIPLE
 #undef BLOCK_ROWS
 #undef BLOCK_COLUMNS
 #undef BLOCK_UNITS

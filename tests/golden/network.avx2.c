@@ -55,6 +55,8 @@
 #define TILE_COLUMNS 14
 #define TILE_TURNS 3
 #define TURN_WEIGHTS 8
+#define ROW_MULTIPLE 1
+#define COLUMN_MULTIPLE 14
 #define BLOCK_ROWS 1
 #define BLOCK_COLUMNS 2044
 #define BLOCK_UNITS 1
@@ -331,7 +333,7 @@ CG_NOINLINE void cg_0_expand_tile(const float *input, const float *weights, cons
 }
 
 static const cg_blocking cg_0_expand_blocking = {
-    .tile_rows = TILE_ROWS, .tile_columns = TILE_COLUMNS,
+    .tile_rows = ROW_MULTIPLE, .tile_columns = COLUMN_MULTIPLE,
     .most_rows = BLOCK_ROWS, .most_columns = BLOCK_COLUMNS, .most_units = BLOCK_UNITS,
 };
 
@@ -412,6 +414,8 @@ static void cg_0_expand_run(const cg_job *job)
 #undef TILE_COLUMNS
 #undef TILE_TURNS
 #undef TURN_WEIGHTS
+#undef ROW_MULTIPLE
+#undef COLUMN_MULTIPLE
 #undef BLOCK_ROWS
 #undef BLOCK_COLUMNS
 #undef BLOCK_UNITS

@@ -139,4 +139,9 @@ def _random_ops(rng, last, tensors, number, rank):
         larger = {"op": "upsample", "scale": 2}, channels, zoom * 2
         after = layer(filters, rng.choice([2, 3, 3, 5]), border=border), filters, zoom * 2
         choices += [[larger, after]] * 5
+    if rank == 2 and 0.25 < zoom < 2:
+        fusing = conv(16, **dense, border=border)
+        smooth = resize | {"scale": 2}, channels, zoom * 2
+        halved = rng.choice(POOLS) | {"kernel": 2}, 16, zoom / 2
+        choices += [[smooth, (fusing, 16, zoom * 2)], [(fusing, 16, zoom), halved]] * 5
     return rng.choice([*choices, *[[(padded, channels, None), (cropped, channels, zoom)]] * 2])

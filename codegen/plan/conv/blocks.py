@@ -9,6 +9,12 @@ from .tiles import Tile
 _MOST_BLOCK_PIXELS = 2048
 
 
+def block_multiples(layer: Layer, tile: Tile) -> tuple[int, int]:
+    """Of rows and of columns: whole tiles, unless those are listed, and whole windows of a pool."""
+    rows, columns = layer.destination.window
+    return math.lcm(tile.rows, rows), math.lcm(1 if tile.listed else tile.columns, columns)
+
+
 def largest_block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tuple[int, int]:
     """Its patch takes a part of L2; more if many weights must pass for each block."""
     conv, target = layer.conv, layer.target
@@ -25,16 +31,17 @@ def largest_block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tu
     least_rows = 4 * max(conv.rows.extent - conv.rows.stride, 0) // conv.rows.stride
     height, width = layer.size
     least_rows = max(min(least_rows, math.isqrt(pixels // 2), height or pixels), 1)
-    columns = 1 if tile.listed else tile.columns
+    rows, columns = block_multiples(layer, tile)
+    least_rows = max(least_rows, layer.destination.window[0])
     across = max(pixels // least_rows // columns, 1)
     if width:
         tiles = ceil_div(width, columns)
         across = ceil_div(tiles, ceil_div(tiles, across + across // 4))
-    down = max(round(pixels / (across * columns * tile.rows)), 1)
+    down = max(round(pixels / (across * columns * rows)), 1)
     if height:
-        tiles = ceil_div(height, tile.rows)
+        tiles = ceil_div(height, rows)
         down = ceil_div(tiles, ceil_div(tiles, down + down // 4))
-    return down * tile.rows, across * columns
+    return down * rows, across * columns
 
 
 def listed_share(layer: Layer, tile: Tile, block: tuple[int, int]) -> float:

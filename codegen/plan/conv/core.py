@@ -112,7 +112,9 @@ class ConvCore(Core):
 
     def describe(self) -> dict[str, object]:
         staging = self.store.staging
-        vector_ops = (*self.store.vector_ops, *(staging.finish.vector_ops if staging else ()))
+        steps = [op.name for op in self.store.vector_ops]
+        steps += [staging.pool.name] if staging and staging.pool else []
+        steps += [op.name for op in staging.finish.vector_ops] if staging else []
         fed = [core.describe()["core"] for core in self.callees]
         down, across = (axis.steps for axis in self.conv.axes)
         return {
@@ -125,7 +127,7 @@ class ConvCore(Core):
             **({"gather_steps": self.prologue.finish.steps} if self.prologue else {}),
             **({"gather_steps": fed} if fed else {}),
             "store": "staged" if staging else "from registers",
-            "steps": [op.name for op in vector_ops],
+            "steps": steps,
             "scratch_bytes": self.scratch_bytes,
             "products_per_image": down and across and round(down * across * self.step_products),
             "estimates": [

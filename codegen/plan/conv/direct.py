@@ -10,12 +10,13 @@ from functools import partial
 from ...c_text import Constants
 from ...expression import ceil_div, symbol
 from ...targets import CACHE_LINE
+from ..finish import Finish
 from ..gather import Feeder, Patch, Prologue, by_phase, by_tap, dense, plan_patch, smallest
 from ..memory import ADDRESS_BYTES, Arena
 from ..stage import Grain
-from ..store import plan_store
+from ..store import StoredPool, plan_store
 from ..views import Access
-from .blocks import largest_block, listed_share
+from .blocks import block_multiples, largest_block, listed_share
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
@@ -62,6 +63,13 @@ class Direct(ConvCore):
     @property
     def feeders(self) -> tuple[Feeder, ...]:
         return self.layer.feeders
+
+    def with_pool(self, pool: StoredPool, finish: Finish) -> "Direct | None":
+        destination = self.layer.destination.pooled(pool, finish)
+        if not destination or self.tile.pixel_lanes:
+            return None
+        layer = replace(self.layer, destination=destination)
+        return replace(_plan(layer, self.tile, self.im2col, self.lists_taps), rivals=self.rivals)
 
     def with_feeders(self, feeders: tuple[Feeder, ...]) -> "Direct | None":
         if self.patch.planar or self.patch.source.samples or self.prologue:
@@ -127,12 +135,15 @@ class Direct(ConvCore):
 
     @property
     def own_constants(self) -> Constants:
+        rows, columns = block_multiples(self.layer, self.tile)
         return {
             "Tiles, the largest block, and the units that threads share.": {
                 "TILE_ROWS": self.tile.rows,
                 "TILE_COLUMNS": self.tile.columns,
                 "TILE_TURNS": self.microkernel.terms,
                 "TURN_WEIGHTS": self.microkernel.weights_per_term,
+                "ROW_MULTIPLE": rows,
+                "COLUMN_MULTIPLE": columns,
                 "BLOCK_ROWS": self.block[0],
                 "BLOCK_COLUMNS": self.block[1],
                 "LIST_STEP": self.list_step,

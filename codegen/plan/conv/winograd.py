@@ -14,11 +14,12 @@ from ...expression import ceil_div, round_up, symbol
 from ...targets import CACHE_LINE
 from ..arithmetic import MARKED_FMA
 from ..chain import VectorOp
+from ..finish import Finish
 from ..formula import ARGUMENT, VALUE
 from ..gather import Feeder, Patch, dense, plan_patch
 from ..memory import odd_lines
 from ..stage import Grain
-from ..store import plan_store
+from ..store import StoredPool, plan_store
 from .core import ConvCore
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
@@ -27,7 +28,14 @@ from .nesting import MOST_NESTED_TAPS, Nested, passes
 from .packing import plan_packing
 from .tiles import Tile
 from .toom_cook import LARGEST_TILE, Transform, error_gain
-from .winograd_choice import LARGEST_STRIDED_TILE, Choice, direct_tile, last_tile, transforms_for
+from .winograd_choice import (
+    LARGEST_STRIDED_TILE,
+    Choice,
+    direct_tile,
+    last_tile,
+    ranked,
+    transforms_for,
+)
 from .winograd_guard import Guard, plan_guard
 from .winograd_weights import LONGEST_SUM, Transformed
 
@@ -65,6 +73,16 @@ class Winograd(ConvCore):
     @property
     def feeders(self) -> tuple[Feeder, ...]:
         return self.layer.feeders
+
+    def with_pool(self, pool: StoredPool, finish: Finish) -> "Winograd | None":
+        destination = self.layer.destination.pooled(pool, finish)
+        if not destination or any(axis.dilation > 1 for axis in self.conv.axes):
+            return None
+        layer = replace(self.layer, destination=destination)
+        for choice in (self.choice, *ranked(self.layer)):
+            if not (choice.down.outputs % pool.rows or choice.across.outputs % pool.columns):
+                return replace(winograd(layer, choice), rivals=self.rivals)
+        return None
 
     def with_feeders(self, feeders: tuple[Feeder, ...]) -> "Winograd | None":
         core = winograd(replace(self.layer, feeders=feeders), self.choice)
@@ -342,12 +360,12 @@ def _direct(layer: Layer, choice: Choice, channel: Loop, column_step: int) -> Mi
 
 
 def winograd(layer: Layer, choice: Choice) -> Winograd:
-    conv, lanes = layer.conv, layer.lanes
+    conv, lanes, destination = layer.conv, layer.lanes, layer.destination
     (rows, columns), down, across, tile = conv.axes, choice.down, choice.across, choice.tile
     cell_columns = across.outputs * columns.dilation
     block_cells = ceil_div(choice.block_tiles, columns.dilation)
     chunk_cells = 1
-    if not layer.has_whole_pixels or not layer.destination.is_direct(planar=False):
+    if not layer.has_whole_pixels or not (destination.is_direct(planar=False) or destination.pool):
         chunk_cells = max((_TRANSPOSED_COLUMNS - (columns.extent - 1)) // cell_columns, 1)
     if layer.feeders:
         cell_bytes = down.inputs * across.inputs * conv.channels * conv.real.bytes
