@@ -23,7 +23,7 @@ def test_the_graphs_draw_what_gathers_fuse():
     stages = [(plan, stage) for plan in plans for stage in plan["stages"] if "algorithm" in stage]
     firsts = {op["op"] for plan, s in stages for op in plan["ops"] if op["name"] == s["ops"][0]}
     assert firsts >= {"upsample", "multiply", "norm", "affine", "resize"}
-    assert any({"max_pool", "avg_pool"} & set(stage["steps"]) for _, stage in stages)
+    assert any({"max_pool", "avg_pool"} & set(stage.get("steps", ())) for _, stage in stages)
 
 
 @pytest.mark.parametrize("seed", quick_first(2, range(16 * SCALE)))
