@@ -96,7 +96,7 @@ def ways_to_transform(
 
 def spare_bytes(lowering: Lowering, node: Node) -> int:
     """How much of the packed memory the node's transformed weights may take."""
-    return _shares(lowering)[_claim(lowering, node)]
+    return _shares(lowering)[node.name]
 
 
 class _Claim(NamedTuple):
@@ -113,18 +113,19 @@ def _claim(lowering: Lowering, node: Node) -> _Claim:
 
 
 @lru_cache(maxsize=2)  # every layer asks
-def _shares(lowering: Lowering) -> dict[_Claim, int]:
+def _shares(lowering: Lowering) -> dict[str, int]:
     """Far past L3, fetching them is no faster than making them. A layer of few pixels makes them
     only once in a call, which costs little, so it gets no room that is large beside the model."""
     nodes, l3_bytes = lowering.placement.nodes, lowering.target.cpu.l3_bytes
     given = sum(math.prod(w.shape) * size_of(w.dtype) for node in nodes for w in node.weights)
     most = l3_bytes * 3 // 2
     modest = min(max(given * 2 // 3, l3_bytes // 2), most)
+    claims = {node.name: _claim(lowering, node) for node in nodes}
     shares, taken = {}, 0
-    for claim, count in sorted(Counter(_claim(lowering, node) for node in nodes).items()):
+    for claim, count in sorted(Counter(claims.values()).items()):
         shares[claim] = max((modest if claim.has_few_pixels else most) - taken, 0) // count
         taken += count * min(claim.bytes, shares[claim])
-    return shares
+    return {name: shares[claim] for name, claim in claims.items()}
 
 
 def _largest_transformed_bytes(node: Node) -> int:
