@@ -191,6 +191,8 @@ class Node:
         """A step has its channels first. The kernel refuses to make an empty one."""
         view = arranged(image) if isinstance(image, Step) else image
         for side in view.step.size:
+            if isinstance(side, int) and side < 1:
+                raise UnsupportedError("its result is empty")
             self.sizes.assume_positive(side)
         name = self.onnx.outputs[index].name or ""
         return Tensor(name, self.inferred[index].dtype, view.shape, view)

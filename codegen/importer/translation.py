@@ -272,7 +272,7 @@ def _stand_in(node: Node, output: Tensor) -> View | Unknown:
     """An image that comes from an image most likely has its layout."""
     shape, layouts = output.shape or (), layouts_of(node.first_input.rank)
     for tensor in node.inputs.values():
-        for layout in layouts if len(shape) == len(layouts[0]) else ():
+        for layout in layouts if len(shape) == len(layouts[0]) and 0 not in shape else ():
             sizes = dict(zip(layout, shape, strict=True))
             is_alike = isinstance(tensor.value, View) and fits(tensor.value, layout)
             if is_alike and isinstance(sizes["C"], int):

@@ -180,6 +180,13 @@ def test_what_would_need_a_second_axis_is_refused(nodes, reason, written, import
         imported(model)
 
 
+def test_a_window_that_leaves_nothing_is_refused(written, imported):
+    nodes = """first = Transpose <perm = [0, 2, 1]> (x) none = MaxPool <kernel_shape = [2]> (first)
+        y = Transpose <perm = [0, 2, 1]> (none)"""
+    with pytest.raises(SpecError, match="its result is empty"):
+        imported(written(nodes, x="float[N, 1, 1]"))
+
+
 def test_a_branch_on_the_size_holds_only_where_it_is_taken(written, imported):
     nodes = """size = Shape <start = 2> (x) is_long = Greater(size, four)
         y = If(is_long) <then_branch = a () => (float[] p) { p = Relu(x) },
