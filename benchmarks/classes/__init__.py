@@ -2,6 +2,7 @@
 
 from .convolutions import BOUND, DENSE, NARROW, SMALL_DENSE
 from .filters import BOUND_FILTERS, FILTERS, GAUSSIANS, PVA
+from .firs import FIRS, VOLUME_GAUSSIANS
 from .large_kernels import HARD_DATA, KERNEL_SIDES, LARGE_KERNELS
 from .models import MOSTLY_3X3, OTHER_MODELS, RESTORATION
 from .networks import NETWORKS
@@ -31,6 +32,8 @@ CLASSES = {
         LARGE_KERNELS,
         HARD_DATA,
         KERNEL_SIDES,
+        FIRS,
+        VOLUME_GAUSSIANS,
         BOUND_FILTERS,
         PVA,
         SHUFFLES,

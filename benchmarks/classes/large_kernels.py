@@ -19,6 +19,10 @@ Shape = tuple[int, int, int]
 Maker = Callable[[np.random.Generator, tuple[int, ...]], Array]
 
 
+def float_fault(error: float) -> str | None:
+    return None if error <= _FLOAT_ERROR else f"errs by {error:.1e} of the largest output"
+
+
 def _clouds(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:
     """From 0 to 1, with a photo's spectrum: amplitudes fall as the frequency rises."""
     frequency = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1]))[..., None]
@@ -102,7 +106,7 @@ class LargeKernel(Case):
         if contender == OURS and not np.array_equal(np.isnan(output), np.isnan(expected)):
             return "has NaN in other places than the reference"
         if (error := self.error(output, expected)) is not None:
-            return None if error <= _FLOAT_ERROR else f"errs by {error:.1e} of the largest output"
+            return float_fault(error)
         steps = np.abs(output.astype(np.float64) - expected).max()
         return None if steps <= (0 if contender == OURS else 2) else f"is off by {steps}"
 
