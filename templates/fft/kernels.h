@@ -2,7 +2,7 @@
 #ifndef CONVGEN_FFT_KERNELS_H
 #define CONVGEN_FFT_KERNELS_H
 
-enum { CG_WITNESSES = 64, CG_WITNESSED_ROWS = 8 };
+enum { CG_WITNESSES = 64, CG_WITNESSED_ROWS = 8, CG_WITNESSED_COLUMNS = 256 };
 
 /* The taps of one filter on one channel. */
 typedef struct {

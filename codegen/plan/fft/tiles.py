@@ -21,6 +21,8 @@ _MOST_WINDOWS = 4
 _TRANSPOSE_CYCLES = 4.0
 _COPY_CYCLES = 7.0  # the gather and the survey; or the checks and the store
 _PRODUCT_CYCLES = 3.5
+_CLASH_CYCLES = 4.0  # in a pass whose legs all fall in one set of L1
+_WAY_BYTES = 4096
 _ROW_CYCLES = 120  # to start on a row, in all of those
 _SIGNAL_ROWS = 4  # that take as long to start on as a signal's tile does
 _TRIPS = 5  # that a tile makes through the cache in each direction
@@ -96,6 +98,9 @@ class Tile:
         vector = self.down.cycles + self.across.cycles + _TRANSPOSE_CYCLES + _COPY_CYCLES
         spilled = self.line_bytes > cpu.l1_bytes // 2
         vector += spilled * len(self.across.passes)
+        if self.is_signal:  # whose rows can't be given an odd pitch
+            legs = (each.leg * self.width * self.real.bytes for each in self.down.passes)
+            vector += _CLASH_CYCLES * sum(leg % _WAY_BYTES == 0 for leg in legs)
         fetching = _TRIPS * self.bytes * _fetch_cycles(cpu, held_bytes)
         rows = _SIGNAL_ROWS if self.is_signal else self.height
         return self.vectors * vector + rows * _ROW_CYCLES + fetching
