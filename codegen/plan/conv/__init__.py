@@ -160,7 +160,7 @@ def _stages(
                 in_network=convolutions > 1,
                 images=_images(node, lowering),
                 joins_rows=outer and conv.is_pointwise and all(a.pixel_step for a in operands),
-                most_error_gain=most_error_gain(lowering, real.dtype),
+                most_error_gain=most_error_gain(lowering, node, real.dtype),
                 spare_bytes=spare_bytes(lowering, node) // len(pieces),
             )
         )
