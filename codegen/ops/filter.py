@@ -15,7 +15,6 @@ from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
 from ..plan.fft import filter_stages
 from ..plan.filter import lower_filter
-from ..plan.filter.box import largest_mean_sum
 from ..plan.filter.geometry import Depth
 from ..plan.filter.volumes import passes
 from ..plan.lowering import Lowering
@@ -199,7 +198,6 @@ def _with_factors(op: FilterOp, node: Filter, backend: str) -> Filter:
         return replace(node, weight=_factored(node, lists, pixels))
     area = math.prod(node.weight.shape)
     has_mean = op.weight.kind == "box" and not op.qbits
-    has_mean &= rank == 3 or largest_mean_sum(pixels, area) < 2**32
     needs_taps = backend == "pva" or op.weight_dtype in FIXED_POINT
     needs_taps |= op.algorithm == "fft" and rank < 3
     if has_mean and not needs_taps:

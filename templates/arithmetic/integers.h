@@ -63,6 +63,13 @@ CG_INLINE f64v cg_shift_doubles(f64v x, int bits)
     return (f64_fma(x, f64_splat(factor), f64_splat((factor - 1) / 2)) + rounder) - rounder;
 }
 
+CG_INLINE f64v cg_load_as_doubles(const void *from)
+{
+    cg_s32_half half;
+    memcpy(&half, from, sizeof half);
+    return __builtin_convertvector(half, f64v);
+}
+
 CG_INLINE cg_u32v cg_join_halves(cg_s32_half a, cg_s32_half b)
 {
 #if CG_VECTOR_BYTES == 16

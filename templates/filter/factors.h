@@ -33,7 +33,7 @@ static inline int cg_factor(const cg_taps *taps, double tolerance, double *row, 
         }
     }
     scale = whole ? scale / unit : total;
-    while (tolerance > 0 && scale < total) /* so that the first pass can't overflow */
+    while (tolerance > 0 && scale < 2 * total) /* so that not even rounding overflows the first pass */
         scale *= 2;
     double down = 0;
     for (int m = 0; m < taps->height; m++)

@@ -21,6 +21,7 @@ BOXES = [
     ([5, 9], "replicate", [7, 1]),
     ([1, 22], "reflect", 1),
     (255, "reflect", 1),
+    ([300, 257], "constant", [1, 2]),
 ]
 
 
@@ -52,7 +53,17 @@ def test_boxes(target, dtype, output, channels):
 
 @pytest.mark.parametrize(
     ("dtype", "size"),
-    quick_first(2, [("uint8", (301, 10)), ("uint16", (256, 255)), ("uint8", (15, 15))]),
+    quick_first(
+        3,
+        [
+            ("uint8", (301, 10)),
+            ("uint16", (256, 255)),
+            ("uint16", (258, 255)),
+            ("uint8", (15, 15)),
+            ("uint16", (2047, 34)),
+            ("int16", (512, 512)),
+        ],
+    ),
 )
 def test_an_integer_box_is_the_exact_mean_rounded_up_from_a_half(dtype, size):
     """Each window has a few more steps than the last, so the sums cross ties, up to the largest."""
@@ -64,6 +75,7 @@ def test_an_integer_box_is_the_exact_mean_rounded_up_from_a_half(dtype, size):
     spec = filter_spec(dtype, {"weight": {"box": list(size)}}, layout="HW")
     sums = np.convolve(x.sum(axis=0, dtype=np.int64), np.ones(width, np.int64), "same")
     area = height * width
+    assert convgen.explain(spec)["stages"][0]["algorithm"] == "box"
     assert np.array_equal(convgen.compile(spec)(x)[height // 2], (2 * sums + area) // (2 * area))
 
 
@@ -96,10 +108,11 @@ def test_passes_cover_each_column_once_in_few_loads(width):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "size", "backend"), [("uint8", 3, "pva"), ("uint16", 257, "openmp")]
+    ("dtype", "size", "backend", "algorithm"),
+    [("uint8", 3, "pva", "auto"), ("uint16", 57, "openmp", "fft")],
 )
-def test_a_box_of_fractions_is_within_a_step_of_the_mean(dtype, size, backend):
-    op = {"weight": {"box": size}, "border": "replicate"}
+def test_a_box_of_fractions_is_within_a_step_of_the_mean(dtype, size, backend, algorithm):
+    op = {"weight": {"box": size}, "border": "replicate", "algorithm": algorithm}
     x = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (40, 64), dtype)
     y = convgen.reference(filter_spec(dtype, op, layout="HW") | {"backend": backend}, x)
     assert abs(y - ndimage.uniform_filter(x.astype(float), size, mode="nearest")).max() < 1

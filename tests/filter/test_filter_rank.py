@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import convgen
 from support import Checked
@@ -35,3 +36,20 @@ def test_sums_of_terms_keep_nan_and_the_sign_of_an_infinity(listed):
     for weights in [None] if listed else [DIFFERENCE, WIDE, NOISE[:, :3] @ NOISE[:3], NOISE]:
         y = kernel(x, None if listed else {"f.weight": weights})
         assert np.isinf(y[..., 0]).sum() == 11 * 6
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=pytest.mark.thorough)])
+def test_factors_overflow_only_where_the_plain_sum_does(dtype):
+    """The largest number often marks missing data."""
+    op = {"name": "f", "kernel": 17, "algorithm": "direct"}
+    kernel = convgen.compile(filter_spec(dtype, op, layout="HW"))
+    largest, rng = np.finfo(dtype).max, np.random.default_rng(1)
+    signs = np.ones((40, 90))
+    signs[:, 45:] = rng.choice([-1, 1], (40, 45))
+    of_rank = [NOISE[:, :rank] @ NOISE[:rank] for rank in (2, 3, 4)]
+    separable = [np.outer(*rng.random((2, 17))) for _ in range(8)]
+    for weights in (DIFFERENCE, *of_rank, *separable):
+        weights = (0.99 * weights / abs(weights).sum()).astype(dtype)
+        y = kernel.bind({"f.weight": weights})((signs * largest).astype(dtype))
+        expected = ndimage.correlate(signs, weights, mode="constant")
+        assert abs(y / largest - expected).max() < 1e-5

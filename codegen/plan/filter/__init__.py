@@ -18,6 +18,7 @@ from .choose import for_data, for_listed
 from .geometry import Geometry
 from .methods import Method
 from .taps import FACTOR_TOLERANCES, Taps, factors
+from .turned import turned_core
 
 if TYPE_CHECKING:
     from ...ops.filter import Filter
@@ -149,8 +150,9 @@ def filter_stage(node: "Filter", core: Core, rules: tuple[Requirement, ...] = ()
 
 def lower_filter(node: "Filter", planar: bool, target: Target) -> Stage:
     geometry = _geometry(node, planar)
-    box = None if node.depth else box_core(node, geometry, target)
-    stages = [replace(filter_stage(node, box), weights=())] if box else []
+    planners = () if node.depth else (box_core, turned_core)
+    unpacked = (plan(node, geometry, target) for plan in planners)
+    stages = [replace(filter_stage(node, core), weights=()) for core in unpacked if core]
     if node.divisor == 1:
         stages.append(filter_stage(node, _direct_core(node, geometry, target)))
     return min(stages, key=lambda stage: stage.core.step_cycles)
@@ -167,6 +169,7 @@ def _geometry(node: "Filter", planar: bool) -> Geometry:
         output=node.output.dtype,
         qbits=node.qbits,
         output_width=node.output.width,
+        output_height=node.output.height,
         stride=node.stride,
         row_qbits=node.row_qbits,
         fractions=weight.pixels is not None,

@@ -14,43 +14,34 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from ...c_text import Constants
-from ...expression import ceil_div, round_up
-from ...graph.nodes import Border
+from ...expression import ceil_div
 from ...targets import CACHE_LINE, Target
-from ..arithmetic import REALS, Real, Span, integer_headers, size_of
-from ..memory import Arena, odd_lines
-from ..stage import Core, Grain, streaming_grain
+from ..arithmetic import Span, integer_headers, size_of
+from ..memory import odd_lines
+from ..stage import Grain, streaming_grain
 from .box_across import Sums, Term, cost, running, without_subtracting
 from .division import Division, division
 from .geometry import Geometry
 from .lanes import OutputVector, output_vectors, packs
+from .lines import LineCore
 
 if TYPE_CHECKING:
     from ...ops.filter import Filter
 
-_LEAST_STRIP_WINDOWS = 6  # the columns beside a strip are summed again for the next
 _CYCLES_PER_LOAD = 0.7
 _DOWN_CYCLES = {"integers": 2, "floats": 9}  # for a vector of column sums
 
 
 @dataclass(frozen=True)
-class BoxCore(Core):
+class BoxCore(LineCore):
     template: ClassVar[str] = "box/box.c.j2"
 
-    geometry: Geometry
-    target: Target
     weight: float  # of floats; integers give the mean
-    border: Border
-    border_value: float
 
     @property
     def headers(self) -> tuple[str, ...]:
         floats = self.geometry.is_float
         return (*(("simd/math.h.j2",) if floats else integer_headers(self.target)), "box/strip.h")
-
-    @property
-    def real(self) -> Real:
-        return REALS[self.geometry.input]
 
     @property
     def constant_column(self) -> float:
@@ -68,9 +59,13 @@ class BoxCore(Core):
         """Sums count from that of a window of these, so they have no sign."""
         return int(Span.of(self.geometry.input).low)
 
+    @property
+    def _span(self) -> int:
+        return int(Span.of(self.geometry.input).high) - self.least_pixel
+
     @cached_property
     def division(self) -> Division:
-        return division(self.area, largest_mean_sum(self.geometry.input, self.area))
+        return division(self.area, self._span * self.area + self.area // 2)
 
     @cached_property
     def passes(self) -> tuple[Sums, ...]:
@@ -83,18 +78,20 @@ class BoxCore(Core):
     def sum_dtype(self) -> str:
         if self.geometry.is_float:
             return self.geometry.input
-        return "uint16" if self.division.dtype == "uint16" else "uint32"
+        return "uint32" if self.division.dtype == "float32" else self.division.dtype
 
     @property
     def line_dtypes(self) -> list[str]:
         """The narrowest for the column sums, and for each pass but the last."""
         geometry = self.geometry
         widths = [1, *(each.width for each in self.passes[:-1])]
-        short = geometry.input.endswith("8")
-        return [
-            "uint16" if short and 255 * geometry.height * width < 2**16 else self.sum_dtype
-            for width in widths
-        ]
+        if geometry.is_float:
+            return [geometry.input] * len(widths)
+        # Only signed lanes become doubles fast.
+        half, limit = ("uint32", 2**31) if self.sum_dtype == "float64" else ("uint16", 2**16)
+        largest = (self._span * geometry.height * width for width in widths)
+        fits = half == "uint32" or geometry.input.endswith("8")
+        return [half if fits and each < limit else self.sum_dtype for each in largest]
 
     @property
     def lanes(self) -> int:
@@ -138,17 +135,13 @@ class BoxCore(Core):
 
     @property
     def prescale(self) -> float:
-        """A power of two, so it costs no accuracy. With it, sums overflow only if results do."""
-        return 2.0 ** min(math.frexp(abs(self.weight))[1] - 1, 0)
+        return prescale(self.weight)
 
-    @cached_property
-    def strip_pixels(self) -> int:
-        """Of the output. The lines that a row passes through stay in the first cache."""
-        geometry = self.geometry
-        column_bytes = sum(map(size_of, self.line_dtypes)) * (2 if geometry.is_float else 1)
-        fitting = self.target.cpu.l1_bytes // column_bytes // geometry.step
-        pixels = ceil_div(max(fitting, _LEAST_STRIP_WINDOWS * geometry.width), geometry.stride[1])
-        return min(pixels, geometry.output_width or pixels)
+    @property
+    def cached_elements(self) -> int:
+        """The lines that a row passes through stay in the first cache."""
+        column_bytes = sum(map(size_of, self.line_dtypes)) * (2 if self.geometry.is_float else 1)
+        return self.target.cpu.l1_bytes // column_bytes
 
     @property
     def spare_elements(self) -> int:
@@ -156,48 +149,22 @@ class BoxCore(Core):
         return 2 * self.vectors * self.lanes + self.carries * self.lanes + CACHE_LINE
 
     @property
-    def side_elements(self) -> int:
-        """For the columns that one side's border repeats, where the strip lacks them."""
-        return round_up(self.geometry.width // 2 * self.geometry.step, CACHE_LINE) + CACHE_LINE
-
-    @property
-    def own_elements(self) -> int:
-        geometry = self.geometry
-        pixels = (self.strip_pixels - 1) * geometry.stride[1] + geometry.width
-        return round_up(pixels * geometry.step + 2 * self.spare_elements, CACHE_LINE)
-
-    @property
     def line_elements(self) -> int:
-        return odd_lines(self.own_elements + 2 * self.side_elements, size_of(self.sum_dtype))
+        return odd_lines(self.all_elements, size_of(self.sum_dtype))
 
     @property
-    def scratch(self) -> Arena:
+    def regions(self) -> dict[str, int]:
         geometry, line_bytes = self.geometry, self.line_elements * size_of(self.sum_dtype)
-        return Arena(
-            {
-                "lines": (len(self.passes) + (geometry.stride[1] > 1)) * line_bytes,
-                "down": (self.chunk_rows + self.chunks + 2) * line_bytes * geometry.is_float,
-                "constant": self.line_elements * size_of(geometry.input),
-                "border": geometry.width * size_of("int64"),
-                "carries": self.carries * self.target.vector_bytes,
-            }
-        )
-
-    @property
-    def scratch_bytes(self) -> int:
-        return self.scratch.bytes
+        return {
+            "lines": (len(self.passes) + (geometry.stride[1] > 1)) * line_bytes,
+            "down": (self.chunk_rows + self.chunks + 2) * line_bytes * geometry.is_float,
+            "carries": self.carries * self.target.vector_bytes,
+        }
 
     @property
     def constants(self) -> Constants:
-        geometry = self.geometry
         return {
-            "The window, and the elements from one pixel to the next.": {
-                "HEIGHT": geometry.height,
-                "WIDTH": geometry.width,
-                "STRIDE_DOWN": geometry.stride[0],
-                "STRIDE_ACROSS": geometry.stride[1],
-                "STEP": geometry.step,
-            },
+            **super().constants,
             "A block of the output is VECTORS vectors of sums.": {
                 "LANES": self.lanes,
                 "VECTORS": self.vectors,
@@ -205,11 +172,7 @@ class BoxCore(Core):
                 "OUTPUT_VECTORS": len(self.output_vectors),
                 "CARRIES": self.carries,
             },
-            "A line holds a strip's columns, and then those of each side's border.": {
-                "STRIP_PIXELS": self.strip_pixels,
-                "SPARE_ELEMENTS": self.spare_elements,
-                "OWN_ELEMENTS": self.own_elements,
-                "SIDE_ELEMENTS": self.side_elements,
+            "From one line to the next.": {
                 "LINE_ELEMENTS": self.line_elements,
                 "LINE_BYTES": self.line_elements * size_of(self.sum_dtype),
             },
@@ -217,7 +180,6 @@ class BoxCore(Core):
                 "CHUNK_ROWS": self.chunk_rows,
                 "CHUNKS": self.chunks,
             },
-            "In bytes.": self.scratch.starts("SCRATCH", 1),
         }
 
     @property
@@ -249,22 +211,24 @@ class BoxCore(Core):
         }
 
 
-def largest_mean_sum(pixels: str, area: int) -> int:
-    """Counted from the least, and with the half that rounds it."""
-    span = Span.of(pixels)
-    return int(span.high - span.low) * area + area // 2
+def prescale(weight: float) -> float:
+    """A power of two, so it costs no accuracy. With it, sums overflow only if results do."""
+    return 2.0 ** min(math.frexp(abs(weight))[1] - 1, 0)
+
+
+def equal_weight(node: "Filter") -> float:
+    """0 unless the weights are listed and all equal."""
+    if node.weight.values is None:
+        return 0
+    parts = node.weight.factors if node.weight.factored else (node.weight.listed,)
+    are_equal = not any(np.ptp(part) for part in parts)
+    return math.prod(float(part.flat[0]) for part in parts) if are_equal else 0
 
 
 def box_core(node: "Filter", geometry: Geometry, target: Target) -> BoxCore | None:
     """If the weights are listed and all equal, and on an integer image give the mean."""
-    if node.weight.values is None:
-        return None
-    parts = node.weight.factors if node.weight.factored else (node.weight.listed,)
-    weight = math.prod(float(part.flat[0]) for part in parts)
-    if not weight or any(np.ptp(part) for part in parts):
-        return None
-    area = geometry.height * geometry.width
+    weight, area = equal_weight(node), geometry.height * geometry.width
     is_mean = weight == 1 and node.divisor << node.qbits == area and not node.row_qbits
-    if geometry.is_float or (is_mean and largest_mean_sum(geometry.input, area) < 2**32):
-        return BoxCore(geometry, target, weight, node.border, node.border_value)
+    if weight and (geometry.is_float or is_mean):
+        return BoxCore(geometry, target, node.border, node.border_value, weight)
     return None

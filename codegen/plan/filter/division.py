@@ -14,14 +14,17 @@ _SURELY_SHORT = 1 - 2.0**-21  # by more than three roundings to float32 can make
 class Division:
     """floor(x / divisor) is x * factor, shifted right if it is an integer and else truncated."""
 
-    dtype: Literal["uint16", "float32"]
+    dtype: Literal["uint16", "float32", "float64"]
     factor: float
     shift: int = 0  # beside the 16 bits that a product's upper half lacks
     corrected: bool = False  # x / 2 is multiplied, and the remainder shows if that is one short
 
 
 def division(divisor: int, largest: int) -> Division:
-    """For numbers from 0 to `largest`, which is under 2^32, and quotients of 16 bits."""
+    """For numbers from 0 to `largest`, and quotients of 16 bits."""
+    if largest >= 2**32:
+        # Too large by more than two roundings, and by less than would reach the next quotient.
+        return Division("float64", (1 + 2.0**-50) / divisor)
     # A product never falls as x grows, so it is right everywhere if it is beside each step.
     steps = np.arange(divisor, largest + 1, divisor)
     x = np.concatenate([steps - 1, steps, [largest]])

@@ -28,6 +28,7 @@ class Geometry:
     output_width: int | None
     stride: Sides = (1, 1)
     row_qbits: int = 0  # the sums across are rounded by these bits before they are summed down
+    output_height: int | None = None
     fractions: bool = False  # the weights are, so packing finds the qbits
     depth: Depth | None = None
     is_signal: bool = False  # the kernel and the output have one row

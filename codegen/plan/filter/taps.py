@@ -45,7 +45,7 @@ def factors(taps: Taps, pixels: str) -> tuple[Taps, Taps] | None:
     whole = _counts_exactly(taps, unit)
     total = np.abs(taps[y]).sum()
     scale = np.gcd.reduce((taps[y] * unit).astype(np.int64)) / unit if whole else total
-    while not integers and scale < total:  # so that the first pass can't overflow
+    while not integers and scale < 2 * total:  # so that not even rounding overflows the first pass
         scale *= 2
     # A column that adds up to more than 0 takes no negations where its weights are constants.
     sign = np.sign(taps[y, x]) * (-1 if taps[:, x].sum() < 0 else 1)
