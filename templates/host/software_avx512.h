@@ -157,6 +157,12 @@ SOFT_FUNCTION __m512i _mm512_shuffle_epi8(__m512i a, __m512i b)
     SOFT_EACH_LANE(si, u8, y.s8[i] < 0 ? 0 : x.u8[i / 16 * 16 + y.u8[i] % 16]);
 }
 
+SOFT_FUNCTION __m512i _mm512_maskz_permutexvar_epi32(__mmask16 mask, __m512i a, __m512i b)
+{
+    SOFT_OPERANDS;
+    SOFT_MASKED_LANES(si, u32, y.u32[x.u32[i] % 16]);
+}
+
 SOFT_FUNCTION __m512i _mm512_permutex2var_epi8(__m512i a, __m512i picks, __m512i b)
 {
     SOFT_OPERANDS, index = {.si = picks};

@@ -68,6 +68,22 @@ def test_floats_take_the_same_core_and_keep_nan_in_its_windows(channels, layout)
     assert kernel.plan.stages[0].core.describe()["core"] == "direct, lanes over outputs"
 
 
+@pytest.mark.parametrize(
+    ("target", "channels", "layout"),
+    quick_first(1, [(TARGETS[0], 3, "HWC"), (TARGETS[0], 1, "HWC"), (TARGETS[1], 2, "CHW")]),
+)
+def test_a_column_times_the_rest_is_summed_down_first(target, channels, layout):
+    across = np.random.default_rng(0).integers(-9, 9, (channels, 1, 1, 6)) / 16
+    weight = np.array([1, -3, 0, 5, 2])[:, None] * across
+    op = transposed(channels, [5, 6], groups=channels, weight=weight.tolist(), stride=2)
+    kernel = Checked(spec_of([op], channels, layout=layout), target, threads=(5,))
+    assert kernel.plan.stages[0].core.row_sums
+    for height, width in ((1, 1), (7, 2100)):
+        x = image(*shape_of(layout, channels, height, width)).astype("float32")
+        x.flat[1::97] = np.nan
+        kernel(x)
+
+
 def test_a_pointwise_convolution_is_bgr_to_grey():
     op = conv(1, 1, weight=[[[[3735]], [[19235]], [[9798]]]], qbits=15, bias=False)
     x = image(5, 99, 3)

@@ -57,6 +57,14 @@ class OutputVector:
     sums: tuple[Sum, ...]  # narrowed and joined, they are its elements in order
 
 
+@dataclass(frozen=True)
+class RowSums:
+    """Sums of the patch's rows, which the filters then read; see row_sums.py."""
+
+    terms: tuple[tuple[tuple[int, float], ...], ...]  # of each: where a row starts, and its weight
+    divisor: float  # of the filters' given weights
+
+
 @dataclass(frozen=True, kw_only=True)
 class Outputwise(Core):
     template = "conv/outputwise.c.j2"
@@ -77,6 +85,7 @@ class Outputwise(Core):
     picks: tuple[tuple[int, ...], ...]
     weights: tuple[tuple[int, ...], ...]
     lane_filters: tuple[tuple[int, ...], ...]
+    row_sums: RowSums | None = None
 
     @property
     def headers(self) -> tuple[str, ...]:
@@ -115,7 +124,9 @@ class Outputwise(Core):
     @property
     def scratch(self) -> Arena:
         row = self.block[1] * self.step_elements * size_of(self.output_dtype)
-        return Arena({"patch": self.patch.bytes, "spare": len(self.lines) * row})
+        summed = len(self.row_sums.terms) if self.row_sums else 0
+        sums = summed * self.patch.row_step * size_of(self.output_dtype)
+        return Arena({"patch": self.patch.bytes, "sums": sums, "spare": len(self.lines) * row})
 
     @property
     def scratch_bytes(self) -> int:
@@ -167,6 +178,9 @@ class Outputwise(Core):
             + 2 * len(sums)
         )
         gathering = self.patch.bytes / self.vector_bytes / math.prod(self.block)
+        if self.row_sums:
+            read = self.conv.columns.stride * self.conv.channels * size_of(self.output_dtype)
+            gathering += sum(map(len, self.row_sums.terms)) * read / self.vector_bytes / 2
         return operations / _OPERATIONS_EACH_CYCLE / self.tile_columns + gathering
 
     def describe(self) -> dict[str, object]:
@@ -175,6 +189,7 @@ class Outputwise(Core):
             "core": "direct, lanes over outputs",
             "taps": [axis.taps for axis in self.conv.axes],
             "phases": [axis.phases for axis in self.conv.axes],
+            "separable": self.row_sums is not None,
             "instruction": self.conv.arithmetic.instruction,
             "tile": f"1 x {self.tile_columns} pixels x {self.conv.filters} filters",
             "block": f"{self.block[0]} x {self.block[1]} pixels",

@@ -25,6 +25,7 @@ from ..rescaling import Rescaling, data_span, rescaling_for
 from .layer import Layer
 from .outputwise import Filter, OutputVector, Outputwise, Sum, Term
 from .picks import GROUP_BYTES, NO_TAP, Load, Picker, Product
+from .row_sums import split_rows
 
 if TYPE_CHECKING:
     from ...ops.convolution import Conv
@@ -90,6 +91,9 @@ def _plan(node: "Conv", layer: Layer, samples: Samples | None) -> Outputwise | N
     patch_source = replace(layer.patch_source, samples=samples)
     patch = plan_patch(patch_source, strands, block, conv.channels, layer.source.planar)
     filters = tuple(_filters(node, layer, patch))
+    row_sums = None
+    if not rescaling and node.weight.values:
+        row_sums, filters = split_rows(filters, node.weight.values, patch) or (None, filters)
     least_products = sum(len(each.weights) for each in filters) * columns / sum_lanes
     unsigned_sums = _sums_are_unsigned(node, rescaling, filters) if rescaling else False
     if least_products / arithmetic.taps > _MOST_PRODUCTS or unsigned_sums is None:
@@ -141,6 +145,7 @@ def _plan(node: "Conv", layer: Layer, samples: Samples | None) -> Outputwise | N
         picks=tuple(picks.things),
         weights=tuple(weights.things),
         lane_filters=tuple(lane_filters.things),
+        row_sums=row_sums,
     )
 
 

@@ -278,10 +278,10 @@ class Method:
         """For one element of the output."""
         geometry, across = self.geometry, self.passes[0]
         # A load as wide as a cache line nearly always touches two.
-        unaligned = 0.3 + 1.2 * self.target.vector_bytes / CACHE_LINE
+        unaligned = 0.3 + 1.2 * self.target.vector_bytes / (1 + self.widens) / CACHE_LINE
         narrowing = 0 if geometry.is_float else _NARROWING_INSTRUCTIONS[self.last.accumulator]
         finishing = Work(instructions=narrowing + (self.reading == "centred"))
-        first = across.work(self.rows, unaligned - 0.3 * self.widens, self.flips + self.widens)
+        first = across.work(self.rows, unaligned, self.flips + self.widens)
         if self.fused:
             down = self.passes[1].work(self.rows, 0)
             vector = finishing.plus(down).plus(first, self.ring_rows / self.rows).cycles

@@ -59,6 +59,16 @@ def factors(taps: Taps, pixels: str) -> tuple[Taps, Taps] | None:
     )
 
 
+def float_factors(taps: Taps, dtype: str) -> list[tuple[float, ...]]:
+    """The row and the column, if there are such that the type holds. The row is summed first."""
+    split, limits = factors(taps, dtype) or (), np.finfo(dtype)
+    sizes = (np.abs(each[each != 0]) for each in split)
+    fit = all(
+        float(limits.tiny) <= each.min() and each.max() <= float(limits.max) for each in sizes
+    )
+    return [tuple(each.ravel().tolist()) for each in split] if fit else []
+
+
 def rank(taps: Taps, pixels: str, most: int) -> int | None:
     """How many products of a column and a row add up to a float kernel. See filter/factors.h."""
     # Half of what packing allows, so that it agrees however its arithmetic rounds.

@@ -18,7 +18,7 @@ from ..stage import Grain, streaming_grain
 from .box import equal_weight, prescale
 from .geometry import Geometry
 from .lines import LineCore
-from .taps import factors
+from .taps import float_factors
 
 if TYPE_CHECKING:
     from ...ops.filter import Filter
@@ -188,6 +188,7 @@ class TurnedCore(LineCore):
         return {
             "algorithm": "box" if is_box else "filter",
             "core": "separable, lanes over rows",
+            "separable": True,
             "accumulator": self.geometry.input,
             "strip_pixels": self.strip_pixels,
         }
@@ -210,19 +211,12 @@ def turned_core(node: "Filter", geometry: Geometry, target: Target) -> TurnedCor
             passes += [
                 Sliding(lanes, side, gain) if slides else Weighed(lanes, (gain,) * side, stride)
             ]
-    elif max(sides) <= _MOST_TAPS and (split := _factors(node, geometry.input)):
+    elif max(sides) <= _MOST_TAPS and (
+        split := float_factors(node.weight.listed.astype(np.float64).T, geometry.input)
+    ):
         factor = 1
         passes += (Weighed(lanes, *each) for each in zip(split, geometry.stride, strict=True))
     if not passes or any(isinstance(p, Weighed) and len(p.weights) > _MOST_TAPS for p in passes):
         return None
     down, across = passes
     return TurnedCore(geometry, target, node.border, node.border_value, down, across, factor)
-
-
-def _factors(node: "Filter", dtype: str) -> list[tuple[float, ...]]:
-    """A column, which comes first and so must not overflow, and a row."""
-    split = factors(node.weight.listed.astype(np.float64).T, dtype) or ()
-    sizes = [np.abs(each[each != 0]) for each in split]
-    limits = np.finfo(dtype)
-    fit = all(limits.tiny <= each.min() and each.max() <= limits.max for each in sizes)
-    return [tuple(each.ravel().tolist()) for each in split] if fit else []
