@@ -1,8 +1,10 @@
 """Depthwise convolution of a planar tensor: lanes over pixels, read in place.
 
-Masked loads supply the zeros beside the image, and each loaded vector serves a column of taps.
+A window slides down a column of vectors, so each row is loaded once and adds to all the sums that
+it belongs to. Masked loads supply the zeros beside the image.
 """
 
+import math
 from dataclasses import dataclass
 
 from ...c_text import Constants
@@ -15,16 +17,46 @@ from .layer import Layer
 from .packing import plan_packing
 from .tiles import Tile
 
-_MOST_TAPS = 49  # they are unrolled for every row of the tile
+_MOST_TAPS = 49  # they are unrolled
 _MOST_STRIDE = 2
 _MOST_EXTENT = 128
+_MOST_BLOCK_ROWS = 256
+_BLOCK_OVER_START = 12  # a slide takes some turns to fill its sums
+
+
+@dataclass(frozen=True)
+class Slide:
+    """Each turn takes in new rows, and finishes one output."""
+
+    axis: Axis
+
+    @property
+    def spacing(self) -> int:
+        """Between outputs that share rows. So many slides cover a block."""
+        return self.axis.dilation // math.gcd(self.axis.stride, self.axis.dilation)
+
+    @property
+    def turn_taps(self) -> int:
+        """That the window moves by."""
+        return self.spacing * self.axis.stride // self.axis.dilation
+
+    @property
+    def sums(self) -> int:
+        """Outputs that have begun at one time."""
+        return ceil_div(self.axis.taps, self.turn_taps)
+
+    @property
+    def uses(self) -> list[range]:
+        """For each new row, the tap that it is in each sum, from the newest."""
+        taps, step = self.axis.taps, self.turn_taps
+        return [range(first, taps, step) for first in range(min(step, taps))]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Planewise(ConvCore):
     template = "conv/planewise.c.j2"
 
-    tile_rows: int
+    slide: Slide
     block_rows: int
     block_vectors: int
 
@@ -42,24 +74,23 @@ class Planewise(ConvCore):
 
     @property
     def own_constants(self) -> Constants:
-        down = self.conv.rows
+        down, slide = self.conv.rows, self.slide
+        reach = (slide.sums * slide.turn_taps - 1) * down.dilation + 1
         return {
-            "Tiles, their loads in each row, and the largest block.": {
-                "TILE_ROWS": self.tile_rows,
+            "A slide, its loads in each row, and the largest block.": {
+                "SLIDE_SPACING": slide.spacing,
+                "SLIDE_SUMS": slide.sums,
+                "SLIDE_REACH": reach,
                 "LOADS": len(self.loads),
                 "BLOCK_ROWS": self.block_rows,
                 "BLOCK_VECTORS": self.block_vectors,
-                "BLOCK_SOURCE_ROWS": (self.block_rows - 1) * down.stride + down.extent,
+                "BLOCK_SOURCE_ROWS": (self.block_rows - 1) * down.stride + reach,
             }
         }
 
     @property
     def grain(self) -> Grain:
-        return Grain(self.tile_rows, self.lanes, self.conv.channels, extra_rows=2, extra_columns=16)
-
-    @property
-    def uses(self) -> dict[int, list[tuple[int, int]]]:
-        return self.conv.rows.uses(self.tile_rows)
+        return Grain(1, self.lanes, self.conv.channels, extra_rows=2, extra_columns=16)
 
     @property
     def loads(self) -> list[int]:
@@ -74,7 +105,7 @@ class Planewise(ConvCore):
         return [(at * axis.stride, at * axis.stride + self.lanes, lane) for at, lane in places]
 
     def tiling(self) -> dict[str, object]:
-        return {"tile": f"{self.tile_rows} x {self.lanes} pixels"}
+        return {"tile": f"{self.slide.sums} x {self.lanes} pixels"}
 
 
 def _loads(axis: Axis, lanes: int) -> list[int]:
@@ -84,6 +115,7 @@ def _loads(axis: Axis, lanes: int) -> list[int]:
 
 def over_planes(layer: Layer) -> Planewise | None:
     conv, (rows, columns) = layer.conv, layer.conv.axes
+    slide = Slide(rows)
     fits = (
         conv.group_channels == conv.group_filters == 1
         and not conv.rescaling
@@ -94,34 +126,30 @@ def over_planes(layer: Layer) -> Planewise | None:
         and 1 < conv.taps <= _MOST_TAPS
         and max(rows.stride, columns.stride) <= _MOST_STRIDE
         and rows.extent <= _MOST_EXTENT
+        and slide.sums <= layer.target.registers - 4
     )
     if not fits:
         return None
-    loads = len(_loads(columns, layer.lanes))
-
-    def cycles(tile_rows: int) -> float:
-        tile = (
-            max(conv.taps * tile_rows / 2, len(rows.uses(tile_rows)) * loads * 1.2)
-            + 2 * tile_rows
-            + 15
-        )
-        share = layer.padded_share(tile_rows, layer.lanes)
-        return conv.channels * tile / (tile_rows * layer.lanes) * share
-
-    tile_rows = min(range(layer.target.registers // 4 + 2, 3, -1), key=cycles)
     # A block is swept column by column, so it should stay in L1.
     vectors = min(ceil_div(layer.steps[1] or 256, layer.lanes), 16)
     row_bytes = vectors * layer.target.vector_bytes * (1 + rows.stride * columns.stride)
-    tiles_down = max(min(layer.target.cpu.l1_bytes // row_bytes, 128) // tile_rows, 1)
-    packing = plan_packing(layer, Tile(tile_rows, layer.lanes, 1, layer.lanes, True))
+    starting_rows = (slide.sums - 1) * slide.spacing
+    block_rows = max(layer.target.cpu.l1_bytes // row_bytes, _BLOCK_OVER_START * starting_rows, 8)
+    block_rows = min(block_rows, _MOST_BLOCK_ROWS)
+
+    loads = len(slide.uses) * len(_loads(columns, layer.lanes))
+    spilled = max(conv.taps + slide.sums + 2 - layer.target.registers, 0)
+    turn = max(conv.taps / 2, loads * 1.2 + spilled / 2) + 2
+    turns = 1 + starting_rows / min(block_rows, layer.typical_steps[0])
+    packing = plan_packing(layer, Tile(1, layer.lanes, 1, layer.lanes, True))
     store = plan_store(layer.destination, True, (1, 1), conv.filters, packing.slots)
     return Planewise(
         conv=conv,
         lanes=layer.lanes,
         packing=packing,
         store=store,
-        cycles=cycles(tile_rows),
-        tile_rows=tile_rows,
-        block_rows=tiles_down * tile_rows,
+        cycles=conv.channels * turn * turns / layer.lanes * layer.padded_share(1, layer.lanes),
+        slide=slide,
+        block_rows=block_rows,
         block_vectors=vectors,
     )
