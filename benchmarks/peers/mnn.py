@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import MNN
 import numpy as np
@@ -42,5 +43,7 @@ def _converted(source: Path) -> Path:
     path = source.with_suffix(".mnn")
     if not path.exists():
         options = ["-f", "ONNX", "--modelFile", str(source), "--MNNModel", str(path)]
-        subprocess.run([sys.executable, "-c", _CONVERT, *options], check=True, capture_output=True)
+        command = [sys.executable, "-c", _CONVERT, *options]
+        with TemporaryDirectory() as folder:  # for a file that it leaves where it runs
+            subprocess.run(command, check=True, capture_output=True, cwd=folder)
     return path
