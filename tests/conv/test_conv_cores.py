@@ -54,6 +54,35 @@ def test_core(case):
         kernel.random(shape_of(layout, channels, height, width, batch))
 
 
+@pytest.mark.parametrize(
+    "channels, taps, stride, dilation",
+    [
+        (3, [3, 3], 2, [3, 1]),
+        thorough(3, [4, 3], 2, 2),
+        thorough(3, [1, 5], 2, 1),
+        thorough(1, [3, 3], 1, [5, 2]),
+    ],
+)
+def test_windows_slide_down_planes(channels, taps, stride, dilation):
+    op = conv(channels, taps, groups=channels, stride=stride, dilation=dilation)
+    kernel = Checked(spec_of([op], channels, layout="NCHW"), "avx512", threads=[3])
+    assert "in place" in kernel.plan.stages[0].core.method
+    for height, width in [(1, 1), (4, 9), (17, 40), (300, 270)]:
+        kernel.random(shape_of("NCHW", channels, height, width, 2))
+
+
+def test_winograd_prefers_panels_that_stay_in_l1():
+    (stage,) = convgen.explain(spec_of([conv(100)], 128, 100, 221, 1), "avx512")["stages"]
+    assert stage["tile"].endswith("x 64 filters")
+
+
+def test_a_dilated_block_takes_no_pass_for_one_more_tile():
+    spec = spec_of([conv(48, dilation=2)], 128, 154, 130, 1)
+    (stage,) = convgen.explain(spec, "avx512")["stages"]
+    block, each_pass = (int(stage[key].split()[0]) for key in ("block", "tile"))
+    assert -block % each_pass < 2
+
+
 @pytest.mark.parametrize("layout", ["NHWC", thorough("NCHW")])
 @pytest.mark.parametrize("algorithm", ["direct", "winograd"])
 def test_threads_split_the_filters_of_a_small_map(algorithm, layout):

@@ -62,3 +62,8 @@ def test_a_small_model_keeps_many_transformed_weights_only_for_large_maps(side, 
     spec, taps_bytes = spec_of([conv(64)] * 20, 64), 20 * 4 * 9 * 64**2
     plan = convgen.explain(spec, "avx2", shape=(1, side, side, 64))
     assert least <= plan["packed_bytes"] - taps_bytes <= most
+
+
+def test_a_lone_layer_keeps_its_transformed_weights():
+    (stage,) = convgen.explain(spec_of([conv(512)], 512, 7, 7, 1), "avx512")["stages"]
+    assert stage["weights_transformed_for"] == "all calls"

@@ -363,7 +363,7 @@ def winograd(layer: Layer, choice: Choice) -> Winograd:
     conv, lanes, destination = layer.conv, layer.lanes, layer.destination
     (rows, columns), down, across, tile = conv.axes, choice.down, choice.across, choice.tile
     cell_columns = across.outputs * columns.dilation
-    block_cells = ceil_div(choice.block_tiles, columns.dilation)
+    block_cells = max(choice.block_tiles // columns.dilation, 1)  # more would take another pass
     chunk_cells = 1
     if not layer.has_whole_pixels or not (destination.is_direct(planar=False) or destination.pool):
         chunk_cells = max((_TRANSPOSED_COLUMNS - (columns.extent - 1)) // cell_columns, 1)

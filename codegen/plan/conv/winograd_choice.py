@@ -169,8 +169,9 @@ def _choices(
             needed = min(turns, ceil_div(all_tiles, tile.columns)) * tile.columns
             sums = positions * terms / way.channels
             last = last_tile(layer, tile) or tile
-            products = sums * (panels - 1) * _pass_cycles(tile, way)
-            products += sums * _pass_cycles(last, way) * round_up(needed, last.columns) / needed
+            products = sums * (panels - 1) * _pass_cycles(layer, tile, way)
+            last_share = round_up(needed, last.columns) / needed
+            products += sums * _pass_cycles(layer, last, way) * last_share
             products *= max(needed / all_tiles, 1)
             resident = weights_bytes + needed * tile_bytes
             fetch, making = _supply_cycles(layer, way, weights_bytes, resident, needed, all_tiles)
@@ -185,10 +186,14 @@ def _choices(
             yield Choice(deep, down, across, tile, way, block, cycles * tiles_per_pixel)
 
 
-def _pass_cycles(tile: Tile, way: Transformed) -> float:
+def _pass_cycles(layer: Layer, tile: Tile, way: Transformed) -> float:
     """For each Winograd tile of a register tile."""
     adding = tile.columns * tile.vectors * way.in_pieces
-    return (tile.sum_cycles(way.channels) + 15 + adding) / tile.columns
+    cpu, cycles = layer.target.cpu, tile.sum_cycles(way.channels)
+    piece_bytes = way.channels * tile.filters * way.element_bytes
+    if piece_bytes > cpu.l1_bytes:  # every pass fetches it again
+        cycles = overlapped(cycles, piece_bytes / cpu.l2_bytes_per_cycle)
+    return (cycles + 15 + adding) / tile.columns
 
 
 def _supply_cycles(

@@ -121,6 +121,8 @@ def _shares(lowering: Lowering) -> dict[str, int]:
     most = l3_bytes * 3 // 2
     modest = min(max(given * 2 // 3, l3_bytes // 2), most)
     claims = {node.name: _claim(lowering, node) for node in nodes}
+    if sum(claim.bytes > 0 for claim in claims.values()) == 1:
+        modest = most  # a lone layer's weights stay in L3, so fetching them is far quicker
     shares, taken = {}, 0
     for claim, count in sorted(Counter(claims.values()).items()):
         shares[claim] = max((modest if claim.has_few_pixels else most) - taken, 0) // count
