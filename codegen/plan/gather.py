@@ -292,7 +292,8 @@ class Patch:
 
     def spaced_as_source(self) -> "Patch":
         """So that one register tile reads it, and the source in place."""
-        return replace(self, spare_channels=self.source.access.pixel_step - self.channels)
+        spare = self.source.access.pixel_step - self.channels
+        return replace(self, spare_channels=spare, planar=self.planar and not spare)
 
     def cycles(self, rows: int, columns: int) -> float:
         """To gather all channels for a block of this many outputs."""

@@ -7,7 +7,7 @@ import pytest
 
 import convgen
 from support import Checked
-from support.convolutions import conv, spec_of
+from support.convolutions import conv, of_rank, spec_of
 from support.marks import quick_first
 from support.quantized import q
 
@@ -28,6 +28,15 @@ def test_a_tile_that_sticks_out_of_a_band_reads_within_the_workspace():
     layer = conv(32, 3, 1, groups=32, stride=101, border="reflect", algorithm="direct")
     kernel = Checked(spec_of([COPY, layer], 32, layout="WC"), thin_bands=True)
     kernel.random([2 * kernel.plan.schedule.segments[0].unit_rows + 50, 32])
+
+
+@pytest.mark.parametrize("rank", quick_first(1, [2, 1, 3]))
+def test_layers_read_one_channel_of_interleaved_pixels_in_place(rank):
+    layers = {"tiled": conv(1, 3, rank, algorithm="winograd"), "plain": conv(16, 1, rank)}
+    ops = [{"op": "slice", "name": "one", "channels": [2, 3]}]
+    ops += [layer | {"name": name, "from": "one"} for name, layer in layers.items()]
+    spec = spec_of(ops, 16, layout=of_rank("HWC", rank)) | {"outputs": list(layers)}
+    Checked(spec).random([*[9, 25, 150][-rank:], 16])
 
 
 def test_a_quantised_pool_takes_an_operand_of_its_own_type():
