@@ -209,7 +209,6 @@ def _segment(
     target: Target,
 ) -> Segment:
     """A band's buffers fill L2, or half as much as the weights that each band fetches again."""
-
     rank = run[0].rank
 
     def area(pace: Pace, axes: int = rank) -> float:
@@ -242,14 +241,19 @@ def _segment(
     least_units = max(round(_BAND_OVER_RESTART * restart_cycles / cycles), 1)
     # So that a narrow image does not ask for the whole budget, which is large where weights are.
     most_rows = max(_MOST_BAND_ROWS, min(2 * math.isqrt(band_pixels), _MOST_BAND_ROWS * 8))
-    most_rows = 2 * band_pixels if rank == 1 else most_rows
+    thread_pixels = math.ceil(_ROUND_CYCLES * len(run) / cycles)
+    if rank == 1:  # what is kept lies in the slots too, and two threads share what weights ask for
+        least_pixels = math.ceil(target.cpu.l2_bytes / pixel_bytes)
+        band_pixels = max(band_pixels - int(kept_bytes / pixel_bytes), least_pixels)
+        thread_pixels = min(thread_pixels, max(band_pixels // 2, least_pixels))
+        most_rows = 2 * band_pixels
     return Segment(
         first_stage=first_stage,
         stage_count=len(run),
         unit_rows=bands.unit_rows,
         most_units=max(most_rows // bands.unit_rows, least_units),
         band_pixels=band_pixels,
-        thread_pixels=math.ceil(_ROUND_CYCLES * len(run) / cycles),
+        thread_pixels=thread_pixels,
         kept_rows=int(kept_bytes / pixel_bytes),
         least_units=least_units,
     )

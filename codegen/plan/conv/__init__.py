@@ -41,6 +41,7 @@ _Planner = Callable[["Conv", Layer], Core | None]
 
 _FEW_CHANNELS = 4  # of a float image, whose phases the register tile would store one by one
 _MAY_PICK = ("auto", "direct")  # the algorithms that allow lanes over outputs
+_LONG_ROW = 96  # steps; fewer don't save what transforming the weights for them costs
 _TYPICAL_SLICES = 8  # in a band
 
 _DIRECT_CORES = (over_filters, over_pixels, over_channels, over_planes)
@@ -238,6 +239,7 @@ def _winograd(layer: Layer, algorithm: str) -> ConvCore | None:
     cores = [winograd(form, best) for form in forms_of(layer) for best in ranked(form)[:1]]
     core = min(cores, key=lambda core: (not core.is_accurate_for(layer), core.cycles))
     suits = core.scratch_bytes <= layer.target.cpu.l3_bytes and core.is_accurate_for(layer)
+    suits &= core.transformed.is_packed or conv.rows.taps > 1 or layer.pixels >= _LONG_ROW
     return core if suits or algorithm == "winograd" else None
 
 

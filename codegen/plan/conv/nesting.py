@@ -37,7 +37,8 @@ def passes(down: Transform, across: Transform) -> tuple[Transform, Transform]:
 
 def row_transforms(plain: list[Transform], taps: int, stride: int) -> list[Transform]:
     """`plain` are those that an axis of an image may have."""
-    longer = range(LARGEST_ROW_TILE, LARGEST_TILE, -2) if taps > 1 and stride == 1 else ()
+    # With two taps, longer tiles would seldom pass the guard's envelope.
+    longer = range(LARGEST_ROW_TILE, LARGEST_TILE, -2) if taps > 2 and stride == 1 else ()
     whole = [transform(inputs + 1 - taps, taps) for inputs in longer if inputs > taps] + plain
     repeated = [
         _nested(transform(count, 1), inner, taps)

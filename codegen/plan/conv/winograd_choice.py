@@ -32,7 +32,6 @@ _L2_STORE_CYCLES, _L3_STORE_CYCLES = 3, 4.5  # for each vector of weights that i
 _BOX_TILES = 128  # that one thread has of one band
 _USUAL_BLOCK_TILES, _MOST_BLOCK_TILES = 24, 96
 _TYPICAL_DEPTH = 24
-_LEAST_ENVELOPE_TAPS = 3  # with fewer, each channel has a filter whose weights are near zero
 
 
 @dataclass(frozen=True)
@@ -151,8 +150,6 @@ def _choices(
         each_input += face_positions * (operations(deep.input_sums) / 3 + deep.inputs)
         each_output += face_positions * (operations(deep.output_sums) / 3 + deep.inputs)
     transforms = _TILE_CYCLES + input_vectors * each_input + output_vectors * each_output
-    if conv.taps < _LEAST_ENVELOPE_TAPS:  # so the guard tries each filter on a probe for each pair
-        transforms += conv.group_channels * output_vectors * (across.outputs / 2 + 2)
     mixed_vectors = ceil_div(phases * conv.channels, layer.lanes)
     tile_bytes = positions * max(mixed_vectors, output_vectors) * target.vector_bytes
 

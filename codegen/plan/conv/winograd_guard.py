@@ -55,12 +55,12 @@ class Guard:
     bytes: int  # of the packed memory
 
 
-def _overlaps(axis: Axis, transform: Transform, length: int) -> list[Overlap]:
+def _overlaps(axis: Axis, transform: Transform, length: int, is_alone: bool) -> list[Overlap]:
     first_tap = 1 if axis.short_phases else 0
     taps = transform.taps - first_tap
     stride = transform.stride
     served = max(taps - length, 0) // stride + 1  # so that an overlap is that many inputs long
-    if taps == 2 and stride == 1:  # where it can be
+    if taps == 2 and stride == 1 and not is_alone:  # the other axis adds a pixel to the probe
         served = 2
     overlaps = []
     for first in range(0, transform.outputs, served):
@@ -72,9 +72,10 @@ def _overlaps(axis: Axis, transform: Transform, length: int) -> list[Overlap]:
 
 def plan_guard(conv: Correlation, transforms: tuple[Transform, ...], lanes: int) -> Guard:
     """The transforms are those deep, down and across."""
-    is_long_row = conv.rows.taps == 1 and conv.columns.taps >= _LONG_ROW
-    lengths = (1, 1, 4) if is_long_row else (1, 2, 2)
-    overlaps = list(product(*map(_overlaps, (conv.slices, *conv.axes), transforms, lengths)))
+    is_row = conv.taps == conv.columns.taps
+    lengths = (1, 1, 4) if is_row and conv.taps >= _LONG_ROW else (1, 2, 2)
+    axes = zip((conv.slices, *conv.axes), transforms, lengths, strict=True)
+    overlaps = list(product(*(_overlaps(*axis, is_row) for axis in axes)))
     worst, (depth, height, width) = error_gain(*transforms), (each.inputs for each in transforms)
     probes = [
         tuple((s * height + y, x) for s, y, x in product(*(each.inputs for each in overlap)))

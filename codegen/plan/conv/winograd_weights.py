@@ -118,7 +118,8 @@ def _shares(lowering: Lowering) -> dict[str, int]:
     only once in a call, which costs little, so it gets no room that is large beside the model."""
     nodes, l3_bytes = lowering.placement.nodes, lowering.target.cpu.l3_bytes
     given = sum(math.prod(w.shape) * size_of(w.dtype) for node in nodes for w in node.weights)
-    most = l3_bytes * 3 // 2
+    # A signal's bands are short, and each fetches them all again.
+    most = l3_bytes * 5 // 8 if lowering.rank == 1 and len(nodes) > 1 else l3_bytes * 3 // 2
     modest = min(max(given * 2 // 3, l3_bytes // 2), most)
     claims = {node.name: _claim(lowering, node) for node in nodes}
     if sum(claim.bytes > 0 for claim in claims.values()) == 1:
@@ -142,6 +143,9 @@ def _largest_transformed_bytes(node: Node) -> int:
     if positions == 1 or conv.is_exact:
         return 0
     if conv.windows[0].kernel == 1:  # a row's tiles are longer, or nested
-        positions = max(LARGEST_ROW_TILE, _NESTED_GROWTH * conv.windows[1].kernel)
+        across = conv.windows[1]
+        taps = ceil_div(across.kernel, across.stride)
+        phase = _NESTED_GROWTH * taps if taps >= LARGEST_TILE else min(4 * taps, LARGEST_ROW_TILE)
+        positions = across.stride * phase
     positions *= conv.depth.kernel + (conv.depth.kernel > 1)
     return math.prod(weight.shape[:2]) * positions * size_of(weight.dtype)
