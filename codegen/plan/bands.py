@@ -112,7 +112,8 @@ def _unit_rows(stages: Sequence[Stage], rates: Sequence[Fraction], unit: int) ->
     )
     for place, (stage, rate) in enumerate(by_cost):
         wider = math.lcm(unit, (rate / stage.tile).denominator)
-        if not place or wider <= _MOST_PREFERRED_UNIT:
+        is_costliest = not place and stage.rank > 1  # a signal's bands are long beside any tile
+        if is_costliest or wider <= _MOST_PREFERRED_UNIT:
             unit = wider
     return unit
 
