@@ -1,5 +1,6 @@
 """What the convolution cores have in common."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, field
 
@@ -116,11 +117,12 @@ class ConvCore(Core):
         steps += [staging.pool.name] if staging and staging.pool else []
         steps += [op.name for op in staging.finish.vector_ops] if staging else []
         fed = [core.describe()["core"] for core in self.callees]
-        down, across = (axis.steps for axis in self.conv.axes)
+        deep = [self.conv.slices] * (self.conv.slices.taps > 1)
+        sides = [axis.steps or 0 for axis in (self.conv.slices, *self.conv.axes)]
         return {
             "algorithm": self.algorithm,
             "core": self.method,
-            "taps": [axis.taps for axis in self.conv.axes],
+            "taps": [axis.taps for axis in (*deep, *self.conv.axes)],
             "phases": [axis.phases for axis in self.conv.axes],
             **({"instruction": self.conv.arithmetic.instruction} if self.conv.rescaling else {}),
             **self.tiling(),
@@ -129,7 +131,9 @@ class ConvCore(Core):
             "store": "staged" if staging else "from registers",
             "steps": steps,
             "scratch_bytes": self.scratch_bytes,
-            "products_per_image": down and across and round(down * across * self.step_products),
+            "products_per_image": round(math.prod(sides) * self.step_products)
+            if all(sides)
+            else None,
             "estimates": [
                 {"method": method, "cycles_per_pixel": round(cycles, 1)}
                 for method, cycles in self.rivals

@@ -211,11 +211,12 @@ class Correlation:
 def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Correlation]:
     source, output = node.sources[0], node.output
     sizes = (output.height, output.width)
+    depth = known(output.extents[0]) if output.rank == 3 else 1
     if node.transposed:
         if max(window.stride for window in (node.depth, *node.windows)) > _MOST_PHASES:
             raise node.origin.error("stride", f"must be at most {_MOST_PHASES} when transposed")
         rows, columns = map(_phase_axes, node.windows, sizes)
-        slices = _phase_axes(node.depth, None, joins=False)
+        slices = _phase_axes(node.depth, depth, joins=False)
         if (count := len(slices) * len(rows) * len(columns)) > _MOST_PHASES:
             raise node.origin.error(
                 "dilation",
@@ -224,7 +225,7 @@ def correlations(node: "Conv", rescaling: Rescaling | None = None) -> list[Corre
             )
     else:
         rows, columns = ([_axis(w, size)] for w, size in zip(node.windows, sizes, strict=True))
-        slices = [_axis(node.depth, known(output.extents[0]) if output.rank == 3 else None)]
+        slices = [_axis(node.depth, depth)]
     group_outputs = output.channels // node.groups
     area = node.windows[0].kernel * node.windows[1].kernel
     return [
