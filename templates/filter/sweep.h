@@ -25,7 +25,7 @@ typedef struct {
  * as integers, since a source row is taken from the start of a halo that may not exist. */
 typedef struct {
     const uintptr_t *from, *in_place, *to, *outputs;
-    const uintptr_t *ahead; /* source rows to prefetch; to the second cache, since the first has no ways to spare */
+    const uintptr_t *ahead; /* source rows to prefetch, or NULL; to the second cache, since the first has no ways to spare */
     cg_range inner;         /* blocks that start here read in_place */
     int64_t count, skew; /* blocks start at multiples of their size, less the skew */
     const char *words;
@@ -42,6 +42,7 @@ typedef struct {
     cg_border border;
     int64_t rows, block; /* the tile */
     int64_t kept_rows, ring_rows, rows_ahead;
+    int64_t cached_bytes; /* a source up to this size is not prefetched */
     int64_t pace, phase_samples;
     int64_t reach; /* the samples that a block's loads span; 0 if none is read in place */
     int64_t strip_pixels, strip_grain;
@@ -130,7 +131,9 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
     const uintptr_t first_output = (uintptr_t)cg_plane_row(&output, image, ys.begin, plane) + (uintptr_t)output_offset;
     const int64_t skew = aligns ? (int64_t)(first_output % CG_VECTOR_BYTES) / sweep->output_bytes % sweep->block : 0;
 
-    cg_rows pass = {NULL, NULL, NULL, outputs, ahead, strip->inner, cg_max(count, sweep->block), skew, NULL, 0, packed->centre, packed->qbits};
+    /* A band's rows are in the cache already. */
+    const int prefetches = !source.band_rows && job->box.images.end * source.image_pitch > sweep->cached_bytes;
+    cg_rows pass = {NULL, NULL, NULL, outputs, prefetches ? ahead : NULL, strip->inner, cg_max(count, sweep->block), skew, NULL, 0, packed->centre, packed->qbits};
     int64_t taken = kept - cg_round_up(kept, rows), slot = (taken + ring_rows) % ring_rows;
     for (int64_t y = ys.begin, wanted = ring_rows; y < ys.end; y += rows, wanted += ring_rows - kept) {
         char *places[CG_MOST_TILE_ROWS];
@@ -157,8 +160,9 @@ CG_INLINE void cg_sweep_strip(const cg_sweep *sweep, const cg_job *job, int64_t 
             }
         }
         CG_UNROLL for (int64_t i = 0; i < sweep->rows_ahead; i++) {
-            /* A band's rows are in the cache already. */
-            const char *const row = source.band_rows ? NULL : cg_source_row(sweep, &source, image, plane, ys, taken + i);
+            if (!prefetches)
+                break;
+            const char *const row = cg_source_row(sweep, &source, image, plane, ys, taken + i);
             ahead[i] = row ? (uintptr_t)row + source_offset : (uintptr_t)staged;
         }
 

@@ -193,6 +193,11 @@ class Method:
         return min(self.rows * self.geometry.advance, _MOST_ROWS_AHEAD) * near
 
     @property
+    def cached_bytes(self) -> int:
+        """Of a source that is likely in L3. The hardware streams long rows from there unaided."""
+        return 0 if self.keeps_row_sums or not self.in_place else self.target.cpu.l3_bytes // 4
+
+    @property
     def reach(self) -> int:
         """How many samples the loads for a block span."""
         first = self.passes[0]
