@@ -7,7 +7,7 @@ import pytest
 
 import convgen
 from support import Checked
-from support.convolutions import conv, of_rank, spec_of
+from support.convolutions import conv, of_rank, spec_of, transposed
 from support.marks import quick_first
 from support.quantized import q
 
@@ -37,6 +37,26 @@ def test_layers_read_one_channel_of_interleaved_pixels_in_place(rank):
     ops += [layer | {"name": name, "from": "one"} for name, layer in layers.items()]
     spec = spec_of(ops, 16, layout=of_rank("HWC", rank)) | {"outputs": list(layers)}
     Checked(spec).random([*[9, 25, 150][-rank:], 16])
+
+
+@pytest.mark.parametrize(
+    ("channels", "dtype", "layer"),
+    quick_first(
+        1,
+        [
+            (18, "float32", transposed(1, 512, 1, stride=128)),
+            (1, "float32", conv(34, 512, 1, stride=128, border="reflect")),
+            (1, "float32", transposed(1, 1001, 1, stride=3)),
+            (1, "int16", conv(1, 301, 1, padding="causal", qbits=19)),
+        ],
+    ),
+)
+def test_a_signals_long_kernels_need_no_fft(channels, dtype, layer):
+    spec = spec_of([layer], channels, layout="CW", dtype=dtype)
+    assert "fft" not in {stage["algorithm"] for stage in convgen.explain(spec)["stages"]}
+    kernel = Checked(spec)
+    for length in 1, 700:
+        kernel.random([channels, length])
 
 
 def test_a_quantised_pool_takes_an_operand_of_its_own_type():

@@ -77,7 +77,8 @@ def conv_stages(node: "Conv", lowering: Lowering, others: Others) -> list[Stage]
     if node.transposed and any(window.stride > 1 for window in (node.depth, *node.windows)):
         return _without(node, "a stride of 1 when transposed", others)
     if node.is_exact:
-        return _without(node, "floats in a convolution; filter2d also takes integers", others)
+        remedy = f"filter{lowering.rank}d also takes integers"
+        return _without(node, f"floats in a convolution; {remedy}", others)
     [conv] = correlations(node)
     if conv.gathers_slices:
         return _without(node, "one tap along the depth, with no stride or padding there", others)
@@ -105,15 +106,19 @@ def conv_stages(node: "Conv", lowering: Lowering, others: Others) -> list[Stage]
 def _without(node: "Conv | Filter", needed: str, others: Others) -> list[Stage]:
     if node.algorithm == "fft":
         raise node.origin.error("algorithm", f"fft needs {needed}")
-    if _is_too_long(node):
+    if _is_long(node) and len(node.weight.kernel) > 1:  # one row is never too much for the others
         problem = f"a side over {limits.KERNEL_SIDE} goes by fft, which needs {needed}"
         raise node.origin.error("kernel", problem)
     return others()
 
 
-def _is_too_long(node: "Conv | Filter") -> bool:
-    """For a convolution's other cores, which unroll a row of taps."""
-    return not node.weight.is_filter and max(node.weight.kernel) > limits.KERNEL_SIDE
+def _is_long(node: "Conv | Filter") -> bool:
+    """Whether a convolution goes by FFT whatever the estimates, if it can."""
+    if node.weight.is_filter:
+        return False
+    # The FFT also computes the outputs that a stride drops, as between the frames of an STFT.
+    hop = cast("Conv", node).windows[-1].stride if len(node.weight.kernel) == 1 else 1
+    return max(node.weight.kernel) > limits.KERNEL_SIDE * hop
 
 
 def _choose(
@@ -125,7 +130,7 @@ def _choose(
         return _without(node, needed, others)
     if node.algorithm not in ("auto", "fft"):
         return _without(node, "`algorithm: auto` or `fft`", others)
-    if node.algorithm == "fft" or _is_too_long(node):
+    if node.algorithm == "fft" or _is_long(node):
         return [_plan(node, problem, chain, lowering)[0]]
     stages = others()
     if problem.taps < _LEAST_AUTO_TAPS:
