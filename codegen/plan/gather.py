@@ -249,6 +249,11 @@ class Patch:
         return "run" if self.source_step == self.channels == self.column_step else "pixels"
 
     @property
+    def widens(self) -> bool:
+        """Whether bytes become samples of 16 bits."""
+        return self.source.dtype == "int16" and size_of(self.source.access.dtype) == 1
+
+    @property
     def weaves_planes(self) -> bool:
         """Whether a few planes of integers become pixels, many at a time."""
         is_few = self.column_step == self.source.channels <= _MOST_WOVEN_PLANES

@@ -25,7 +25,7 @@ _REWRITES = {
     r'_Pragma\("GCC unroll \d+"\)': "",  # no registers to gain, and much time to lose in compiling
     r"__builtin_cpu_init\(\)": "",
     r"__builtin_cpu_supports\(.*?\)": "1",
-    rf'__asm__\("" : "\+{_VECTOR}\)': "",
+    rf'__asm__( volatile)?\("" : "\+{_VECTOR}\)': "",
     rf'__asm__ volatile\("vp(\w+) {_OPERAND_ORDER}" : "\+{_VECTOR} : "{_VECTOR}, "{_VECTOR}\)': (
         r"\2 = (__typeof__(\2))_mm512_\1_epi32((__m512i)\2, (__m512i)\3, (__m512i)\4)"
     ),

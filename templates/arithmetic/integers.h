@@ -53,6 +53,15 @@ CG_INLINE cg_u32v cg_mac_s16(cg_u32v sums, cg_u32v a, cg_u32v b) { return (cg_u3
 CG_INLINE cg_u32v cg_mac_s32(cg_u32v sums, cg_u32v a, cg_u32v b) { return sums + a * b; }
 CG_INLINE cg_u64v cg_mac_s64(cg_u64v sums, cg_u64v a, cg_u64v b) { return sums + a * b; }
 
+/* Marks the end of a sum. Else GCC keeps some of a large tile's in memory all through its loop. */
+CG_INLINE cg_u32v cg_settled(cg_u32v sums)
+{
+#if CG_VECTOR_BYTES > 16
+    __asm__ volatile("" : "+v"(sums));
+#endif
+    return sums;
+}
+
 CG_INLINE cg_u32v cg_at_least_zero_s16(cg_u32v v) { return v & ~(cg_u32v)((cg_s16v)v >> 15); }
 
 /* floor(x / 2^bits) of whole numbers. Moved to the middle of its step, x rounds to that with no tie. */

@@ -4,8 +4,8 @@ Its matrices are scaled until they are whole, which keeps inputs and weights wit
 multiplies each result by 576 = 9 * 64. Sums may wrap: 9 has an inverse modulo 2^32, so any result
 under 2^25 is recovered. Channels are summed in chunks that can't reach that.
 
-Weights are packed as for a direct sum, and two rows of positions are transformed into L1 for each
-block. That costs a few per cent, where transformed weights would be four times as large.
+Weights are packed as for a direct sum, and two rows of positions are transformed for each
+block. That costs as much as the products of a few tiles; transformed weights are four times as large.
 """
 
 import math
@@ -37,8 +37,8 @@ _POSITIONS_AT_ONCE = 12  # whose weights are transformed
 _LARGEST_CHUNK = (2**25 - 1) // (_TAPS * 128 * 128)  # of channels, whose samples are centred
 _USUAL_CHUNK = 128  # half as many run as fast, in L1 but with twice the transforms of sums
 _FEWEST_TILES, _MOST_TILES = 24, 64  # in a block, which share each transform of the weights
-# For one vector: of a tile's inputs, of its sums, and of a filter's taps.
-_INPUT_CYCLES, _OUTPUT_CYCLES, _WEIGHT_CYCLES = 80, 65, 45
+_INPUT_CYCLES, _OUTPUT_CYCLES = 100, 110  # for one vector of a tile's inputs, and of its sums
+_LEAST_WEIGHT_CYCLES, _WRITTEN_BYTES_PER_CYCLE = 45, 16  # the transformed weights go through L2
 _BLOCK_CYCLES = 300
 
 
@@ -52,6 +52,7 @@ class ExactWinograd(ConvCore):
     chunks: int
     unit_panels: int
     has_far_weights: bool
+    holds_sums: bool  # in registers, between the two halves of their transform
 
     @property
     def algorithm(self) -> str:
@@ -85,6 +86,11 @@ class ExactWinograd(ConvCore):
     @property
     def units(self) -> int:
         return ceil_div(self.packing.panels, self.unit_panels)
+
+    @property
+    def fetched_bytes(self) -> int:
+        """Transforming the weights takes as long as fetching the results would."""
+        return self.packed_bytes * _POSITIONS // _TAPS
 
     @property
     def own_scratch(self) -> dict[str, int]:
@@ -123,7 +129,9 @@ class ExactWinograd(ConvCore):
     @property
     def grain(self) -> Grain:
         inputs = _input_cycles(self.conv.channels, self.lanes) / self.cycles
-        weights = _SIDE**2 * _WEIGHT_CYCLES / (_POSITIONS * self.conv.arithmetic.cost / 2)
+        weights = (
+            _SIDE**2 * _weight_cycles(self.lanes) / (_POSITIONS * self.conv.arithmetic.cost / 2)
+        )
         return Grain(_SIDE, _SIDE, self.units, box_cost=weights, repeated=inputs)
 
     def tiling(self) -> dict[str, object]:
@@ -157,7 +165,7 @@ def exact_winograd(node: "Conv", layer: Layer) -> ExactWinograd | None:
     def product_cycles(tile: Tile) -> float:
         products = _POSITIONS * ceil_div(usual, tile.pixels) * tile.sum_cycles(words)
         each = products * conv.arithmetic.cost + tile.vectors * (
-            words * _WEIGHT_CYCLES + usual * _OUTPUT_CYCLES
+            words * _weight_cycles(layer.lanes) + usual * _OUTPUT_CYCLES
         )
         return chunks * ceil_div(conv.filters, tile.filters) * each / (usual * _SIDE**2)
 
@@ -187,12 +195,18 @@ def exact_winograd(node: "Conv", layer: Layer) -> ExactWinograd | None:
         block=block,
         chunks=chunks,
         unit_panels=1 if layer.destination.filters_kept_together(False) == 1 else packing.panels,
+        holds_sums=target.registers > 6 * _SIDE,
         has_far_weights=weights_bytes > target.cpu.l2_bytes // 8,
     )
 
 
 def _input_cycles(channels: int, lanes: int) -> float:
     return ceil_div(channels, 2 * lanes) * _INPUT_CYCLES / _SIDE**2
+
+
+def _weight_cycles(lanes: int) -> float:
+    """To transform one vector of each tap."""
+    return max(_POSITIONS * 4 * lanes / _WRITTEN_BYTES_PER_CYCLE, _LEAST_WEIGHT_CYCLES)
 
 
 def _chunks(channels: int) -> int | None:

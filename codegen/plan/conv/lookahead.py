@@ -57,6 +57,8 @@ def plan_lookahead(layer: Layer, store: Store, lines: int, terms: int) -> Lookah
     """For blocks of about this many cache lines and terms. None if the tensors stay in L2."""
     conv, target = layer.conv, layer.target
     read = conv.channels * conv.rows.stride * conv.columns.stride
+    if conv.rescaling and layer.in_network:  # bytes are few, and a band of them is in the cache
+        return None
     if (
         not terms
         or layer.pixels * (read + conv.filters) * conv.real.bytes <= target.cpu.l2_bytes // 2
