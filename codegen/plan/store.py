@@ -140,6 +140,11 @@ class Staging:
         return same and not finish.vector_ops
 
     @property
+    def fills_views(self) -> bool:
+        """Whether runs need only be converted, and each goes to a part of one pixel."""
+        return not (self.finish.vector_ops or self.finish.spans_pixels)
+
+    @property
     def goes_straight(self) -> bool:
         """Whether the transpose can write the output's planes itself."""
         return self.is_plain and self.routine == "pixels_to_planes" and not self.shuffles

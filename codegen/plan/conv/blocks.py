@@ -24,6 +24,8 @@ def largest_block(layer: Layer, tile: Tile, channels: int, col_terms: int) -> tu
         budget = target.cpu.l1_bytes * 3 // 4
     read = channels * min(conv.rows.stride * conv.columns.stride, max(conv.taps, 1)) + col_terms
     written = channels * conv.filters // conv.channels
+    if not layer.destination.is_direct(tile.pixel_lanes):  # it is staged as floats
+        written *= conv.real.bytes // conv.arithmetic.sample_bytes
     pixels = min(
         budget // (max(read, written // 2) * conv.arithmetic.sample_bytes), _MOST_BLOCK_PIXELS
     )

@@ -36,7 +36,7 @@ _SIDE, _POSITIONS, _TAPS = 4, 36, 9
 _POSITIONS_AT_ONCE = 12  # whose weights are transformed
 _LARGEST_CHUNK = (2**25 - 1) // (_TAPS * 128 * 128)  # of channels, whose samples are centred
 _USUAL_CHUNK = 128  # half as many run as fast, in L1 but with twice the transforms of sums
-_FEWEST_TILES, _MOST_TILES = 24, 64  # in a block, which share each transform of the weights
+_FEWEST_TILES, _MOST_TILES = 24, 96  # in a block, which share each transform of the weights
 _INPUT_CYCLES, _OUTPUT_CYCLES = 100, 110  # for one vector of a tile's inputs, and of its sums
 _LEAST_WEIGHT_CYCLES, _WRITTEN_BYTES_PER_CYCLE = 45, 16  # the transformed weights go through L2
 _BLOCK_CYCLES = 300
@@ -216,8 +216,10 @@ def _chunks(channels: int) -> int | None:
 
 
 def _block(layer: Layer) -> tuple[tuple[int, int], int]:
-    """The most tiles down and across, and how many a block usually has."""
-    fitting = layer.target.cpu.l2_bytes // 2 // (2 * _POSITIONS * layer.conv.channels)
+    """The most tiles down and across, and how many a block usually has.
+
+    Each panel reads their inputs once and slowly, so those may lie in L3."""
+    fitting = layer.target.cpu.l3_bytes // 8 // (2 * _POSITIONS * layer.conv.channels)
     tiles = min(max(fitting, _FEWEST_TILES), _MOST_TILES)
     height, width = (ceil_div(size, _SIDE) for size in layer.typical_steps)
     across = ceil_div(width, ceil_div(width, tiles // 2))
