@@ -118,7 +118,7 @@ class Stepwise(Pointwise):
     def _in_steps(self, x: Formula, number: int) -> Formula:
         source, step = self.sources[number], step_of(self.output)
         if not source.quantize:
-            return x / step
+            return x * (1 / step) if self.output.quantize and self.real.bits == 64 else x / step
         scale = source.quantize.scale
         if self.op == "multiply":  # the first factor takes all the scales
             scale = step if number else math.prod(map(step_of, self.sources))

@@ -16,7 +16,7 @@ from .objects import host_sources
 
 HEADER = "software_avx512.h"
 _OPERAND_ORDER = re.escape("{%2, %1, %0|%0, %1, %2}")
-_VECTOR = r'v"\((\w+)\)'  # an operand in assembly
+_VECTOR = r'v"\(([^()]+)\)'  # an operand in assembly
 
 _REWRITES = {
     r"#include <immintrin\.h>": f'#include "{HEADER}"',

@@ -49,6 +49,16 @@ CG_INLINE cg_u64v cg_repeat_long(const void *from)
     return cg_splat_long(word);
 }
 
+/* Two words, four, or a vector of them, over and over. */
+CG_INLINE cg_u32v cg_repeat_words(const void *from, const int count)
+{
+    float four[4];
+    if (count != 4)
+        return count == 2 ? (cg_u32v)cg_repeat_long(from) : cg_load_vector(from);
+    memcpy(four, from, sizeof four);
+    return (cg_u32v)f32_repeat4(four);
+}
+
 CG_INLINE cg_u32v cg_mac_s16(cg_u32v sums, cg_u32v a, cg_u32v b) { return (cg_u32v)((cg_u16v)sums + (cg_u16v)a * (cg_u16v)b); }
 CG_INLINE cg_u32v cg_mac_s32(cg_u32v sums, cg_u32v a, cg_u32v b) { return sums + a * b; }
 CG_INLINE cg_u64v cg_mac_s64(cg_u64v sums, cg_u64v a, cg_u64v b) { return sums + a * b; }

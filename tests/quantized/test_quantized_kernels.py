@@ -140,6 +140,15 @@ def test_windows_over_many_channels_of_bytes(target, form):
         kernel.random([2, *size, 83])
 
 
+@pytest.mark.parametrize("target", quick_first(1, EVERY_TARGET))
+def test_few_filters_share_a_vector_among_channels(target):
+    ops = [conv(filters, 5, algorithm="direct", quantize=q(0.3, 100)) for filters in (1, 3, 6)]
+    kernel = side_by_side(ops, 64, q(0.1), "NHWC", target)
+    kernel.random([1, 6, 37, 64])
+    folds = [stage.core.describe().get("channels_in_a_vector", 1) for stage in kernel.plan.stages]
+    assert max(folds) > 1
+
+
 def test_results_round_to_even_before_the_zero_point_and_saturate():
     kernel = Checked(spec_of([{"op": "cast", "quantize": q(1, 1)}], 1))
     x = row(0.5, 1.5, 2.5, -0.5, 1e9, -np.inf, np.nan, dtype="float32")

@@ -5,7 +5,7 @@ multiplies each result by 576 = 9 * 64. Sums may wrap: 9 has an inverse modulo 2
 under 2^25 is recovered. Channels are summed in chunks that can't reach that.
 
 Weights are packed as for a direct sum, and two rows of positions are transformed for each
-block. That costs as much as the products of a few tiles; transformed weights are four times as large.
+block. That costs as much as the products of a few tiles, and keeps them a quarter the size.
 """
 
 import math

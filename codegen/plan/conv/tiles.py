@@ -87,7 +87,7 @@ def _register_counts(layer: Layer) -> Iterator[tuple[int, int]]:
 
 def filter_tiles(layer: Layer, may_fold: bool = True) -> Iterator[Tile]:
     conv, lanes = layer.conv, layer.lanes
-    may_fold &= conv.arithmetic.word == "float32"
+    may_fold &= conv.arithmetic.word in ("float32", "uint32")
     folds = [fold for fold in (2, 4, 8, 16) if may_fold and fold in (2, 4, lanes)]
     for vectors, pixels in _register_counts(layer):
         if vectors <= ceil_div(conv.group_filters, lanes):
@@ -95,9 +95,8 @@ def filter_tiles(layer: Layer, may_fold: bool = True) -> Iterator[Tile]:
         if _MOST_HELD < pixels == ceil_div(conv.group_filters, lanes):  # hold the pixels instead
             yield Tile(1, vectors, pixels * lanes, lanes)
         for fold in folds:
-            if (
-                vectors == ceil_div(conv.group_filters * fold, lanes)
-                and not conv.group_channels % fold
+            if vectors == ceil_div(conv.group_filters * fold, lanes) and not conv.group_channels % (
+                fold * conv.arithmetic.taps
             ):
                 yield Tile(1, pixels, vectors * lanes // fold, lanes, fold=fold)
 
