@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -63,28 +63,42 @@ class Exported(FloatCase):
         return spec | {"name": "benchmark", "weights": str(path.with_suffix(".npz"))}
 
     def expected(self) -> Array:
-        return np.asarray(np.load(self._folder() / "expected.npy"))
+        """Made only on demand, since a large image takes many gigabytes in float64."""
+        return np.asarray(np.load(self._made(self._folder() / "expected.npy", _evaluate)))
+
+    def _made(self, path: Path, make: Callable[["Exported", Path], None]) -> Path:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            unfinished = path.with_stem("unfinished")
+            with Worker({}) as worker:  # so that no contender's process holds PyTorch
+                worker.run(make, self, unfinished)
+            unfinished.rename(path)
+        return path
 
     def _folder(self) -> Path:
         """Exporting is slow, so its files are kept for as long as the zoo's code stands."""
         code = b"".join(path.read_bytes() for path in sorted(_ZOO.glob("*.py")))
         digest = hashlib.sha256(code).hexdigest()[:8]
         folder = MODELS / f"{re.sub(r'[^A-Za-z0-9]+', '-', self.name)}-{digest}"
-        if not (folder / "expected.npy").exists():
-            with Worker({}) as worker:  # so that no contender's process holds PyTorch
-                worker.run(_export, self, folder)
-        return folder
+        return self._made(folder / "model.onnx", _export).parent
 
 
-def _export(case: Exported, folder: Path) -> None:
+def _export(case: Exported, path: Path) -> None:
     import torch
 
     from . import zoo
 
-    folder.mkdir(parents=True, exist_ok=True)
     model, x = zoo.build(case.architecture), torch.from_numpy(case.nchw_input())
     with warnings.catch_warnings(action="ignore"):  # it takes an instance norm for training
-        torch.onnx.export(model, (x,), folder / "model.onnx", opset_version=17, dynamo=False)
+        torch.onnx.export(model, (x,), path, opset_version=17, dynamo=False)
+
+
+def _evaluate(case: Exported, path: Path) -> None:
+    import torch
+
+    from . import zoo
+
+    model, x = zoo.build(case.architecture), torch.from_numpy(case.nchw_input())
     outputs = model.double()(x.double())
     arrays = [y.numpy() for y in (outputs if isinstance(outputs, tuple) else [outputs])]
-    np.save(folder / "expected.npy", case.from_nchw(arrays))
+    np.save(path, case.from_nchw(arrays))
