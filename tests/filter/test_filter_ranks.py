@@ -8,6 +8,7 @@ import pytest
 from scipy import ndimage, signal
 
 import convgen
+from support import execute
 from support.filters import INTEGERS, random_values
 from support.hard_images import IMAGES, KERNELS
 from support.kernels import Checked
@@ -134,6 +135,17 @@ def test_the_longest_kernel(fields):
 def test_bands_of_a_signal_pass_through_an_fft():
     ops = {"kernel": 5}, {"kernel": 300, "algorithm": "fft", "stride": 2}, {"kernel": 9}
     Checked(spec_of("WC", "float32", *ops, channels=2), thin_bands=True).random((40_000, 2))
+
+
+@pytest.mark.parametrize(
+    ("layout", "dtype", "kernel"),
+    quick_first(1, [("DHW", "float32", 9), ("W", "float64", 700), ("WC", "int16", 2000)]),
+)
+def test_the_c_of_an_fft_has_no_warnings(layout, dtype, kernel, tmp_path):
+    spec = spec_of(layout, dtype, {"kernel": kernel, "algorithm": "fft"}, channels=2, name="k")
+    for name, text in convgen.generate(spec).items():
+        (tmp_path / name).write_text(text)
+    execute("cc", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "k.c", cwd=tmp_path)
 
 
 def test_a_long_kernel_gets_a_tile_of_one_row():

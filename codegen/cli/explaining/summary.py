@@ -39,8 +39,12 @@ def print_summary(spec: Spec, plan: Plan) -> None:
     _print_memory(plan, sized, *estimated_workspace(plan, sizes))
 
 
+def _kinds(plan: Plan) -> dict[str, str]:
+    return {part.name: part.op for node in plan.graph.nodes for part in (*node.parts, node)}
+
+
 def _print_time(plan: Plan, cycles: Sequence[float]) -> None:
-    kinds, total = {node.name: node.op for node in plan.graph.nodes}, sum(cycles) or 1
+    kinds, total = _kinds(plan), sum(cycles) or 1
     ranked = sorted(range(len(cycles)), key=lambda index: -cycles[index])
     rows = [
         (
@@ -66,7 +70,7 @@ def _print_fusions(plan: Plan) -> None:
         f"{_counted(len(nodes), 'op')} in {_counted(len(stages), 'stage')}. A stage reads some "
         "tensors and stores one, so the results between its ops never reach memory."
     )
-    kinds = {node.name: node.op for node in nodes}
+    kinds = _kinds(plan)
     fused = Counter(
         " + ".join(kinds.get(name, "copy") for name in ops)
         for ops in dict.fromkeys(stage.ops for stage in stages if stage.ops[1:])
