@@ -50,6 +50,7 @@ def test_a_stack_keeps_its_depth_and_its_type(shallower, dtype, kernels, options
     np.testing.assert_array_equal(tifffile.imread("out.tif"), pages[1:], strict=True)
 
 
+@pytest.mark.thorough
 def test_colours_and_pages_that_are_no_multiple_of_a_band(shallower):
     pages = np.random.default_rng(0).integers(0, 256, (4, 150, 400, 3), np.uint8)
     spec = shallower("uint8", "NCDHW", 3)

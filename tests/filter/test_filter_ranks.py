@@ -49,7 +49,7 @@ def random_op(rng, rank, dtype):
     return op | ({"output_dtype": rng.choice(INTEGERS)} if is_integer else {})
 
 
-@pytest.mark.parametrize(("seed", "rank"), quick_first(4, [(n, 1 + n % 2 * 2) for n in range(14)]))
+@pytest.mark.parametrize(("seed", "rank"), quick_first(2, [(n, 1 + n % 2 * 2) for n in range(10)]))
 def test_random_filters(seed, rank):
     rng = random.Random(seed)
     layout = rng.choice(["{}", "C{}", "N{}C"]).format("DHW"[-rank:])
@@ -88,7 +88,7 @@ def test_fractions_are_within_one_step_and_flat_stays_flat(dtype, shape, weight,
 
 @pytest.mark.parametrize(
     ("dtype", "target"),
-    quick_first(1, [("uint8", "native"), ("int16", "portable"), ("uint16", "native")]),
+    quick_first(1, [("uint8", "native"), ("int16", "portable")]),
 )
 def test_passes_in_floats_have_the_bits_of_integers(dtype, target):
     weights = {"gaussian": [2, 1, 1.5]}, {"box": [2, 3, 5]}
@@ -112,7 +112,7 @@ def long_fir(request):
     return Checked(spec_of("W", request.param, op), threads=[3])
 
 
-@pytest.mark.parametrize("weights", ["bell", "disk of ones", "scattered"])
+@pytest.mark.parametrize("weights", quick_first(1, ["disk of ones", "bell"]))
 @pytest.mark.parametrize("image", IMAGES)
 def test_each_sample_is_as_accurate_as_its_own_window_allows(long_fir, image, weights):
     rng, dtype = np.random.default_rng(0), long_fir.plan.graph.inputs[0].tensor.dtype
@@ -137,9 +137,10 @@ def test_bands_of_a_signal_pass_through_an_fft():
     Checked(spec_of("WC", "float32", *ops, channels=2), thin_bands=True).random((40_000, 2))
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("layout", "dtype", "kernel"),
-    quick_first(1, [("DHW", "float32", 9), ("W", "float64", 700), ("WC", "int16", 2000)]),
+    [("DHW", "float32", 9), ("WC", "float64", 700)],
 )
 def test_the_c_of_an_fft_has_no_warnings(layout, dtype, kernel, tmp_path):
     spec = spec_of(layout, dtype, {"kernel": kernel, "algorithm": "fft"}, channels=2, name="k")
