@@ -28,7 +28,9 @@ def _parse_scale(value: Any) -> Fraction:
 
 
 _Scales = Annotated[tuple[Fraction, ...], f.per_axis(f.Kind(_parse_scale, f.NUMBER.schema))]
-_MODE = f.choice(*get_args(Mode), synonyms={"bilinear": "linear", "bicubic": "cubic"})
+_MODE = f.choice(
+    *get_args(Mode), synonyms={"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+)
 _ONLY_WITH = {"rounding": "nearest", "cubic_coefficient": "cubic", "exclude_outside": "cubic"}
 
 

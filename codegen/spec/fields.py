@@ -305,7 +305,20 @@ def _scale(value: Any) -> float:
 def _letters(layouts: Sequence[str]) -> Kind:
     """L may stand for the W of one axis."""
     signals = {word.replace("W", "L"): word for word in layouts if "H" not in word}
-    return choice(*layouts, synonyms=signals)
+    known = choice(*layouts, synonyms=signals)
+
+    def parse(value: Any) -> Any:
+        try:
+            return known.parse(value)
+        except ValueError:
+            # The nearest spelling would often be another order of the axes, or another rank.
+            alike = [word for word in layouts if len(word) == len(str(value))] or layouts
+            remedy = f"choose from {', '.join(alike)}"
+            if "N" in (word := str(value).upper()) and f"{word}C" in (*layouts, *signals):
+                remedy = f"a batch needs channels too, so write {word}C and end the shape with 1"
+            raise ValueError(f"{shown(value)} is not known; {remedy}") from None
+
+    return Kind(parse, known.schema)
 
 
 def _weight_layout(value: Any, rank: int) -> str:

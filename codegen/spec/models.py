@@ -69,12 +69,13 @@ class Input(Part):
 
     @classmethod
     def layout_in(cls, data: Any) -> str | None:
-        """That of an input as it is written; None if it is no layout."""
+        """That of an input as it is written; None if it is no layout for the shape."""
         if not isinstance(data, dict):
             return None
-        is_signal = isinstance(data.get("shape"), list) and len(data["shape"]) == 1
+        count = len(data["shape"]) if isinstance(data.get("shape"), list) else None
         with suppress(ValueError):
-            return str(f.LAYOUT.parse(data.get("layout") or ("W" if is_signal else "HW")))
+            layout = str(f.LAYOUT.parse(data.get("layout") or ("W" if count == 1 else "HW")))
+            return layout if count in (None, len(layout)) else None
         return None
 
     @model_validator(mode="before")

@@ -165,6 +165,26 @@ def test_an_error_gives_line_field_and_cause(errors, clean, typed, message):
     assert line.startswith(message)
 
 
+@pytest.mark.parametrize(
+    ("source", "rank", "message"),
+    [
+        ("shape: [D, H, W]", 3, "a shape of 3 sizes needs `layout:`"),
+        ("shape: [N, 1, L]", 1, "a shape of 3 sizes needs `layout:`"),
+        ("shape: [N, 1, D, H, W], layout: NCHW", 3, "needs `layout:` NCDHW or NDHWC"),
+        ("shape: [N, 1, L], layout: NCT", 1, "choose from CHW, HWC, NCW, NWC, DHW"),
+        ("shape: [N, L], layout: NL", 1, "write NLC and end the shape with 1"),
+    ],
+)
+def test_a_wrong_layout_is_not_held_against_the_ops(errors, source, rank, message):
+    (line,) = errors(f"input: {{{source}}}\nops: [{{op: conv{rank}d, filters: 1, kernel: 3}}]")
+    assert message in line
+
+
+def test_trilinear_is_linear(read):
+    text = "input: {shape: [D, H, W], layout: DHW}\nops: [{op: resize, scale: 2, mode: linear}]"
+    assert read(text.replace("linear", "trilinear")) == read(text)
+
+
 def test_all_mistakes_are_reported_at_once(errors):
     text = """\
 input:
