@@ -55,7 +55,7 @@ class Applier:
         self, input_paths: Sequence[Path], output_paths: Sequence[Path], threads: int | None
     ) -> list[str]:
         """Writes all the outputs or none. Returns what each holds, in words."""
-        forms = _formats(output_paths, self._normalize)
+        forms = _formats(output_paths, self.graph.rank, self._normalize)
         tensors, inputs = zip(*map(_read, input_paths, self._inputs), strict=True)
         sized = self._sized(input_paths, tensors)
         outputs = list(map(partial(_output, sized), sized.outputs, output_paths, forms))
@@ -101,12 +101,12 @@ class Applier:
         return replace(raster, pages=axes.get("D"))
 
 
-def _formats(paths: Sequence[Path], normalize: bool) -> list[images.Format | None]:
+def _formats(paths: Sequence[Path], rank: int, normalize: bool) -> list[images.Format | None]:
     places = [os.path.realpath(path) for path in paths]
     for index, place in enumerate(places):
         if place in places[:index]:
             raise Error(f"{paths[index]} would hold two outputs; give each a file of its own")
-    forms = [None if is_npy(path) else images.output_format(path) for path in paths]
+    forms = [None if is_npy(path) else images.output_format(path, rank) for path in paths]
     if normalize and not any(forms):
         raise Error("--normalize is for images; a .npy file gets the kernel's own values")
     return forms

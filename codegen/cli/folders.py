@@ -26,7 +26,9 @@ def apply_to_folders(
 ) -> None:
     """The first folder of `inputs` names the files. An input that is a file serves them all."""
     suffix = suffix and "." + suffix.removeprefix(".")
-    _check_outputs(inputs, outputs, suffix)
+    if suffix and not is_npy(example := Path(f"FILE{suffix}")):
+        images.output_format(example, applier.graph.rank)
+    _check_outputs(inputs, outputs)
     listings = {folder: _listing(folder) for folder in inputs if folder.is_dir()}
     leader = next(iter(listings))
     files = [file for namesakes in listings[leader].values() for file in namesakes]
@@ -70,9 +72,7 @@ def apply_to_folders(
         raise Exit(BAD_INPUT)
 
 
-def _check_outputs(inputs: Sequence[Path], outputs: Sequence[Path], suffix: str | None) -> None:
-    if suffix and not is_npy(example := Path(f"FILE{suffix}")):
-        images.output_format(example)
+def _check_outputs(inputs: Sequence[Path], outputs: Sequence[Path]) -> None:
     for folder in outputs:
         if folder.is_dir():
             if any(path.is_dir() and folder.samefile(path) for path in inputs):

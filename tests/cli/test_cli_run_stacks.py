@@ -66,6 +66,7 @@ def test_a_signal_is_a_npy_file(shallower):
     assert cli("run", spec, "in.npy", "-o", "out.npy").out == "wrote out.npy: 8 int16\n"
     assert np.load("out.npy").tolist() == list(range(1, 9))
     assert "is a signal" in cli("run", spec, "in.npy", "-o", "out.png", status=2).err
+    assert "end it in .npy" in cli("run", spec, "in.npy", "-o", "out.wav", status=2).err
     image = write(STACK.astype(np.int16))
     assert "takes a signal" in cli("run", spec, image, "-o", "out.npy", status=2).err
 
@@ -74,6 +75,7 @@ def test_a_signal_is_a_npy_file(shallower):
     ("words", "message"),
     [
         ("in.tif -o out.png", "the output is a volume; write a .tif"),
+        ("in.tif -o out.nii", "end it in .tif or .npy"),
         ("in.tif -o out.mp4", "a video needs a kernel of images"),
         ("flat.png -o out.tif", "flat.png is no TIFF"),
         ("uneven.tif -o out.tif", "page 1 is 6x7x1 uint16, but page 6 is 3x7x1 uint16"),

@@ -88,7 +88,8 @@ def for_size(form: Format, height: int, width: int) -> Format:
     return form
 
 
-def output_format(path: Path) -> Format:
+def output_format(path: Path, rank: int) -> Format:
     if form := FORMATS.get(path.suffix.lower()):
         return form
-    raise Error(f"can't tell what to write to {path}; end it in .png, .jpg, .tif or .npy")
+    endings = {1: ".npy", 2: ".png, .jpg, .tif or .npy", 3: ".tif or .npy"}
+    raise Error(f"can't tell what to write to {path}; end it in {endings[rank]}")
