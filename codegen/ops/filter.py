@@ -151,9 +151,11 @@ class Filter(Node):
         shown: dict[str, object] = {"qbits": self.qbits, "error_steps": self.error_steps}
         if not self.weight.factored:
             return shown | {"weights": self.weight.listed.astype(int).tolist()}
-        lists = [each.astype(int).tolist() for each in self.weight.factors]
+        deep, down, across = (each.astype(int).tolist() for each in self.weight.factors)
         return shown | {
-            "weights": lists,
+            "row_weights": across,
+            "column_weights": down,
+            "depth_weights": deep,
             "row_qbits": self.row_qbits,
             "slice_qbits": self.slice_qbits,
         }

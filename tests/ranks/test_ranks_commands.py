@@ -82,3 +82,12 @@ def test_explain_speaks_of_the_specs_own_ops_and_axes(tmp_path, rank):
     caffe = plan["ops"][0]["caffe"]
     assert (caffe["num_axes"], caffe["kernel_dim"]) == (2 + rank, 2 * 3**rank)
     assert caffe["col_buffer_shape"] == [2 * 3**rank, *[5] * rank]
+
+
+def test_explain_shows_a_volumes_passes_as_its_filter(tmp_path):
+    op = {"op": "filter3d", "weight": {"gaussian": [1, 2, 3]}}
+    spec = saved(tmp_path, spec_of([op], 1, layout="DHW", dtype="uint16"))
+    summary = cli("explain", spec).out
+    assert "depth_weights" in summary and "copy" not in summary
+    [shown] = json.loads(cli("explain", spec, "--json").out)["ops"]
+    assert [len(shown[f"{way}_weights"]) for way in ("depth", "column", "row")] == [9, 17, 25]

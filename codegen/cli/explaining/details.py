@@ -15,6 +15,7 @@ _NUMBERS = (
     "weights",
     "row_weights",
     "column_weights",
+    "depth_weights",
 )
 _HEADLINE = (
     "name",
