@@ -10,6 +10,7 @@ from ..ops.convolution import ConvolutionOp
 from ..ops.fixed_point import FIXED_POINT
 from ..runtime.axes import LETTERS
 from ..runtime.weights import USUAL_LAYOUTS, Array
+from ..spec.loading import rank_in
 
 
 class _Reading(NamedTuple):
@@ -34,19 +35,14 @@ def axes_of(op: str, shape: tuple[int, ...], layout: str | None) -> tuple[str, i
 
 def _bare_layout(op: str, shape: tuple[int, ...]) -> str:
     """With no batch and no channels. A shuffle's third axis may be anything."""
-    letters = LETTERS[_rank(op) or (1 if len(shape) == 1 else 2)]
+    letters = LETTERS[rank_in(op) or (1 if len(shape) == 1 else 2)]
     if not (others := len(shape) - len(letters)):
         return letters
     examples = {1: '"{0}C" or "C{0}"', 2: '"NC{0}" or "N{0}C"'}
-    if others not in examples and (_rank(op) or others != 3):
+    if others not in examples and (rank_in(op) or others != 3):
         raise ValueError(f"{op} can't take an input of shape {list(shape)}")
     hint = examples[others].format(letters) if others in examples else examples[2].format("DHW")
     raise TypeError(f"{op} needs `layout` for an input of shape {list(shape)}: {hint}")
-
-
-def _rank(op: str) -> int:
-    """0 for a shuffle, which takes any."""
-    return int(op[-2]) if op[-2].isdigit() else 0
 
 
 def spec_of(
@@ -66,7 +62,7 @@ def spec_of(
             fields |= _reading(op, arrays, channels, is_channels_first, fields)._asdict()
         else:
             shape = arrays["weight"].shape
-            fields.setdefault("kernel", (1,) * (_rank(op) - len(shape)) + shape)
+            fields.setdefault("kernel", (1,) * (rank_in(op) - len(shape)) + shape)
         if dtype in FIXED_POINT:
             fields.setdefault("weight_dtype", _weight_dtype(arrays, dtype, fields["qbits"]))
     elif "mode" in given and is_channels_first:
@@ -98,7 +94,7 @@ def _reading(
     fields: Mapping[str, Any],
 ) -> _Reading:
     """Where both usual layouts fit, a tensor's own tells whose conventions the caller follows."""
-    axes = ("IO" if "transpose" in op else "OI") + LETTERS[_rank(op)]
+    axes = ("IO" if "transpose" in op else "OI") + LETTERS[rank_in(op)]
     shape, groups = arrays["weight"].shape, fields["groups"]
     named = fields.get("weight_layout")
     layouts = (str(named).upper().replace("L", "W"),) if named else USUAL_LAYOUTS[axes]

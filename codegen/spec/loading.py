@@ -118,13 +118,13 @@ def _rank(data: dict[str, Any], origin: Origin) -> int:
         found = " and ".join(f"{name} is {layouts[name]}" for name in reversed(ranks.values()))
         raise origin.error("inputs", f"need one number of spatial axes, but {found}")
     entries = data["ops"] if isinstance(data.get("ops"), list) else []
-    named = (_rank_in(str(each.get("op"))) for each in entries if isinstance(each, dict))
+    named = (rank_in(str(each.get("op"))) for each in entries if isinstance(each, dict))
     return next(iter(ranks), None) or next(filter(None, named), 2)
 
 
-def _rank_in(kind: str) -> int | None:
-    """As in conv3d."""
-    return int(kind[-2]) if re.search("[123][dD]$", kind) else None
+def rank_in(kind: str) -> int:
+    """As in conv3d; 0 for an op that takes any."""
+    return int(kind[-2]) if re.search("[123][dD]$", kind) else 0
 
 
 def _input_names(data: dict[str, Any], origin: Origin, errors: list[SpecError]) -> list[str]:
@@ -192,7 +192,7 @@ def _op(
         remedies = (model.remedy_for(str(entry["op"])) for model in table.values())
         errors.append(origin.error("op", next(filter(None, remedies), str(error))))
         return None
-    if (own := _rank_in(kind)) and own != rank:
+    if (own := rank_in(kind)) and own != rank:
         letters = axes.LETTERS[own]
         message = (
             f"{kind} is for {axes.KINDS[own]}s, but the input's layout is one of "
