@@ -20,6 +20,7 @@ GOALS: dict[FloatCase, float] = {
     replace(espcn((1080, 1920)), layout="NCHW"): 0.1,
     replace(compact((1080, 1920)), layout="NCHW"): 0.1,
     Exported("U-Net", (1, 3, 1088, 1920)): 0.1,
+    Exported("U-Net", (1, 3, 256, 256)): 1,
     Exported("DRUNet", (1, 3, 256, 256)): 1,
     Exported("ResNet-18", (1, 3, 224, 224)): 1,
     Exported("ResNet-50", (1, 3, 224, 224)): 1,
