@@ -96,8 +96,8 @@ def _figures(options: Options, track: Track) -> Iterator[Figure]:
         yield from choices.measure(drawn, options.target)
     if "overheads" in options.parts:
         yield from overheads.measure(options.target)
-    if "pytorch" in options.parts:
-        yield from pytorch.measure(options.target)
+    for case in _chosen(options, "pytorch", pytorch.CASES):
+        yield from pytorch.measure(case, options.target)
     if "threads" in options.parts:
         yield from teams.measure(options.target)
     for network in _chosen(options, "scaling", scaling.GOALS):

@@ -15,18 +15,19 @@ CASES = (
     Exported("ResNet-18", (1, 3, 224, 224)),
     Exported("MobileNetV2", (1, 3, 224, 224)),
     Exported("Zero-DCE", (1, 3, 180, 320)),
+    Exported("HiFi-GAN", (1, 192, 172)),
+    Exported("U-Net 3-D", (1, 1, 64, 64, 64)),
 )
 _ROUNDS = 7
 
 
-def measure(target: str) -> Iterator[Figure]:
-    for case in CASES:
-        case.spec()  # which exports in a worker of its own
-        with Worker({}) as worker:
-            ours, imported, inductor = worker.run(seconds, case, target)
-        name, detail = f"torch.compile of {case.name}", f"{ours * 1e3:.3g} ms on one thread"
-        yield Figure(f"{name}, beside its import", imported / ours, "x", 0.9, True, detail)
-        yield Figure(f"{name}, beside Inductor", inductor / ours, "x", 1, True, detail)
+def measure(case: Exported, target: str) -> Iterator[Figure]:
+    case.spec()  # which exports in a worker of its own
+    with Worker({}) as worker:
+        ours, imported, inductor = worker.run(seconds, case, target)
+    name, detail = f"torch.compile of {case.name}", f"{ours * 1e3:.3g} ms on one thread"
+    yield Figure(f"{name}, beside its import", imported / ours, "x", 0.9, True, detail)
+    yield Figure(f"{name}, beside Inductor", inductor / ours, "x", 1, True, detail)
 
 
 def seconds(case: Exported, target: str) -> list[float]:

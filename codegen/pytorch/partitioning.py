@@ -160,4 +160,8 @@ def with_parts(traced: Traced, parts: Sequence[Part]) -> fx.GraphModule:
     for node in reversed(traced.module.graph.nodes):  # what only the parts' weights needed
         if node in traced.fixed and node.op != "placeholder" and not copies[node].users:
             graph.erase_node(copies[node])
-    return fx.GraphModule(traced.module, graph)
+    module = fx.GraphModule(traced.module, graph)
+    # A module finds its parameters slowly, and each call reads all that Dynamo has frozen.
+    vars(module).update(module.named_parameters(recurse=False, remove_duplicate=False))
+    vars(module).update(module.named_buffers(recurse=False, remove_duplicate=False))
+    return module
