@@ -68,10 +68,12 @@ class WeightedSum:
         return np.zeros((images, channels, *map(len, self.window.outputs(rows))), self._wide)
 
     def _sum(self, rows: Indices, read: Read) -> Array:
+        y = self._zeros(self._filters, rows, read)
         if is_large(self.window, self.weight):
-            y = LargeWindow.of(self.window, rows, read, self._wide).sums(self.weight)
+            for outputs, taps, window, own in self.window.phases(rows):
+                large = LargeWindow.of(window, own, read, self._wide)
+                y[..., outputs] = large.sums(self.weight[..., taps])
         else:
-            y = self._zeros(self._filters, rows, read)
             by_tap = np.moveaxis(self.weight, (0, 1, 2), (-3, -2, -1))
             for place, outputs, x in self.window.slide(rows, read, self._wide):
                 y[outputs] += _mix_channels(by_tap[place], x)
@@ -79,10 +81,11 @@ class WeightedSum:
         return y
 
     def _sum_of_largest(self, rows: Indices, read: Read) -> Array:
+        largest = self._zeros(self.source.shape[0], rows, read)
         if is_large(self.window, self.weight):
-            largest = LargeWindow.of(self.window, rows, read, self._wide).largest()
+            for outputs, _, window, own in self.window.phases(rows):
+                largest[..., outputs] = LargeWindow.of(window, own, read, self._wide).largest()
         else:
-            largest = self._zeros(self.source.shape[0], rows, read)
             for _, outputs, x in self.window.slide(rows, read, self._wide):
                 largest[outputs] = np.maximum(largest[outputs], x)
         taps = tuple(range(3, self.weight.ndim))

@@ -38,6 +38,7 @@ class Axis:
     stride: int
     step: int
     pixel: Callable[[Indices], Indices]  # that stands at each of these places
+    spacing: int = 1  # of the places that hold pixels; those between are zeros
 
     def starts(self, outputs: Indices) -> Indices:
         return outputs * self.stride + self.origin
@@ -87,7 +88,7 @@ def transposed_axis(op: ConvTransposeOp, axis: int, size: int, taps: int) -> Axi
         stamp, between = np.divmod(places, stride)
         return np.where(between, OUTSIDE, BORDERS[op.border](stamp, size))
 
-    return Axis(stop - start, taps, start, 1, -dilation, pixel)
+    return Axis(stop - start, taps, start, 1, -dilation, pixel, stride)
 
 
 def filter_axis(op: FilterOp, axis: int, size: int, taps: int) -> Axis:
@@ -118,6 +119,22 @@ class Window:
     def outputs(self, rows: Indices) -> list[Indices]:
         """Along each axis, in these rows."""
         return [rows, *(np.arange(axis.outputs) for axis in self.axes[1:])]
+
+    def phases(self, rows: Indices) -> Iterator[tuple[slice | Indices, slice, "Window", Indices]]:
+        """A transposed signal's outputs, grouped by the taps that meet pixels and not zeros.
+
+        For each group: an index of the outputs, one of the taps, and a window and rows for those.
+        """
+        axis = self.axes[0]
+        if self.axes[1:] or axis.spacing == 1 or axis.step != -1:
+            yield slice(None), slice(None), self, rows
+            return
+        stamps, phases = np.divmod(axis.starts(rows), axis.spacing)
+        for phase in distinct(phases[phases < axis.taps]):
+            outputs, taps = np.flatnonzero(phases == phase), slice(phase, None, axis.spacing)
+            met = self.taps[taps]
+            dense = Axis(len(outputs), len(met), 0, 1, -1, lambda at: axis.pixel(at * axis.spacing))
+            yield outputs, taps, Window((dense,), met), stamps[outputs]
 
     def filled(self, x: Array) -> Array:
         """With the fill at the end of each axis, which is where OUTSIDE points."""

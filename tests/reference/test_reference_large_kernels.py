@@ -21,6 +21,10 @@ CASES = {
     "signal": ({"op": "conv1d", "filters": 2, "padding": "causal", "dilation": 2}, (2, 4, 25)),
     "strided signal": ({"op": "conv1d", "filters": 2, "stride": 30}, (2, 4, 21)),
     "transposed signal": ({"op": "conv_transpose1d", "filters": 2, "stride": 3}, (4, 2, 22)),
+    "signal with gaps": (
+        {"op": "conv_transpose1d", "filters": 2, "stride": 25, "padding": 3, "border": "reflect"},
+        (4, 2, 21),
+    ),
     "volume": (
         {"op": "conv3d", "filters": 2, "padding": 3, "stride": [2, 1, 2], "border": "reflect"},
         (2, 4, 7, 8, 6),
