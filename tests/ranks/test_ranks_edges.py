@@ -59,6 +59,16 @@ def test_a_signals_long_kernels_need_no_fft(channels, dtype, layer):
         kernel.random([channels, length])
 
 
+@pytest.mark.parametrize("scale", quick_first(1, ["160/147", "147/320"]))
+def test_a_signal_changes_its_rate_in_bands(scale):
+    ops = [COPY, {"op": "resize", "scale": scale, "mode": "cubic"}, COPY]
+    kernel = Checked(spec_of(ops, 2, layout="WC"), thin_bands=True)
+    [segment] = kernel.plan.schedule.segments
+    assert 0 < segment.unit_rows < 500
+    for length in 2, 146, 3001:
+        kernel.random([length, 2])
+
+
 def test_a_quantised_pool_takes_an_operand_of_its_own_type():
     pool = {"op": "max_pool", "name": "pooled", "kernel": 3, "stride": 1, "padding": 1}
     ops = [pool, {"op": "maximum", "from": ["input", "pooled"], "quantize": q(0.03, 5)}]

@@ -26,7 +26,7 @@ Coordinates = Literal[
 ]
 
 _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
-_MOST_FRACTION_ROWS = 16  # that a step writes, unless the scale is whole
+_MOST_FRACTION_STEP = (16, 1024)  # rows, or a signal's columns, unless the scale is whole
 _LEAST_ENLARGING = 1.5  # at which it pays to resize across first
 _MOST_DRIFT = 2  # in rows of the smaller tensor, for sizes in numbers to count as in proportion
 
@@ -119,7 +119,7 @@ class Resize(Resample):
             return 1, WHOLE
         written, read = ratio.numerator, ratio.denominator
         shortfall = variation(source * written - output * read)
-        if not shortfall or (read > 1 and written > _MOST_FRACTION_ROWS):
+        if not shortfall or (read > 1 and written > _MOST_FRACTION_STEP[axis]):
             return 1, WHOLE
         # Output i lies at i / ratio, plus the first one's place, plus a share of the last one's
         # drift. Those are bounded, so the rows of step q lie near row q * read.
