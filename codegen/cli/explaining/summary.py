@@ -101,11 +101,6 @@ def _print_memory(plan: Plan, sized: Graph, workspace: int, whole: int) -> None:
     print_table("Memory", ("", "", ""), rows)
 
 
-def _kinds(plan: Plan) -> dict[str, str]:
-    """By the names that stages give. The others are the planner's copies."""
-    return {part.name: node.op for node in plan.graph.nodes for part in node.parts}
-
-
 def _share(share: float) -> str:
     return f"{share:4.0%} " + "#" * round(share * _BAR_WIDTH)
 
