@@ -36,18 +36,23 @@ def _spec(rng, rank, ops, channels, **fields):
 
 
 def _alone_or_in_bands(rng, rank, op, channels, **fields):
-    """Between two copies, an op reads and writes tensors of which only a band is in memory."""
+    """Between two copies, an op reads and writes tensors of which only a band is in memory.
+    After a slice, it reads only some channels of each pixel."""
     before, after = (
         [{"op": "pad", "padding": [rng.sample(range(3), 2), *[[0, 0]] * (rank - 1)]}]
         * (rng.random() < 0.6)
         for _ in range(2)
     )
-    return _spec(rng, rank, [*before, op, *after], channels, **fields)
+    spare = rng.choice([0, 0, 0, 1, 9])
+    view = [{"op": "slice", "channels": [1, 1 + channels]}] * (spare > 0)
+    return _spec(rng, rank, [*before, *view, op, *after], channels + spare, **fields)
 
 
 def _convolution(rng, rank):
     algorithm = rng.choice(["auto"] * 3 + ["direct", "direct", "winograd", "winograd", "im2col"])
     op, channels = random_convolution(rng, algorithm, rank)
+    if op["op"] == "conv1d" and op["stride"] == [1] and rng.random() < 0.3:
+        op["algorithm"] = "fft"
     return _alone_or_in_bands(rng, rank, op, channels, dtype=rng.choice(FLOATS))
 
 
@@ -115,7 +120,9 @@ def _filter(rng, rank):
         {"weight": {"separable": [(numbers.normal(size=side) / side).tolist() for side in sides]}},
     ]
     op = {"op": f"filter{rank}d", "stride": _each(rng, rank, 1, 1, 1, 2, 3), **rng.choice(weights)}
-    op["border"] = rng.choice(BORDERS)
+    op["border"], op["algorithm"] = rng.choice(BORDERS), "auto"
+    if rank == 1 and rng.random() < 0.2:
+        op["algorithm"] = "fft"
     op["border_value"] = rng.choice([0, 7]) * (op["border"] == "constant")
     dtype = rng.choice(FLOATS + INTEGERS)
     return _alone_or_in_bands(rng, rank, op, rng.choice(CHANNELS[:-1]), dtype=dtype)
