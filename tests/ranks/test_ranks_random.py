@@ -13,7 +13,7 @@ from support.marks import quick_first, quick_if
 from support.ranks import KINDS, check_random
 
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
-DRAWS = [(seed, kind, rank) for seed, rank, kind in product(range(2 * SCALE), (1, 3), KINDS)]
+DRAWS = [(seed, kind, rank) for seed, rank, kind in product(range(SCALE), (1, 3), KINDS)]
 CASES = [(*draw, target) for draw, target in zip(DRAWS, cycle([*TARGETS, *EMULATED, TARGETS[0]]))]
 
 

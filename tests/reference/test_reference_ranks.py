@@ -3,6 +3,7 @@
 import itertools
 import math
 import tracemalloc
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from scipy import ndimage, signal
 from convgen.ops import load
 from convgen.reference import evaluation, reference
 from support.convolutions import conv
+from support.marks import quick_first
 
 TORCH_BORDERS = {"constant": "zeros", "replicate": "replicate", "reflect": "reflect"}
 TORCH_BORDERS |= {"wrap": "circular"}
@@ -108,6 +110,32 @@ def test_integer_convolutions_match_scipy(random, dtype, border, rank):
     op = conv(1, kernel, rank, border=border, padding="same_lower", weight=weight, bias=False)
     expected = np.floor(sums / 32 + 0.5).clip(limits.min, limits.max).astype(dtype)
     np.testing.assert_array_equal(run(x, op | {"qbits": 5}), expected, strict=True)
+
+
+@ranks
+@pytest.mark.parametrize("border", SCIPY_BORDERS)
+@pytest.mark.parametrize(
+    "dtype", quick_first(2, ["float32", "uint8", "float64", "int8", "uint16", "int16"])
+)
+def test_filters_match_scipy(random, dtype, border, rank):
+    x = (sample(random, rank, 2) * 25).clip(-100, 100)
+    x = (np.abs(x) if dtype.startswith("u") else x).astype(dtype)
+    sides, stride = {1: ([24], [3]), 3: ([4, 3, 2], [2, 1, 3])}[rank]
+    fill, space = 7 * (border == "constant"), tuple(range(2, 2 + rank))
+    options = {"input": x.astype(float), "mode": SCIPY_BORDERS[border], "cval": fill}
+    lists = [random.dirichlet(np.ones(side)) for side in sides]
+    whole, sigmas = reduce(np.multiply.outer, lists), [side / 4 for side in sides]
+    correlated = ndimage.correlate(weights=whole[None, None], **options)
+    for weight, expected in (
+        (whole, correlated),
+        ({"separable": [each.tolist() for each in lists]}, correlated),
+        ({"box": sides}, ndimage.uniform_filter(size=sides, axes=space, **options)),
+        ({"gaussian": sigmas}, ndimage.gaussian_filter(sigma=sigmas, axes=space, **options)),
+    ):
+        op = {"op": f"filter{rank}d", "weight": weight, "stride": stride, "border": border}
+        kept = expected[(..., *(slice(None, None, step) for step in stride))]
+        allowed = {"float32": 2e-5, "float64": 1e-11}.get(dtype, 1)  # integers: within a step
+        assert np.abs(run(x, op | {"border_value": fill}) - kept).max() < allowed
 
 
 @ranks
