@@ -307,7 +307,7 @@ def _converted(weight: Weight, array: Array) -> Array:
     limits = np.iinfo(weight.dtype) if integral else np.finfo(weight.dtype)
     for extreme in extremes:
         if not float(limits.min) <= extreme <= float(limits.max):
-            remedy = "; choose another `weight_dtype`" if integral else ""
+            remedy = "; choose another `weight_dtype`, unless the source is quantised" * integral
             raise WeightError(
                 f"{weight.name} holds {extreme:g}, outside {weight.dtype}'s range of "
                 f"{limits.min:g} to {limits.max:g}{remedy}"
