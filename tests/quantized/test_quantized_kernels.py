@@ -149,6 +149,11 @@ def test_few_filters_share_a_vector_among_channels(target):
     assert max(folds) > 1
 
 
+@pytest.mark.parametrize("target", quick_first(1, EVERY_TARGET))
+def test_a_row_of_grey_taps_takes_several_words(target):
+    Checked(spec_of([conv(64, 5)], 1, q(0.1, 3)), target).random([1, 9, 30, 1])
+
+
 def test_results_round_to_even_before_the_zero_point_and_saturate():
     kernel = Checked(spec_of([{"op": "cast", "quantize": q(1, 1)}], 1))
     x = row(0.5, 1.5, 2.5, -0.5, 1e9, -np.inf, np.nan, dtype="float32")

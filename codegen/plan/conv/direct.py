@@ -312,7 +312,7 @@ def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microk
     if im2col:
         terms = Loop("k", range(0, conv.terms, tile.fold))
         return microkernel(arithmetic, tile, (0, symbol("TERMS")), [terms])
-    step = max(patch.channel_step, 1)
+    step = 1 if conv.words_span_columns else max(patch.channel_step, 1)  # one channel is a plane
     channel = Loop("c", range(0, conv.word_run * step, step * tile.fold * arithmetic.taps))
     across = Loop("kx", (0,) if conv.words_span_columns else patch.column_offsets)
     loops = tile.in_order(channel, Loop("ky", patch.row_offsets), across)
