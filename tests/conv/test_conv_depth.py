@@ -64,13 +64,13 @@ def test_a_wide_network_may_be_narrow_within(filters, groups, seed):
 )
 def test_networks_that_can_afford_them_keep_the_largest_tiles(ops, channels):
     stages = convgen.explain(spec_of(ops, channels), target="avx2")["stages"]
-    early = 3 if len(stages) > 40 else 0
+    early = 4 if len(stages) > 32 else 0
     assert {stage["core"] for stage in stages[early:]} == {"winograd F(6x6, 3x3)"}
 
 
 def test_the_first_layers_of_a_deep_network_take_more_accurate_tiles():
     stages = convgen.explain(spec_of(residual(49, 64), 64), target="avx2")["stages"]
-    assert all("6" not in stage["core"] and "winograd" in stage["core"] for stage in stages[:3])
+    assert all("6" not in stage["core"] and "winograd" in stage["core"] for stage in stages[:4])
 
 
 def test_auto_sums_directly_where_no_tile_is_accurate_enough():

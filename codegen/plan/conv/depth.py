@@ -22,10 +22,10 @@ _NARROW_GROWTH = 3
 _TANH_VARIANCE, _TANH_GROWTH = 11, 0.075
 _MOST_VARIANCE = 1e12
 # Of an error, at each activation, in ResNets, RegNets and MobileNets whose norms have seen data.
-_NORMED_GROWTH = 1.085
+_NORMED_GROWTH = 1.1
 _MOST_ACTIVATIONS = 1000
-_EARLY_LAYERS = 3
-_LEAST_EARLY_GAIN = 18  # below this, later layers err more than the early ones
+_EARLY_LAYERS = 4
+_LEAST_EARLY_GAIN = 9  # below this, later layers err more than the early ones
 
 
 def most_error_gain(lowering: Lowering, node: Node, dtype: str) -> float:
