@@ -103,7 +103,7 @@ def side_by_side(ops, channels, form, layout, target):
 @pytest.mark.parametrize(
     ("target", "layout", "channels"),
     quick_first(
-        2, zip(cycle([TARGETS[0], TARGETS[-1]]), ["NCHW", "NHWC", "NHWC", "NCHW"], [6, 19, 3, 2])
+        1, zip(cycle([TARGETS[0], TARGETS[-1]]), ["NCHW", "NHWC", "NHWC", "NCHW"], [6, 19, 3, 2])
     ),
 )
 def test_no_op_stores_floats_between_quantised_tensors(target, layout, channels):
