@@ -27,7 +27,7 @@ CG_INLINE void cg_need_sources(const cg_call *call, const cg_stage_plan *stage, 
         const cg_source_plan *const source = &plan->sources[i];
         const int buffer = cg_buffer_of(plan, source->tensor);
         call->sources[i] = &call->tensors[source->tensor];
-        if (buffer < plan->port_count || cg_length(steps) <= 0)
+        if (!cg_holds(cg_between(plan->port_count, plan->buffer_count), buffer) || cg_length(steps) <= 0)
             continue;
         cg_range rows = cg_first(call->sizes[plan->buffers[buffer].length]), *const needed = &call->needed_rows[buffer];
         if (source->stride)

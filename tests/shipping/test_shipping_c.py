@@ -50,6 +50,14 @@ def test_gcc_has_no_warnings_and_only_the_entry_points_are_exported(spec, target
         assert "alloc" not in name
 
 
+def test_gcc_has_no_warnings_where_all_tensors_are_ports(tmp_path):
+    inputs = {"a": {"shape": ["H", "W"]}, "b": {"shape": ["P", "Q"]}}
+    ops = [{"op": "affine", "name": f"{name}2", "from": name, "weight": 2} for name in inputs]
+    spec = {"name": "k", "inputs": inputs, "ops": ops, "outputs": ["a2", "b2"]}
+    source = generated(saved(tmp_path, spec), tmp_path)
+    execute(tool("gcc"), *STRICT, "-O2", "-c", source, cwd=tmp_path)
+
+
 @each_spec_on_some_target
 def test_clang_has_no_warnings(spec, target, tmp_path):
     source = generated(ROOT / "specs" / spec, tmp_path, "--target", target)
