@@ -93,11 +93,10 @@ def accept(
     takes = f"the kernel takes {brief(wanted) or 'no weights'}"
     owners = {name.rpartition(".")[0] for name in wanted}
     arrays: dict[str, Array] = {}
-    problems, struct = [], empty_struct(weights)
-    for key in given:
-        name = str(key)
-        if len(owners) == 1 and name in ("weight", "weight_scale", "bias", "slope"):
-            name = f"{min(owners)}.{name}"
+    names = [_full_name(str(key), owners) for key in given]
+    present = set(names)
+    problems, struct = [], empty_struct([weight for weight in weights if weight.name in present])
+    for key, name in zip(given, names, strict=True):
         if name in arrays:
             problems.append(f"{name} is given twice")
         elif name in wanted:
@@ -113,6 +112,11 @@ def accept(
     if problems:
         raise WeightError("\n".join(problems))
     return arrays
+
+
+def _full_name(name: str, owners: Collection[str]) -> str:
+    is_short = len(owners) == 1 and name in ("weight", "weight_scale", "bias", "slope")
+    return f"{min(owners)}.{name}" if is_short else name
 
 
 def missing(weights: Sequence[Weight], arrays: Mapping[str, Array]) -> list[str]:

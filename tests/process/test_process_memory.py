@@ -100,6 +100,17 @@ def test_a_kernel_has_one_nameless_file_while_it_lives(unbound, weights, tmp_pat
     assert descriptors() == before
 
 
+def test_binding_layer_by_layer_takes_the_disk_only_once(unbound, weights, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (last, array), *others = weights.items()
+    kernel = unbound
+    for name, each in others:
+        kernel = kernel.bind({name: each})
+    files = [fd for fd in Path("/proc/self/fd").iterdir() if fd.resolve().parent == tmp_path]
+    assert sum(file.stat().st_size for file in files) == len(others) * LAYER_BYTES
+    assert_shifts(kernel.bind({last: array}), LAYERS)
+
+
 @pytest.mark.parametrize("trouble", ["no folder", "full disk", "many files"])
 def test_without_a_file_the_weights_stay_in_memory(trouble, unbound, weights, monkeypatch):
     def refuse(*_):
