@@ -98,6 +98,13 @@ class Schedule:
         return max(stage.core.scratch_bytes for stage in self.stages)
 
     @property
+    def grows_with_height(self) -> bool:
+        """Whether the workspace holds a whole tensor of named height."""
+        whole = (each.buffer for each in self.storage if each.segment is None)
+        inner = (buffer.tensor for buffer in whole if buffer.port is None)
+        return any(tensor.channels and not isinstance(tensor.extents[0], int) for tensor in inner)
+
+    @property
     def takes_row_ranges(self) -> bool:
         """Whether some rows of the output need only some rows of what is computed before."""
         if self.stages[0].rank == 1:

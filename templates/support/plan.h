@@ -70,7 +70,7 @@ typedef struct {
     int rank, most_sources;   /* the spatial axes; of one stage */
     int64_t scratch_bytes;    /* for each thread */
     int64_t whole_bytes;      /* the most that the whole buffers of several images should take */
-    int any_height;
+    int any_height;           /* one workspace can do for all heights */
     double cycles_per_thread; /* less work than this does not pay for a thread */
     double cycles_per_box;    /* nor does less than this pay for sharing a stage */
 } cg_plan;

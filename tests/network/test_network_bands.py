@@ -43,6 +43,17 @@ def test_a_skip_connection_and_a_shuffle():
     assert sizes.pop() < 480 * 640 * 16 * 4 / 4
 
 
+def test_a_short_image_asks_for_less_where_the_workspace_grows_with_the_height():
+    spec = spec_of([conv(16, activation="relu"), conv(16, stride=2), {"op": "reduce"}], 3)
+    kernel = convgen.compile(spec)
+    short, tall = (kernel.workspace_bytes((1, h, 64, 3), threads=1) for h in (8, 24))
+    first_layer, second_layer = 16 * 64 * 16 * 4, 8 * 32 * 16 * 4  # of the rows between them
+    assert tall - short >= first_layer + second_layer
+    checked = Checked(spec)
+    for height in (8, 700):
+        checked.random((2, height, 64, 3))
+
+
 @pytest.mark.parametrize("layout", ["NHWC", thorough("NCHW")])
 def test_from_a_frame_to_a_frame(layout):
     spec = spec_of(FRAME_TO_FRAME, 3, layout=layout, dtype="uint8")
