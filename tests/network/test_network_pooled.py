@@ -43,7 +43,9 @@ def stage_of_pool(spec, target="avx2"):
         ("direct, with ops after", TARGETS[0]),
         thorough("groups", TARGETS[0]),
         thorough("im2col", TARGETS[-2]),
-        *(thorough(case, TARGETS[0]) for case in ("prologue", "feeder", "residual")),
+        thorough("residual", TARGETS[0]),
+        # Whether a gather takes those ops depends on the target's estimates.
+        *(thorough(case, "avx512") for case in ("prologue", "feeder")),
     ],
 )
 def test_results_match_the_reference(case, target):
