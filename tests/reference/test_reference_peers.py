@@ -16,16 +16,6 @@ SCIPY_BORDERS = {
 }
 
 
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def run(x, op, layout="NCHW", **weights):
     given = {"shape": x.shape, "layout": layout, "dtype": x.dtype}
     return reference(load({"input": given, "ops": [op]}), x, weights)

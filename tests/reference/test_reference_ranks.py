@@ -34,16 +34,6 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(evaluation, "PIECE_ELEMENTS", 300)
 
 
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
-
-
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def sample(random, rank, channels=6):
     return random.normal(size=(2, channels, *{1: [306], 3: [12, 6, 9]}[rank]))
 

@@ -11,11 +11,6 @@ from convgen.reference import reference
 X = np.random.default_rng(0).standard_normal((2, 3, 11, 14))
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def assert_gives(op, expected, within=1e-12):
     spec = load({"input": {"shape": X.shape, "layout": "NCHW", "dtype": "float64"}, "ops": [op]})
     np.testing.assert_allclose(reference(spec, X), expected, rtol=0, atol=within, err_msg=str(op))
