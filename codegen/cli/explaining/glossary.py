@@ -15,7 +15,7 @@ _MEANINGS = {
     "lanes, lanes_hold": "The places of a vector register, and what is spread over them.",
     "elementwise": "Works on each value alone.",
     "shuffles": "Instructions that rearrange a vector's bytes.",
-    "taps": "The kernel's size, down and across. A signal is one row; depth is left out.",
+    "taps": "The kernel's size: its depth if over 1, then down and across. A signal is one row.",
     "phases": "The pixels that one position writes, in a shuffle or a transposed convolution.",
     "tile": "The outputs that are summed in registers at once.",
     "block, piece, strip_pixels": "The part of the image that is worked on while it is in a cache.",
