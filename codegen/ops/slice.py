@@ -103,9 +103,8 @@ class SliceOp(Moving):
 
     def ranges(self, rank: int) -> list[slice]:
         """Along each spatial axis."""
-        return [part or _ALL for part in (self.depth, self.height, self.width or self.length)][
-            -rank:
-        ]
+        parts = self.depth, self.height, self.width or self.length
+        return [part or _ALL for part in parts[-rank:]]
 
     @classmethod
     def remedy_for(cls, word: str) -> str | None:

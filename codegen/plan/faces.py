@@ -7,7 +7,8 @@ sideways, where the images are depth x width; only a convolution gathers slices 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ..graph.nodes import Graph, Node, Port, Tensor
+from ..expression import Integer
+from ..graph.nodes import Graph, ImageAxes, Node, Port, Tensor
 from .lowering import Lowering
 from .stage import Face, Stage
 
@@ -56,7 +57,7 @@ def _on_a_row(node: Node) -> Iterator[Node]:
 def _on_faces(node: Node) -> Iterator[Node]:
     source, output = node.sources[0], node.output
 
-    def leaves(axes: tuple[int | None, int | None], extents: slice) -> bool:
+    def leaves(axes: ImageAxes, extents: slice) -> bool:
         is_as_large = source.extents[extents] == output.extents[extents]
         return is_as_large and node.along(axes) == node.along(_NEITHER)
 
@@ -64,20 +65,24 @@ def _on_faces(node: Node) -> Iterator[Node]:
         yield node.along(_SLICES)
     elif leaves(_SLICES, slice(1, None)):
         yield _sideways(node.along(_SIDEWAYS))
+    elif node.takes_depth_first:
+        first, second = _halves(node, _SIDEWAYS, _SLICES, (output.extents[0], *source.extents[1:]))
+        yield from (_sideways(first), second)
     else:
-        deep, flat = (output, source) if node.takes_depth_first else (source, output)
-        between = replace(
-            output,
-            name=node.name + _HALFWAY,
-            channels=node.channels_halfway,
-            extents=(deep.extents[0], *flat.extents[1:]),
-        )
-        order = (_SIDEWAYS, _SLICES) if node.takes_depth_first else (_SLICES, _SIDEWAYS)
-        first = replace(node.along(order[0]), output=between)
-        second = replace(node.along(order[1]).as_second_half(), sources=(between,))
-        yield from (
-            (_sideways(first), second) if node.takes_depth_first else (first, _sideways(second))
-        )
+        first, second = _halves(node, _SLICES, _SIDEWAYS, (source.extents[0], *output.extents[1:]))
+        yield from (first, _sideways(second))
+
+
+def _halves(
+    node: Node, first: ImageAxes, second: ImageAxes, extents: tuple[Integer, ...]
+) -> tuple[Node, Node]:
+    """The op along some axes and then along the others, with a tensor of these extents between."""
+    name, channels = node.name + _HALFWAY, node.channels_halfway
+    between = replace(node.output, name=name, channels=channels, extents=extents)
+    return (
+        replace(node.along(first), output=between),
+        replace(node.along(second).as_second_half(), sources=(between,)),
+    )
 
 
 def _sideways(node: Node) -> "Sideways":

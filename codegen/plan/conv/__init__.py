@@ -25,7 +25,7 @@ from .direct import over_filters, over_pixels
 from .exact_winograd import NEEDS, exact_winograd, winograd_rescaling
 from .filter_order import filter_digits
 from .fusion import fuse
-from .layer import Layer, typical_extent
+from .layer import TYPICAL_SIZES, Layer, typical_extent
 from .narrowed import Narrowed
 from .outputwise_choice import over_outputs
 from .planewise import over_planes
@@ -197,7 +197,7 @@ def _stages(
 def _typical_steps(node: "Conv", conv: Correlation, lowering: Lowering) -> Pair:
     """Down and across, of which a core gets all at once; but of a signal only a band."""
     down, across = (
-        axis.steps or typical_extent(extent, lowering.rank)
+        axis.steps or typical_extent(extent, TYPICAL_SIZES[lowering.rank])
         for axis, extent in zip(conv.axes, node.output.extents[-2:], strict=True)
     )
     if lowering.rank == 1 and len(lowering.graph.nodes) > 1:

@@ -12,12 +12,12 @@ from ..views import Access
 from .correlation import Correlation
 from .filter_order import FilterDigit
 
-_TYPICAL_SIZES = {1: 2**16, 2: 360, 3: 128}  # by the rank, for a named extent in estimates
+TYPICAL_SIZES = {1: 2**16, 2: 360, 3: 128}  # by the rank, for a named extent in estimates
 
 
-def typical_extent(extent: Integer, rank: int = 2) -> int:
-    """A named extent is smaller after strides and pools."""
-    return known(extent) or max(round(_TYPICAL_SIZES[rank] * min(float(slope(extent)), 1)), 1)
+def typical_extent(extent: Integer, usual: int) -> int:
+    """A named extent is smaller than the input's usual one after strides and pools."""
+    return known(extent) or max(round(usual * min(float(slope(extent)), 1)), 1)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ...graph.nodes import Node
 from ..arithmetic import size_of
 from ..lowering import Lowering
 from ..memory import odd_lines
-from .layer import Layer, typical_extent
+from .layer import TYPICAL_SIZES, Layer, typical_extent
 from .tiles import Tile
 from .toom_cook import LARGEST_ROW_TILE, LARGEST_TILE
 
@@ -108,7 +108,8 @@ class _Claim(NamedTuple):
 
 def _claim(lowering: Lowering, node: Node) -> _Claim:
     images = known(lowering.graph.batch) or 1
-    pixels = images * math.prod(typical_extent(e, lowering.rank) for e in node.output.extents)
+    usual = TYPICAL_SIZES[lowering.rank]
+    pixels = images * math.prod(typical_extent(e, usual) for e in node.output.extents)
     return _Claim(pixels < _MANY_PIXELS, _largest_transformed_bytes(node))
 
 

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-from ...expression import Integer, slope
 from ...graph.nodes import Node
 from ...runtime.weights import Weight
 from ...spec import limits
 from ..chain import Chain, chain_cycles
 from ..conv.correlation import Axis, correlations
+from ..conv.layer import typical_extent
 from ..filter import FilterCore, filter_source
 from ..lowering import Lowering
 from ..pointwise import plan_ending
@@ -166,7 +166,8 @@ def _plan(
     usual = _TYPICAL_SIZE
     if problem.is_signal:
         usual = max(_TYPICAL_LENGTH, _TYPICAL_WINDOWS * problem.columns.extent)
-    typical = _typical(node.output.extents[-2], usual), _typical(node.output.extents[-1], usual)
+    height, width = node.output.extents[-2:]
+    typical = typical_extent(height, usual), typical_extent(width, usual)
     tile = choose_tile(problem, target, typical, _budget(problem, lowering))
     ending = plan_ending(node, lowering, problem.real, chain, fuses=fuses)
     finishing = chain_cycles(ending.chain.vector_ops) * problem.filters / tile.lanes
@@ -182,12 +183,6 @@ def _plan(
     reaches = (axis.reach(problem.border) for axis in problem.axes)
     read = filter_source(cast("Filter", node)) if problem.depth else Source(source, *reaches)
     return ending.stage(core, read, weights=(node.weight,)), core
-
-
-def _typical(extent: Integer, usual: int) -> int:
-    if isinstance(extent, int):
-        return extent
-    return max(round(usual * min(float(slope(extent)), 1)), 1)
 
 
 def _budget(problem: Problem, lowering: Lowering) -> int:

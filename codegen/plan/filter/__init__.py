@@ -73,15 +73,11 @@ class FilterCore(Core):
         geometry = self.geometry
         return {
             "The kernel, and the elements from one pixel to the next.": {
-                "HEIGHT": geometry.height,
-                "WIDTH": geometry.width,
-                "STRIDE_DOWN": geometry.stride[0],
-                "STRIDE_ACROSS": geometry.stride[1],
+                **geometry.constants,
                 "ADVANCE": geometry.advance,
                 "ROW_QBITS": geometry.row_qbits,
                 "QBITS": geometry.qbits,
                 "MOST_BITS": self.most_bits,
-                "STEP": geometry.step,
             },
             "In bytes.": self.packed.starts("PACKED", 1),
         }

@@ -45,3 +45,13 @@ class Geometry:
     def advance(self) -> int:
         """Rows from one window to the next, without those that no window holds."""
         return min(self.stride[0], self.height)
+
+    @property
+    def constants(self) -> dict[str, int]:
+        return {
+            "HEIGHT": self.height,
+            "WIDTH": self.width,
+            "STRIDE_DOWN": self.stride[0],
+            "STRIDE_ACROSS": self.stride[1],
+            "STEP": self.step,
+        }

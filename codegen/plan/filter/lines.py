@@ -80,15 +80,8 @@ class LineCore(Core):
 
     @property
     def constants(self) -> Constants:
-        geometry = self.geometry
         return {
-            "The window, and the elements from one pixel to the next.": {
-                "HEIGHT": geometry.height,
-                "WIDTH": geometry.width,
-                "STRIDE_DOWN": geometry.stride[0],
-                "STRIDE_ACROSS": geometry.stride[1],
-                "STEP": geometry.step,
-            },
+            "The window, and the elements from one pixel to the next.": self.geometry.constants,
             "A line holds a strip's columns, and then those of each side's border.": {
                 "STRIP_PIXELS": self.strip_pixels,
                 "SPARE_ELEMENTS": self.spare_elements,
