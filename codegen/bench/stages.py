@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..plan.summary import estimated_cycles, method_of
+from ..plan.estimates import estimated_cycles
+from ..plan.summary import method_of
 from ..render import render
 from ..toolchain.objects import host_sources
 from .library import Library, aligned_bytes

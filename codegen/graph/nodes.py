@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
@@ -184,6 +185,15 @@ class Node(ABC):
     @abstractmethod
     def lower(self, lowering: "Lowering") -> list["Stage"]:
         """Its stages, which may carry out some of the ops after it too."""
+
+
+def readers_of(nodes: Iterable[Node]) -> defaultdict[str, list[Node]]:
+    """By a tensor's name. A node that reads it twice is listed twice."""
+    readers = defaultdict[str, list[Node]](list)
+    for node in nodes:
+        for source in node.sources:
+            readers[source.name].append(node)
+    return readers
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,11 @@
 reads them. The tensor between them is then never stored. See templates/feeding.c.j2."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from ..graph.nodes import Node, Tensor
+from ..graph.nodes import Node, Tensor, readers_of
 from ..targets import Target
 from .coarse import Coarse, coarse_reach
 from .gather import Feeder
@@ -30,10 +29,7 @@ def copied_sources(
     concatenation, the other's empty channels would wait with them.
     """
     resized = {node.name for node in nodes if node.op in ("resize", "upsample")}
-    readers: dict[str, list[Node]] = defaultdict(list)
-    for node in nodes:
-        for source in node.sources:
-            readers[source.name].append(node)
+    readers = readers_of(nodes)
 
     def may_feed(source: Tensor) -> bool:
         return source.name in resized and len(readers[source.name]) == 1

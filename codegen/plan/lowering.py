@@ -1,11 +1,10 @@
 """From nodes to stages. Each node lowers itself, and may take the ops after it into its store."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 
-from ..graph.nodes import Graph, Node, Tensor
+from ..graph.nodes import Graph, Node, Tensor, readers_of
 from ..targets import Target
 from .stage import Stage
 from .views import Access, Buffer, Placement, View
@@ -22,13 +21,10 @@ class Lowering:
         self.rank = rank  # as the spec has it
         self.placement = placement
         self.target = target
-        self._readers: dict[str, list[Node]] = defaultdict(list)
+        self._readers = readers_of(placement.nodes)
         self._writers = {node.name: node for node in placement.nodes}
         self._done: set[str] = set()
         self._most_fused = _MOST_FUSED
-        for node in placement.nodes:
-            for source in node.sources:
-                self._readers[source.name].append(node)
 
     def without_fusion(self) -> "Lowering":
         """It gives a node no followers."""

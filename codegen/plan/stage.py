@@ -193,6 +193,10 @@ class Stage:
     face: Face = "images"
 
     @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return (*(source.tensor for source in self.sources), self.output)
+
+    @property
     def rank(self) -> int:
         return {"signals": 1, "images": 2}.get(self.face, 3)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..expression import Integer
-from ..graph.nodes import Graph, Node, Tensor
+from ..graph.nodes import Graph, Node, Tensor, readers_of
 from ..spec.models import Quantize
 
 
@@ -127,10 +127,7 @@ class _Placer:
         self.views: dict[str, View] = {}
         self.members: dict[Buffer, list[str]] = defaultdict(list)
         self.writer = {node.name: node for node in nodes}
-        self.readers: dict[str, list[Node]] = defaultdict(list)
-        for node in nodes:
-            for source in node.sources:
-                self.readers[source.name].append(node)
+        self.readers = readers_of(nodes)
 
     def own_buffer(self, tensor: Tensor, port: int | None = None) -> None:
         self._put(tensor.name, Buffer(tensor, self.planar[tensor.name], port).whole)

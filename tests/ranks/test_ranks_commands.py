@@ -8,7 +8,7 @@ import pytest
 from convgen.graph import resolve
 from convgen.ops import load
 from convgen.plan import make_plan
-from convgen.plan.summary import estimated_workspace
+from convgen.plan.estimates import estimated_workspace
 from convgen.toolchain.host import find_target
 from convgen.verify import samples
 from support import cli

@@ -10,7 +10,8 @@ from ...bench.timing import DEFAULT_EXTENTS
 from ...errors import SpecError
 from ...graph import Graph, resolve
 from ...plan import Plan
-from ...plan.summary import estimated_cycles, estimated_workspace, method_of
+from ...plan.estimates import estimated_cycles, estimated_workspace
+from ...plan.summary import method_of
 from ...spec import Spec
 from ...verify.samples import shapes_near
 from ..console import print_table, report, shape_text

@@ -14,7 +14,7 @@ from ..lowering import Lowering
 from ..move.shuffle import Shuffle
 from ..pointwise import operand_source
 from ..rescaling import Rescaling, tile_rescalings
-from ..schedule import likely_band
+from ..schedule.heights import likely_band
 from ..stage import Core, Source, Stage
 from ..store import Destination
 from .core import ConvCore

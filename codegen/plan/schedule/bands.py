@@ -11,14 +11,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from ..expression import ceil_div
-from .segments import Link, find_links
-from .stage import Stage
-from .views import Buffer, View
+from ...expression import ceil_div
+from ..segments import Link, find_links
+from ..stage import Stage
+from ..views import Buffer, View
 
 _MOST_PREFERRED_UNIT = 24  # rows; past this, tiles of the cheaper stages may be partly empty
-_MOST_HELD_ROWS = 4096  # past this, a band or its kept rows are most images whole
-_MOST_HELD_SAMPLES = 2**20  # and most signals
+
+
+@dataclass(frozen=True)
+class Banding:
+    """What bands are like, along the first axis of tensors of some rank."""
+
+    most_held_rows: int  # past this, a band or its kept rows are most tensors whole
+    dwarfs_tiles: bool  # so a partly empty tile costs little
+    # Its rows are the columns that cores see. So the kept ones are copied in front of each band,
+    # and a call can't ask for a range of them.
+    counts_columns: bool
+
+
+_OF_SIGNALS = Banding(most_held_rows=2**20, dwarfs_tiles=True, counts_columns=True)
+_OF_OTHERS = Banding(most_held_rows=4096, dwarfs_tiles=False, counts_columns=False)
+
+
+def banding_of(stage: Stage) -> Banding:
+    return _OF_SIGNALS if stage.face == "signals" else _OF_OTHERS
 
 
 @dataclass(frozen=True)
@@ -45,7 +62,7 @@ def plan_bands(stages: Sequence[Stage], views: Mapping[str, View]) -> Bands | No
     if not links or not (rates := _rates(stages, links)):
         return None
     whole_steps = math.lcm(*(rate.denominator for rate in rates))
-    most_held = _MOST_HELD_SAMPLES if stages[0].rank == 1 else _MOST_HELD_ROWS
+    most_held = banding_of(stages[0]).most_held_rows
     if whole_steps > most_held:
         return None
     unit = _unit_rows(stages, rates, whole_steps)
@@ -112,8 +129,8 @@ def _unit_rows(stages: Sequence[Stage], rates: Sequence[Fraction], unit: int) ->
     )
     for place, (stage, rate) in enumerate(by_cost):
         wider = math.lcm(unit, (rate / stage.tile).denominator)
-        is_costliest = not place and stage.rank > 1  # a signal's bands are long beside any tile
-        if is_costliest or wider <= _MOST_PREFERRED_UNIT:
+        must_fit = not place and not banding_of(stage).dwarfs_tiles
+        if must_fit or wider <= _MOST_PREFERRED_UNIT:
             unit = wider
     return unit
 
