@@ -19,6 +19,7 @@ _LEAST_TAPS = {1: 20, 2: 100, 3: 300}  # by the rank
 _LEAST_WIDTH = 4
 _STRETCH_ELEMENTS = 1 << 20
 _LEAST_STRETCH = 16
+_LEAST_DIGIT_BITS = 8
 _MOST_GAP = 16  # a line is padded in memory, also at the places that no tap reads
 
 
@@ -61,10 +62,7 @@ class LargeWindow:
         """`weight` is [groups, outputs, inputs, *kernel]."""
         x, finite = self.x, np.isfinite(self.x)
         if x.dtype.kind != "f":
-            sizes = np.abs(weight.astype(np.float64)).reshape(*weight.shape[:2], -1)
-            bound = float(np.abs(x).max()) * sizes.sum(axis=2).max()
-            dtype = np.float64 if bound < 2**53 else np.int64  # doubles are far faster
-            return self._products(x.astype(dtype), weight).astype(np.int64)
+            return self._whole_products(weight.astype(np.int64))
         y = self._products(np.where(finite, x, 0), weight)
         if finite.all():
             return y
@@ -80,6 +78,17 @@ class LargeWindow:
             largest = pixels.max(axis=2, keepdims=True) if taps.all() else _under(taps > 0, pixels)
             y[index] = np.maximum(y[index], largest)
         return y.reshape(*y.shape[:2], *self.shape)
+
+    def _whole_products(self, weight: Array) -> Array:
+        """Doubles are far faster than int64, so long weights are cut into digits that suit them."""
+        largest = int(np.abs(self.x).max())
+        if largest * np.abs(weight).reshape(-1, weight[0, 0].size).sum(1, float).max() < 2**53:
+            return self._products(self.x.astype(np.float64), weight).astype(np.int64)
+        bits = 52 - (largest * weight[0, 0].size).bit_length()
+        if bits < _LEAST_DIGIT_BITS:
+            return self._products(self.x, weight)
+        high, low = map(self._whole_products, np.divmod(weight, 1 << bits))
+        return np.asarray((high << bits) + low)
 
     def _products(self, x: Array, weight: Array) -> Array:
         groups, filters, inputs, *_, width = weight.shape

@@ -58,10 +58,11 @@ def test_sums_and_scales_are_those_of_the_taps(case, monkeypatch):
         np.testing.assert_allclose(got, expected, rtol=1e-6)
 
 
-def test_integer_sums_past_53_bits_are_exact(monkeypatch):
+@pytest.mark.parametrize("least", [0, -0.5])
+def test_integer_sums_past_53_bits_are_exact(monkeypatch, least):
     rng = np.random.default_rng(0)
     op = {"op": "filter2d", "border": "replicate", "weight_dtype": "float64"}
     x = rng.integers(0, 2**16, (1, 1, 20, 20), np.uint16)
-    weight = rng.random((12, 12)) / 72
+    weight = rng.uniform(least, 1, (12, 12)) / 72
     [(got, expected)] = both_ways(monkeypatch, op, "uint16", x, weight, evaluate)
     np.testing.assert_array_equal(got, expected)
