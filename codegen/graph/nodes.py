@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..spec.fields import Border as Border
 from ..spec.fields import Layout as Layout
 from ..spec.fields import Pair as Pair
 from ..spec.fields import Sides as Sides
-from ..spec.models import Quantize
+from ..spec.models import FLOATS, Backend, Pva, Quantize
 from ..spec.origin import Origin
 from .requirements import Requirement
 
@@ -71,6 +71,9 @@ class Tensor:
     @property
     def element_bytes(self) -> int:
         return np.dtype(self.dtype).itemsize
+
+    def as_floats(self, name: str) -> "Tensor":
+        return replace(self, name=name, dtype=self.dtype if self.dtype in FLOATS else "float32")
 
     def of_unknown_size(self) -> "Tensor":
         return replace(self, extents=tuple(symbol(f"{self.name} {axis}") for axis in self.axes))
@@ -223,12 +226,6 @@ class Argument:
     axis: str  # a letter of the layout
 
 
-@dataclass(frozen=True)
-class PvaOptions:
-    device: Literal["orin", "thor"] = "orin"
-    tile: Pair = (128, 128)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Graph:
     name: str  # a C and Python identifier
@@ -238,8 +235,8 @@ class Graph:
     arguments: tuple[Argument, ...]  # the first input's batch and extents, then any others
     requirements: tuple[Requirement, ...]  # on the arguments themselves
     nodes: tuple[Node, ...]  # in the spec's order
-    backend: Literal["openmp", "pva"]
-    pva: PvaOptions
+    backend: Backend
+    pva: Pva
     weights: tuple[Weight, ...]  # those that are data, not listed: the fields of NAME_weights
     stored_weights: Path | Mapping[str, Array] | None = field(repr=False, compare=False)
     origin: Origin = field(repr=False, compare=False)

@@ -12,7 +12,7 @@ from ..runtime import axes
 from ..spec import Spec, limits, models
 from ..spec.origin import Origin, raise_all, suggestion
 from .inputs import Inputs, Shape, resolve_inputs
-from .nodes import Graph, Node, Port, PvaOptions, Tensor
+from .nodes import Graph, Node, Port, Tensor
 from .requirements import Requirement, advice
 
 _N = TypeVar("_N", bound=Node)
@@ -119,7 +119,7 @@ def resolve(spec: Spec, shape: Shape | None = None) -> Graph:
         requirements=tuple(inputs.requirements),
         nodes=nodes,
         backend=spec.backend,
-        pva=PvaOptions(spec.pva.device, spec.pva.tile),
+        pva=spec.pva,
         weights=tuple(w for node in nodes for w in node.weights if w.values is None),
         stored_weights=spec.weights,
         origin=spec.origin,

@@ -25,24 +25,34 @@ def declare(weight: Weight, source: Any, origin: Origin) -> Weight:
         raise origin.error(weight.name.rpartition(".")[2], str(error)) from None
 
 
-def listed_array(source: Any, origin: Origin) -> Array:
-    """The numbers in an op's `weight` field, in the shape that they were written in."""
+def refuse_false(source: Any, origin: Origin) -> None:
+    """For the `weight` field of an op that can't do without one."""
     if source is False:
         raise origin.error("weight", "can't be false; list the weights, or leave the field out")
+
+
+def listed_array(source: Any, origin: Origin) -> Array:
+    """The numbers in an op's `weight` field, in the shape that they were written in."""
+    refuse_false(source, origin)
     try:
         return numbers("the list", source)
     except WeightError as error:
         raise origin.error("weight", str(error)) from None
 
 
+def accept_for(graph: Graph, arrays: Mapping[str, Any]) -> dict[str, Array]:
+    """Those of `arrays` that are the graph's weights, checked, in the form that the C expects."""
+    return accept(graph.weights, [node.name for node in graph.nodes], arrays)
+
+
 def load_weights(graph: Graph) -> dict[str, Array]:
-    """The arrays of the spec's `weights` file, checked, in the form that the C expects."""
+    """The arrays of the spec's `weights` file, as `accept_for` gives them."""
     path = graph.stored_weights
     if not isinstance(path, Path):
         return dict(path or {})
     try:
         with zipfile.ZipFile(path) as archive:
-            return accept(graph.weights, [node.name for node in graph.nodes], _Arrays(archive))
+            return accept_for(graph, _Arrays(archive))
     except WeightError as error:
         message = "\n".join(f"{path.name}: {line}" for line in str(error).splitlines())
     except OSError as error:

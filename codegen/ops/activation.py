@@ -176,30 +176,6 @@ class Activation:
         return (self.slope,) if self.slope else ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class WeightedSum(Node):
-    """A convolution or a linear layer: sums of products, then a bias and an activation."""
-
-    weight: Weight
-    bias: Weight | None
-    activation: Activation | None
-
-    @property
-    def weights(self) -> tuple[Weight, ...]:
-        slopes = self.activation.weights if self.activation else ()
-        return (self.weight, *filter(None, [self.bias]), *slopes)
-
-    @property
-    def same_layout(self) -> tuple[Tensor, ...]:
-        return ()
-
-    @property
-    def chain(self) -> Chain:
-        """What its store does to the sums."""
-        chain = Chain().with_parameter("add", VALUE + ARGUMENT, self.bias)
-        return self.activation.extend_chain(chain) if self.activation else chain
-
-
 class Activated(Quantizable):
     activation: ActivationField | None = None
     slope: f.WeightSource = True
@@ -219,7 +195,7 @@ class Activated(Quantizable):
             source = self.slope if argument is None else argument
             return Activation(kind, slope=declare(slope, source, site.origin))
         constants = () if argument is None else tuple(np.ravel(argument).tolist())
-        largest = float(np.finfo(as_floats(tensor, self.name).dtype).max)
+        largest = float(np.finfo(tensor.as_floats(self.name).dtype).max)
         if any(largest < abs(each) < np.inf for each in constants):
             raise site.origin.error("activation", f"{argument} is outside {tensor.dtype}'s range")
         return Activation(kind, constants)
@@ -254,7 +230,7 @@ class ActivationOp(Activated):
     def likely_output(self, source: Tensor) -> Tensor:
         if self.activation.kind in _FOR_INTEGERS:
             return replace(source, name=self.name)
-        return as_floats(source, self.name)
+        return source.as_floats(self.name)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -274,7 +250,3 @@ class Activate(Pointwise):
             return (MAGNITUDE,) if self.activation.kind == "abs" else None
         low, high = (round(min(max(each, -_BEYOND_INTEGERS), _BEYOND_INTEGERS)) for each in bounds)
         return at_least(low), at_most(high)
-
-
-def as_floats(source: Tensor, name: str) -> Tensor:
-    return replace(source, name=name, dtype=source.dtype if source.dtype in FLOATS else "float32")

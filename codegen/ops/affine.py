@@ -12,7 +12,6 @@ from ..plan.pointwise import Pointwise
 from ..runtime.weights import Weight
 from ..spec import fields as f
 from ..spec.models import FLOATS
-from .activation import as_floats
 from .quantized import Quantizable
 
 
@@ -37,7 +36,7 @@ class AffineOp(Quantizable):
         return site.node(Affine, replace(source, name=self.name), weight=weight, bias=bias)
 
     def likely_output(self, source: Tensor) -> Tensor:
-        return as_floats(source, self.name)
+        return source.as_floats(self.name)
 
 
 @dataclass(frozen=True, kw_only=True)

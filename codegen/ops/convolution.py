@@ -5,18 +5,18 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
-from ..expression import Integer, ceil_div, evaluate
+from ..expression import Integer
 from ..graph.nodes import Footprint, ImageAxes, Node, Pair, Sides, Tensor, picked
 from ..graph.resolving import Site
 from ..graph.weights import declare, listed_array
+from ..graph.windows import Window, split_padding, too_wide
 from ..plan.caffe import caffe_quantities
 from ..plan.conv import lower_conv
 from ..plan.conv.upsampled import Upsampled
 from ..plan.fft import conv_stages
 from ..plan.lowering import Lowering
-from ..plan.resample.pool import margins
 from ..plan.stage import Stage
 from ..runtime.axes import LETTERS, NAMES
 from ..runtime.weights import USUAL_LAYOUTS, Weight, ambiguous_layout
@@ -25,43 +25,11 @@ from ..spec import limits
 from ..spec.kernels import FilterSize
 from ..spec.models import FLOATS
 from ..spec.origin import Origin
-from .activation import Activation, WeightedSum
+from .activation import Activation
 from .fixed_point import FIXED_POINT, FixedPointOp, FixedWeights
-from .quantized_sums import WeightedSumOp
+from .weighted_sum import WeightedSum, WeightedSumOp
 
-
-@dataclass(frozen=True)
-class Window:
-    """One axis of a convolution. For a transposed one the padding is what is cropped."""
-
-    kernel: int
-    stride: int = 1
-    dilation: int = 1
-    # A word only where the amounts depend on the call: a named extent and a stride above 1.
-    padding: Pair | Literal["same", "same_lower"] = (0, 0)
-    surplus: int = 0  # of a transposed one's output, over input x stride
-
-    @property
-    def extent(self) -> int:
-        return self.dilation * (self.kernel - 1) + 1
-
-    def slid(self, size: Integer, padding: Pair | str) -> tuple["Window", Integer]:
-        """With its padding, and how many places it takes along an axis of this size."""
-        if padding == "causal":
-            padding = self.extent - 1, 0
-        if not isinstance(padding, str):
-            count = (size + sum(padding) - self.extent) // self.stride + 1
-            return replace(self, padding=padding), count
-        count = ceil_div(size, self.stride)
-        total = (count - 1) * self.stride + self.extent - size
-        if isinstance(total, int):
-            return replace(self, padding=_split(total, padding)), count
-        return replace(self, padding="same" if padding == "same" else "same_lower"), count
-
-    def footprint(self, source: int, output: int) -> Footprint:
-        """As it slides along an axis of these extents."""
-        before = evaluate(margins(self, source, output)[0], {})
-        return Footprint(self.stride, -before, self.extent - 1 - before)
+_POINT = Window(1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,11 +44,11 @@ class Conv(WeightedSum):
     fixed: FixedWeights | None = None  # on an integer image
     weight_scale: Weight | None = None  # on a quantised one
     upsampled: Upsampled | None = None  # where the planner has made it transposed
-    depth: Window = Window(1)  # where the planner has taken it out of a volume's windows
+    depth: Window = _POINT  # where the planner has taken it out of a volume's windows
 
     def along(self, axes: ImageAxes) -> Self:
         depth = self.windows[0] if len(self.windows) == 3 else self.depth
-        return replace(self, windows=picked(self.windows, axes, Window(1)), depth=depth)
+        return replace(self, windows=picked(self.windows, axes, _POINT), depth=depth)
 
     @property
     def weights(self) -> tuple[Weight, ...]:
@@ -172,12 +140,8 @@ class ConvolutionOp(WeightedSumOp, FixedPointOp):
         if any(isinstance(size, int) and size < 1 for size in extents):
             if self.transposed:
                 raise origin.error("padding", f"crops the output to {output.size_text}; crop less")
-            raise origin.error(
-                "kernel",
-                f"the kernel spans {'x'.join(str(window.extent) for window in windows)}, more than "
-                f"the {source.size_text} input and its padding; use `padding: same`, or a smaller "
-                "kernel",
-            )
+            remedy = "use `padding: same`, or a smaller kernel"
+            raise origin.error("kernel", f"{too_wide(windows, source)}; {remedy}")
         fixed = None if source.dtype in FLOATS else self.fixed_weights(weight, source.dtype, origin)
         if fixed:
             is_real = fixed.weight.pixels or fixed.error_steps is not None or self.bias is not True
@@ -247,15 +211,9 @@ class ConvTransposeOp(ConvolutionOp):
                 "output_padding out, or give the padding in numbers",
             )
         else:
-            crop, surplus = _split(overhang, self.padding), 0
+            crop, surplus = split_padding(overhang, self.padding), 0
         extent = site.source.extents[axis] * window.stride + surplus
         return replace(window, padding=crop, surplus=surplus), extent
-
-
-def _split(total: int, word: str) -> Pair:
-    total = max(total, 0)
-    less, more = total // 2, total - total // 2
-    return {"same": (less, more), "same_lower": (more, less), "causal": (0, total)}[word]
 
 
 def _listed_kernel(op: ConvolutionOp, axes: str, channels: Pair, origin: Origin) -> Sides:

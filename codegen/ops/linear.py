@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from ..expression import evaluate
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
-from ..graph.weights import declare
+from ..graph.weights import declare, refuse_false
+from ..graph.windows import Window
 from ..plan.conv import lower_conv
 from ..plan.lowering import Lowering
 from ..plan.stage import Stage
 from ..plan.sums.linear import lower_linear
 from ..runtime.weights import Weight
 from ..spec.models import FLOATS
-from .activation import WeightedSum, as_floats
-from .convolution import Conv, Window
-from .quantized_sums import WeightedSumOp
+from .convolution import Conv
+from .weighted_sum import WeightedSum, WeightedSumOp
 
 
 class LinearOp(WeightedSumOp):
@@ -52,8 +52,7 @@ class LinearOp(WeightedSumOp):
                 f"linear has a weight for each pixel, but {source.name} is {source.size_text}; "
                 "give the input's size in numbers, or put {op: reduce} before it",
             )
-        if self.weight is False:
-            raise origin.error("weight", "can't be false; list the weights, or leave the field out")
+        refuse_false(self.weight, origin)
         shape = self.filters, source.channels * math.prod(sizes)
         weight = Weight(f"{self.name}.weight", shape, weight_dtype, axes="OI")
         bias = Weight(f"{self.name}.bias", (self.filters,), source.dtype, axes="O")
@@ -68,7 +67,7 @@ class LinearOp(WeightedSumOp):
 
     def likely_output(self, source: Tensor) -> Tensor:
         extents = (1,) * len(source.extents)
-        return replace(as_floats(source, self.name), channels=self.filters, extents=extents)
+        return replace(source.as_floats(self.name), channels=self.filters, extents=extents)
 
 
 @dataclass(frozen=True, kw_only=True)

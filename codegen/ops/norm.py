@@ -22,7 +22,6 @@ from ..plan.sums.space import lower_norm_terms
 from ..runtime.weights import Weight
 from ..spec import fields as f
 from ..spec.models import FLOATS
-from .activation import as_floats
 from .affine import Scaled
 from .quantized import Quantizable
 
@@ -68,7 +67,7 @@ class NormOp(Quantizable):
         )
 
     def likely_output(self, source: Tensor) -> Tensor:
-        return as_floats(source, self.name)
+        return source.as_floats(self.name)
 
 
 @dataclass(frozen=True, kw_only=True)

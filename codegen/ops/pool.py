@@ -8,11 +8,11 @@ from pydantic import model_validator
 from ..expression import Integer
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
+from ..graph.windows import Window, too_wide
 from ..plan.resample.pool import Pool
 from ..spec import fields as f
 from ..spec import limits
 from ..spec.models import FLOATS
-from .convolution import Window
 from .quantized import Moving, Quantizable
 
 
@@ -31,11 +31,7 @@ class PoolOp(Quantizable):
         bare = map(Window, self.kernel, self.stride or self.kernel, self.dilation)
         windows, extents = zip(*(self._axis(w, n, site) for n, w in enumerate(bare)), strict=True)
         if any(isinstance(size, int) and size < 1 for size in extents):
-            raise site.origin.error(
-                "kernel",
-                f"the kernel spans {'x'.join(str(window.extent) for window in windows)}, more than "
-                f"the {source.size_text} input and its padding; use a smaller kernel",
-            )
+            raise site.origin.error("kernel", f"{too_wide(windows, source)}; use a smaller kernel")
         return site.node(
             Pool,
             Tensor(self.name, source.dtype, source.channels, extents),

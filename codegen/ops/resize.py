@@ -11,7 +11,6 @@ from ..graph.resolving import Site
 from ..plan.resample.resize import Coordinates, Interpolation, Mode, Resize, Rounding
 from ..spec import fields as f
 from ..spec.models import FLOATS
-from .activation import as_floats
 from .quantized import Quantizable
 
 _SCALE_BITS = 16
@@ -81,4 +80,4 @@ class ResizeOp(Quantizable):
         return site.node(Resize, output, interpolation=interpolation)
 
     def likely_output(self, source: Tensor) -> Tensor:
-        return as_floats(source, self.name).of_unknown_size()
+        return source.as_floats(self.name).of_unknown_size()

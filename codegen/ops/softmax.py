@@ -10,7 +10,6 @@ from ..plan.lowering import Lowering
 from ..plan.stage import Stage
 from ..plan.sums.channels import lower_over_channels
 from ..spec.models import FLOATS
-from .activation import as_floats
 from .quantized import Quantizable
 
 
@@ -25,7 +24,7 @@ class SoftmaxOp(Quantizable):
         return site.node(Softmax, replace(site.source, name=self.name))
 
     def likely_output(self, source: Tensor) -> Tensor:
-        return as_floats(source, self.name)
+        return source.as_floats(self.name)
 
 
 @dataclass(frozen=True, kw_only=True)

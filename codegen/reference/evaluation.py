@@ -9,16 +9,18 @@ import numpy as np
 
 from ..errors import SpecError
 from ..graph import Graph, load_weights, resolve
+from ..graph.weights import accept_for
 from ..ops.convolution import Conv
 from ..ops.filter import Filter
 from ..runtime.axes import LETTERS
 from ..runtime.fixed_point import MOST_BITS
 from ..runtime.signature import input_array
-from ..runtime.weights import Array, accept, complete
+from ..runtime.weights import Array, complete
 from ..spec import Spec
 from ..spec.models import Op
 from . import convolutions, moves, pointwise, quantized, resampling, sums
-from .tensors import PIECE_ELEMENTS, Tensor, Weights, pieces
+from .pieces import pieces
+from .tensors import PIECE_ELEMENTS, Tensor, Weights
 
 # Each takes the op, its weights and its sources, and gives the result before any activation.
 OPS: dict[str, Callable[..., Tensor]] = {
@@ -60,8 +62,7 @@ def reference(spec: Spec, *arguments: Any, weights: Mapping[str, Any] | None = N
     if len(inputs) != len(spec.inputs):
         raise TypeError(f"expected an array for each input ({', '.join(spec.inputs)})")
     graph = resolve(spec)
-    names = [node.name for node in graph.nodes]
-    given = accept(graph.weights, names, {} if weights is None else weights)
+    given = accept_for(graph, {} if weights is None else weights)
     stored = load_weights(graph) if len(given) < len(graph.weights) else {}
     images = [
         input_array(x, port.dtype).astype(port.dtype, copy=False)
@@ -78,7 +79,7 @@ def evaluate(
     watch: Watcher | None = None,
     piece_elements: int | None = None,
 ) -> list[Array]:
-    """`arrays` are in the form that the C expects, as `accept` and `load_weights` give them."""
+    """`arrays` are in the form that the C expects, as `accept_for` and `load_weights` give them."""
     graph = _sized(spec, inputs)
     ops, layouts = _prepare(spec, graph, arrays), [port.layout for port in graph.outputs]
     sources = _inputs(spec, inputs)

@@ -16,7 +16,7 @@ from ..graph import nodes
 from ..ops.activation import Activated
 from ..ops.pad import PadOp
 from ..ops.quantized import Moving
-from ..ops.quantized_sums import WeightedSumOp
+from ..ops.weighted_sum import WeightedSumOp
 from ..runtime.weights import Array
 from ..spec.models import Quantize
 from .pointwise import ACTIVATIONS, activated, saturate

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 
 from ..graph.nodes import Graph, Node
-from ..ops.activation import Activate, WeightedSum
+from ..ops.activation import Activate
 from ..ops.combine import Combine
+from ..ops.weighted_sum import WeightedSum
 from ..reference import evaluate, trace
 from ..runtime.weights import Array
 from ..spec import Spec

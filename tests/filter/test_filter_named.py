@@ -6,24 +6,18 @@ from scipy import ndimage
 
 import convgen
 from support import TARGETS, Checked
+from support.borders import NUMPY_BORDERS, SCIPY_BORDERS
 from support.filters import filter_spec, random_values, side_by_side
 from support.marks import thorough
 
 # Ours, and SciPy's.
-MODES = {
-    "constant": "constant",
-    "nearest": "nearest",
-    "mirror": "mirror",
-    "symmetric": "reflect",
-    "wrap": "wrap",
-}
 COLUMN, ROW = [0.3, -1.1, 0, 2, 0.7, 0.2, 0.1, 0.05], [0.25, 0.1, -0.4]
 SHAPES = [(1, 1), (2, 5), (9, 3), (23, 70), (41, 301)]
 
 
-def scipy_filter(x, weight, mode, cval):
+def scipy_filter(x, weight, border, cval):
     [(kind, value)] = weight.items()
-    options = {"mode": mode, "cval": cval}
+    options = {"mode": SCIPY_BORDERS[border], "cval": cval}
     x = x.astype(np.float64)
     if kind == "gaussian":
         return ndimage.gaussian_filter(x, value, axes=(0, 1), **options)
@@ -31,10 +25,8 @@ def scipy_filter(x, weight, mode, cval):
         return ndimage.uniform_filter(x, value, axes=(0, 1), **options)
     padded = [(len(taps), len(taps)) for taps in value] + [(0, 0)]
     # SciPy's own borders go wrong on images far smaller than the kernel.
-    numpy_mode = {"nearest": "edge", "mirror": "reflect", "reflect": "symmetric"}.get(mode, mode)
-    wide = np.pad(
-        x, padded, numpy_mode, **({"constant_values": cval} if mode == "constant" else {})
-    )
+    fill = {"constant_values": cval} if border == "constant" else {}
+    wide = np.pad(x, padded, NUMPY_BORDERS[border], **fill)
     y = ndimage.correlate(wide, np.outer(*value)[..., None])
     return y[tuple(slice(before, -after or None) for before, after in padded)]
 
@@ -51,10 +43,10 @@ def scipy_filter(x, weight, mode, cval):
 def test_named_weights_agree_with_scipy(dtype, channels, target):
     cases = [
         ({"gaussian": 2.5}, "constant", [1, 1]),
-        ({"gaussian": [0.6, 4]}, "mirror", [2, 2]),
+        ({"gaussian": [0.6, 4]}, "reflect", [2, 2]),
         ({"box": [12, 31]}, "symmetric", [1, 1]),
         ({"box": 3}, "wrap", [4, 3]),
-        ({"separable": [COLUMN, ROW]}, "nearest", [3, 1]),
+        ({"separable": [COLUMN, ROW]}, "replicate", [3, 1]),
     ]
     ops = [
         {"weight": weight, "border": border, "stride": stride}
@@ -66,7 +58,7 @@ def test_named_weights_agree_with_scipy(dtype, channels, target):
     for shape in SHAPES:
         x = random_values("uint8" if floats else dtype, (*shape, channels)).astype(dtype)
         for y, (weight, border, (down, across)) in zip(kernel(x), cases, strict=True):
-            exact = scipy_filter(x, weight, MODES[border], 100)[::down, ::across]
+            exact = scipy_filter(x, weight, border, 100)[::down, ::across]
             if floats:
                 assert np.abs(y - exact).max() <= 2000 * np.finfo(dtype).eps
             else:

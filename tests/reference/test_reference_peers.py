@@ -6,14 +6,7 @@ from scipy import ndimage, signal
 
 from convgen.ops import load
 from convgen.reference import reference
-
-SCIPY_BORDERS = {
-    "constant": "constant",
-    "replicate": "nearest",
-    "reflect": "mirror",
-    "symmetric": "reflect",
-    "wrap": "wrap",
-}
+from support.borders import SCIPY_BORDERS
 
 
 def run(x, op, layout="NCHW", **weights):

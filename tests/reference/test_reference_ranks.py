@@ -11,20 +11,12 @@ from scipy import ndimage, signal
 
 from convgen.ops import load
 from convgen.reference import evaluation, reference
+from support.borders import NUMPY_BORDERS, SCIPY_BORDERS
 from support.convolutions import conv
 from support.marks import quick_first
 
 TORCH_BORDERS = {"constant": "zeros", "replicate": "replicate", "reflect": "reflect"}
 TORCH_BORDERS |= {"wrap": "circular"}
-NUMPY_BORDERS = {
-    "replicate": "edge",
-    **{b: b for b in ("constant", "reflect", "symmetric", "wrap")},
-}
-SCIPY_BORDERS = NUMPY_BORDERS | {
-    "replicate": "nearest",
-    "reflect": "mirror",
-    "symmetric": "reflect",
-}
 
 ranks = pytest.mark.parametrize("rank", [1, 3])
 

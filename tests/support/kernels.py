@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from convgen.graph import load_weights, resolve
+from convgen.graph.weights import accept_for
 from convgen.ops import load
 from convgen.plan import make_plan
 from convgen.render import render
 from convgen.runtime.signature import input_array
-from convgen.runtime.weights import accept
 from convgen.toolchain.host import find_target
 from convgen.verify import Checker, Trial, depth, samples
 
@@ -91,7 +91,7 @@ class Checked:
     def _check(self, inputs, weights, seed, unit_normal):
         graph = self.plan.graph
         given = load_weights(graph)
-        given |= accept(graph.weights, [node.name for node in graph.nodes], weights or {})
+        given |= accept_for(graph, weights or {})
         random = samples.random_weights(graph, np.random.default_rng(seed))
         arrays = depth.steadied(self.spec, self.plan, inputs, random | given, random.keys() - given)
         outputs = self.checker.check(Trial(inputs, arrays, unit_normal)).outputs

@@ -12,7 +12,7 @@ from ...graph.nodes import Node, Port
 from ...ops.convolution import Conv
 from ...ops.filter import Filter
 from ...plan.move.copy import Copy
-from ...plan.resample.pool import Pool, margins
+from ...plan.resample.pool import Pool
 from ...plan.resample.resize import Resize, position
 from ...runtime.weights import Array
 
@@ -61,7 +61,7 @@ def _own(node: Node, arrays: Mapping[str, Array], axis: int) -> Placement:
     before, after = (evaluate(t.extents[axis], {}) for t in (node.sources[0], node.output))
     if isinstance(node, Pool):
         pooled = node.windows[axis]
-        start = (pooled.extent - 1) / 2 - evaluate(margins(pooled, before, after)[0], {})
+        start = (pooled.extent - 1) / 2 - evaluate(pooled.margins(before, after)[0], {})
         return Placement(start, pooled.stride, pooled.kernel > 1)
     if isinstance(node, Resize):
         how = node.interpolation

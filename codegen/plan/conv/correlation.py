@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from ...c_text import Constants
 from ...expression import ceil_div, known
+from ...graph.windows import Window
 from ..arithmetic import FMA, REALS, Arithmetic, Real
 from ..gather import DepthTaps, WindowAxis
 from ..rescaling import Rescaling
@@ -19,7 +20,7 @@ from ..stage import Reach, Stepping
 from .upsampled import Upsampled
 
 if TYPE_CHECKING:
-    from ...ops.convolution import Conv, Window
+    from ...ops.convolution import Conv
 
 _MOST_PHASES = 256
 
@@ -273,13 +274,13 @@ def joined(node: "Conv", pieces: list[Correlation]) -> list[Correlation]:
     return [replace(piece, rows=rows, columns=columns, group_filters=filters) for piece in firsts]
 
 
-def _axis(window: "Window", size: int | None) -> Axis:
+def _axis(window: Window, size: int | None) -> Axis:
     padding = window.padding
     before, after = (padding, window.extent // 2) if isinstance(padding, str) else padding
     return Axis(window.kernel, window.stride, window.dilation, before, after, steps=size)
 
 
-def _phase_axes(window: "Window", size: int | None, joins: bool = True) -> list[Axis]:
+def _phase_axes(window: Window, size: int | None, joins: bool = True) -> list[Axis]:
     assert not isinstance(window.padding, str)
     scale, crop = window.stride, window.padding[0]
     # Input i and tap k meet at uncropped output i * scale + k * dilation.

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 
 from ...c_text import Constants
 from ...graph.nodes import Node, Pair, Sides
+from ...graph.windows import Window
 
 if TYPE_CHECKING:
-    from ...ops.convolution import Conv, Window
+    from ...ops.convolution import Conv
 
 _MOST_SCALE = 4  # the packed weights grow with its square
 
@@ -53,11 +54,11 @@ def as_transposed(upsample: Node, node: "Conv") -> "Conv | None":
     )
 
 
-def _is_point(window: "Window") -> bool:
+def _is_point(window: Window) -> bool:
     return (window.kernel, window.stride, window.padding) == (1, 1, (0, 0))
 
 
-def _spread(window: "Window", scale: int, border: str) -> "Window | None":
+def _spread(window: Window, scale: int, border: str) -> "Window | None":
     if scale == 1 and _is_point(window):
         return window
     last, padding = window.kernel - 1, window.padding

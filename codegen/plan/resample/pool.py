@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from ...c_text import Constants
-from ...expression import Integer, greatest, symbol
+from ...expression import Integer, symbol
 from ...graph.nodes import Footprint, ImageAxes, picked
+from ...graph.windows import Window
 from ..finish import Finish
 from ..lowering import Lowering
 from ..stage import Reach, Source, Stage
@@ -15,13 +16,10 @@ from ..views import Access
 from .byte_pool import LEAST_CHANNELS, MOST_TAPS, BytePooling
 from .core import Resample, Resampling, Taps
 
-if TYPE_CHECKING:
-    from ...ops.convolution import Window
-
 
 @dataclass(frozen=True, kw_only=True)
 class Pool(Resample):
-    windows: tuple["Window", ...]
+    windows: tuple[Window, ...]
     averages: bool
     counts_padding: bool
 
@@ -31,7 +29,7 @@ class Pool(Resample):
     def step(self, axis: int) -> tuple[int, Reach]:
         window = self.windows[axis]
         # The last window starts from 1 to `stride` rows before the source's end.
-        most, least = (margins(window, rest, 1)[0] for rest in (1, window.stride))
+        most, least = (window.margins(rest, 1)[0] for rest in (1, window.stride))
         assert isinstance(most, int) and isinstance(least, int)
         return 1, Reach(window.stride, -most, window.extent - 1 - least)
 
@@ -52,7 +50,7 @@ class Pool(Resample):
             vector_bytes=lowering.target.vector_bytes,
             taps=taps,
             strides=tuple(window.stride for window in windows),
-            paddings=tuple(margins(w, symbol("source"), symbol("output"))[0] for w in windows),
+            paddings=tuple(w.margins(symbol("source"), symbol("output"))[0] for w in windows),
         )
         sources = (Source(source, self.step(0)[1]),)
         return [Stage(ops=(self.name,), core=core, sources=sources, output=output)]
@@ -67,21 +65,12 @@ class Pool(Resample):
         )
 
 
-def margins(window: "Window", source: Integer, output: Integer) -> tuple[Integer, Integer]:
-    """The padding before and after an axis of these extents."""
-    if not isinstance(window.padding, str):
-        return window.padding
-    total = greatest((output - 1) * window.stride + window.extent - source, 0)
-    before = (total + (window.padding == "same_lower")) // 2
-    return before, total - before
-
-
 @dataclass(frozen=True, kw_only=True)
 class Pooling(Resampling):
     template = "resample/pool.c.j2"
     repeats_edges = False
 
-    windows: tuple["Window", ...]
+    windows: tuple[Window, ...]
     averages: bool
     counts_padding: bool
 
@@ -95,7 +84,7 @@ class Pooling(Resampling):
 
     @property
     def margins(self) -> list[tuple[Integer, Integer]]:
-        return [margins(window, symbol("source"), symbol("output")) for window in self.windows]
+        return [window.margins(symbol("source"), symbol("output")) for window in self.windows]
 
     @property
     def lanes_hold(self) -> str:

@@ -1,20 +1,46 @@
-"""Convolutions and linear layers of quantised tensors."""
+"""What convolutions and linear layers share, and how they take quantised tensors."""
 
 from abc import abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from ..graph.nodes import Node
+from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
 from ..graph.weights import declare
+from ..plan.chain import Chain
+from ..plan.formula import ARGUMENT, VALUE
 from ..plan.rescaling import MOST_QUANTIZED_TERMS
 from ..runtime.weights import Weight, sum_terms
 from ..spec import fields as f
-from .activation import Activated
+from .activation import Activated, Activation
 from .quantized import stored_as
 
 if TYPE_CHECKING:
     from .convolution import Conv
+
+
+@dataclass(frozen=True, kw_only=True)
+class WeightedSum(Node):
+    """A convolution or a linear layer: sums of products, then a bias and an activation."""
+
+    weight: Weight
+    bias: Weight | None
+    activation: Activation | None
+
+    @property
+    def weights(self) -> tuple[Weight, ...]:
+        slopes = self.activation.weights if self.activation else ()
+        return (self.weight, *filter(None, [self.bias]), *slopes)
+
+    @property
+    def same_layout(self) -> tuple[Tensor, ...]:
+        return ()
+
+    @property
+    def chain(self) -> Chain:
+        """What its store does to the sums."""
+        chain = Chain().with_parameter("add", VALUE + ARGUMENT, self.bias)
+        return self.activation.extend_chain(chain) if self.activation else chain
 
 
 class WeightedSumOp(Activated):
