@@ -1,6 +1,5 @@
 """`torch.compile` through convgen, beside the imported kernel and Inductor with freezing."""
 
-import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -31,8 +30,8 @@ def measure(case: Exported, target: str) -> Iterator[Figure]:
 
 
 def seconds(case: Exported, target: str) -> list[float]:
-    os.environ["TORCHINDUCTOR_FREEZING"] = "1"  # read on import
     import torch
+    from torch._inductor import config
 
     from .. import zoo
 
@@ -47,5 +46,7 @@ def seconds(case: Exported, target: str) -> list[float]:
         partial(torch.compile(zoo.build(case.architecture)), x),
     ]
     with torch.no_grad():
+        with config.patch(freezing=True):  # which also changes what Dynamo gives other back ends
+            calls[-1]()
         rounds = [list(map(median_seconds, calls)) for _ in range(_ROUNDS)]
     return [min(each) for each in zip(*rounds, strict=True)]

@@ -46,26 +46,22 @@ def channel_values(
     )
 
 
-def _number(node: Node, name: str) -> Any:
-    return node.dtype.type(node.attribute(name))
-
-
 def leaky_relu(node: Node) -> Tensor:
-    return activation({"leaky_relu": _number(node, "alpha")})(node)
+    return activation({"leaky_relu": node.number("alpha")})(node)
 
 
 def elu(node: Node) -> Tensor:
-    alpha = _number(node, "alpha")
+    alpha = node.number("alpha")
     return activation("elu" if alpha == 1 else {"elu": alpha})(node)
 
 
 def selu(node: Node) -> Tensor:
-    view = activated(node, node.view(), {"elu": _number(node, "alpha")})
-    return node.result(_scaled(node, view, _number(node, "gamma")))
+    view = activated(node, node.view(), {"elu": node.number("alpha")})
+    return node.result(_scaled(node, view, node.number("gamma")))
 
 
 def celu(node: Node) -> Tensor:
-    if not (alpha := _number(node, "alpha")) > 0:
+    if not (alpha := node.number("alpha")) > 0:
         raise UnsupportedError("its alpha must be positive")
     view = activated(node, _scaled(node, node.view(), 1 / alpha), "elu")
     return node.result(_scaled(node, view, alpha))
@@ -76,10 +72,9 @@ def _scaled(node: Node, view: View, scale: Any) -> View:
 
 
 def hard_sigmoid(node: Node) -> Tensor:
-    line = [_number(node, "alpha"), _number(node, "beta")]
-    return activation("hardsigmoid" if line == [np.float32(1 / 6), 0.5] else {"hardsigmoid": line})(
-        node
-    )
+    line = [node.number("alpha"), node.number("beta")]
+    function = "hardsigmoid" if line == [np.float32(1 / 6), 0.5] else {"hardsigmoid": line}
+    return activation(function)(node)
 
 
 def gelu(node: Node) -> Tensor:
@@ -107,9 +102,8 @@ def power(node: Node) -> Tensor:
     exponent = per_channel(view, node.constant(1))
     if exponent is None or exponent.size != 1 or not np.isfinite(exponent[0]):
         raise UnsupportedError("its exponent must be one finite number")
-    return activation("sqrt" if exponent[0] == 0.5 else {"power": node.dtype.type(exponent[0])})(
-        node
-    )
+    function = "sqrt" if exponent[0] == 0.5 else {"power": node.dtype.type(exponent[0])}
+    return activation(function)(node)
 
 
 def clip(node: Node) -> Tensor:

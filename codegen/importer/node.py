@@ -61,6 +61,10 @@ class Node:
             return ir.serde.deserialize_attribute(declared.default_value).value
         return default
 
+    def number(self, name: str) -> Any:
+        """An attribute, in the dtype of the result."""
+        return self.dtype.type(self.attribute(name))
+
     def unaffected_by(self, *names: str) -> None:
         """Attributes that can't change the result, given those that were read."""
         self.unread.difference_update(names)

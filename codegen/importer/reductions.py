@@ -166,7 +166,7 @@ def group_norm(node: Node) -> Tensor:
 def _normalised(node: Node, view: View, axes: Sequence[int]) -> View:
     node.unaffected_by("stash_type")  # the kernel's sums are at least as accurate
     step, (channels, space) = view.step, _loops(view, axes)
-    count, fields = _count(channels), {"epsilon": np.float32(node.attribute("epsilon"))}
+    count, fields = _count(channels), {"epsilon": node.number("epsilon")}
     if not space and count == step.channels:
         return applied(node, view, "norm", {"over": "channels", **fields})
     if space != _space(step) or offsets(channels, {"C": 1}).max() >= count:

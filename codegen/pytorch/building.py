@@ -9,7 +9,8 @@ import onnx_ir as ir
 import torch
 from torch import fx
 
-from .tracing import expression, op_of, value_of
+from .memory import dtype_of
+from .nodes import expression, op_of, value_of
 
 # By the names of SymPy's classes and PyTorch's.
 _ARITHMETIC = {
@@ -55,7 +56,7 @@ class Builder:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(str(value_of(self.node).dtype).removeprefix("torch."))
+        return dtype_of(value_of(self.node))
 
     def __call__(self, op: str, *inputs: Any, **attributes: Any) -> ir.Value:
         """An input may also be None, a tensor or a number."""
@@ -108,7 +109,7 @@ class Builder:
 
     def _operand(self, value: Any) -> ir.Value:
         if isinstance(value, torch.Tensor):
-            value = value.detach().to(value_of(self.node).dtype).numpy()
+            value = value.detach().to(value_of(self.node).dtype, copy=True).numpy()  # see memory.py
         elif not isinstance(value, int | float):
             raise Unsupported("it computes with a number that is dynamic")
         with np.errstate(over="ignore"):

@@ -1,12 +1,14 @@
-"""Some nodes of a graph as a kernel, which is bound anew when their weights change."""
+"""Some nodes of a graph as a kernel, which takes and gives PyTorch's tensors."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import fx
+from torch.autograd import forward_ad
 
 from ..api import open_kernel
 from ..errors import SpecError
@@ -17,23 +19,17 @@ from ..loading import imported_spec
 from ..runtime.kernel import Kernel
 from ..runtime.weights import WeightError
 from ..toolchain.host import TargetNames
-from .snapshot import Snapshot, identity
+from .bindings import Bindings
+from .memory import dtype_of, memory_of
+from .nodes import expression, is_number, value_of
+from .rounding import nearest_axes, rounds_alike
 from .to_onnx import Untranslatable, axes_of, axis_order, to_onnx
-from .tracing import Traced, is_number, value_of
-
-_MOST_BINDINGS = 256  # Dynamo gives one graph to all modules of a kind, such as a model's blocks
+from .tracing import Traced
 
 
 class Refused(Exception):
     def __init__(self, reasons: Mapping[fx.Node, str]) -> None:
         self.reasons = reasons
-
-
-@dataclass(slots=True)
-class _Binding:
-    snapshot: Snapshot
-    is_tried: bool = False
-    kernel: Kernel | None = None  # None where PyTorch runs the part
 
 
 class Part:
@@ -46,12 +42,19 @@ class Part:
                 needed.add(node)
         body = [node for node in traced.module.graph.nodes if node in needed]
         given = dict.fromkeys(s for node in body for s in node.all_input_nodes if s not in needed)
-        settings = [node for node in given if node in traced.settings]
+        self._resized = nearest_axes(nodes)
+        if self._resized:  # to check them needs the call's sizes
+            placeholders = traced.module.graph.find_nodes(op="placeholder")
+            given |= dict.fromkeys(filter(_is_size, placeholders))
+        settings = sorted((node for node in given if node in traced.settings), key=is_number)
         sizes = [node for node in given if node not in traced.settings and is_number(node)]
         images = [node for node in given if node not in traced.settings and not is_number(node)]
         self.inputs = (*settings, *sizes, *images)
         self.outputs = [node for node in nodes if not needed.issuperset(node.users)]
         self._settings, self._images = slice(len(settings)), slice(-len(images), None)
+        self._sizes = slice(len(settings), -len(images))
+        self._symbols = [expression(value_of(node)) if _is_size(node) else None for node in sizes]
+        self._rounds_alike = lru_cache(self._check_rounding)
         self._in_pytorch = _module(self.inputs, body, self.outputs)
 
         first = value_of(images[0])
@@ -59,34 +62,32 @@ class Part:
         is_last = axis_order(first) == axes_of(interleaved) and str(first.shape[1]) != "1"
         self._layout = interleaved if is_last else planar
         self._axes = axes_of(self._layout)
+        self._is_last, self._dtype = is_last, dtype_of(first)
         self._orders = [axis_order(value_of(node)) for node in self.outputs]
         values = [traced.settings[node] for node in settings]
-        self._bindings = {identity(values): _Binding(Snapshot(values), True, self._build(values))}
-        self._was_new = False
+        self.bindings = Bindings(values, self._build(values), self._rebuild)
 
     def run(self, *inputs: Any) -> Sequence[torch.Tensor]:
-        if kernel := self._kernel(inputs[self._settings]):
-            images = (x.permute(self._axes).contiguous() for x in inputs[self._images])
-            with suppress(ValueError):  # a size that the kernel refuses, or a tangent to carry
-                ys = kernel(*images, threads=torch.get_num_threads())
+        if (
+            forward_ad._current_level < 0  # or else there may be tangents to carry
+            and (not self._resized or self._rounds_alike(*inputs[self._sizes]))
+            and (kernel := self.bindings.kernel(inputs[self._settings]))
+        ):
+            images = list(map(self._in_layout, inputs[self._images]))
+            arrays = [np.ndarray(x.shape, self._dtype, memory_of(x)) for x in images]
+            with suppress(ValueError):  # a size that the kernel refuses
+                ys = kernel(*arrays, threads=torch.get_num_threads())
                 return list(map(self._as_expected, ys if self.outputs[1:] else [ys], self._orders))
         return self._in_pytorch.forward(*inputs)  # type: ignore[no-any-return]
 
-    def _kernel(self, values: Sequence[Any]) -> Kernel | None:
-        """Importing takes far longer than a call, so weights that keep changing get no kernel."""
-        key = identity(values)
-        binding = self._bindings.get(key)
-        if is_new := not (binding and binding.snapshot.matches(values)):
-            binding = _Binding(Snapshot(values))
-            others = [pair for pair in self._bindings.items() if pair[1].snapshot.is_alive]
-            self._bindings = dict([*others[-_MOST_BINDINGS:], (key, binding)])
-        assert binding
-        if not (binding.is_tried or (is_new and self._was_new)):
-            with suppress(Refused):  # weights that are not finite, say
-                binding.kernel = self._build(values)
-            binding.is_tried = True
-        self._was_new = is_new
-        return binding.kernel
+    def _check_rounding(self, *sizes: int) -> bool:
+        known = {s: size for s, size in zip(self._symbols, sizes, strict=True) if s is not None}
+        return all(rounds_alike(axis, known) for axis in self._resized)
+
+    def _rebuild(self, values: Sequence[Any]) -> Kernel | None:
+        with suppress(Refused):  # weights that are not finite, say
+            return self._build(values)
+        return None
 
     def _build(self, values: Sequence[Any]) -> Kernel:
         by_name = {node.name: node for node in (*self.inputs, *self.nodes)}
@@ -112,14 +113,21 @@ class Part:
         except (SpecError, WeightError) as error:
             raise Refused(dict.fromkeys(self.nodes, str(error).partition("\n")[0])) from None
 
+    def _in_layout(self, x: torch.Tensor) -> torch.Tensor:
+        return (x.permute(self._axes) if self._is_last else x).contiguous().resolve_neg()
+
     def _as_expected(self, array: Any, order: tuple[int, ...]) -> torch.Tensor:
         """Laid out as PyTorch's own result would be, since a later `view` relies on that."""
+        if self._is_last and array.ndim == len(self._axes):
+            array = array.transpose(0, -1, *range(1, array.ndim - 1))
         y = torch.from_numpy(array)
-        if y.ndim == len(self._layout) and self._layout.endswith("C"):
-            y = y.movedim(-1, 1)
-        if y.permute(order).is_contiguous():
+        if array.transpose(order).flags.c_contiguous:
             return y
         return torch.empty_permuted(y.shape, order, dtype=y.dtype, device="cpu").copy_(y)
+
+
+def _is_size(node: fx.Node) -> bool:
+    return isinstance(value_of(node), torch.SymInt)
 
 
 def _module(

@@ -12,8 +12,10 @@ from torch.fx.passes.operator_support import create_op_support
 
 from ..runtime.axes import KINDS
 from ..toolchain.host import TargetNames
+from .nodes import CONVOLUTIONS, arguments_of, has_effects, is_number, op_of, value_of
 from .part import Part, Refused
-from .tracing import CONVOLUTIONS, Traced, has_effects, is_number, op_of, value_of
+from .rounding import nearest_axes, rounds_alike
+from .tracing import Traced
 from .translators import TRANSLATORS
 
 _UNJOINED = "it is joined to no convolution that convgen runs"
@@ -66,6 +68,8 @@ def _objection(
     node: fx.Node, traced: Traced, taken: Collection[fx.Node], ranks: Collection[int]
 ) -> str:
     """All that can be told without the importer, if it were in one part with `taken`."""
+    if any(arguments_of(node).get(flag) is True for flag in ("train", "training")):
+        return "it is in training mode; call model.eval()"
     if has_effects(node) or (node in traced.views and node in traced.shared):
         return "it has side effects, or its memory is written in place"
     if op_of(node) not in TRANSLATORS:
@@ -74,20 +78,25 @@ def _objection(
         each for each in node.all_input_nodes if not (each in traced.fixed or is_number(each))
     ]
     results = value_of(node) if isinstance(value_of(node), list | tuple) else [value_of(node)]
+    tensors = [x for x in (*results, *map(value_of, sources)) if isinstance(x, torch.Tensor)]
+    kinds = {(x.device.type, x.dtype) for x in tensors}
+    if kinds not in ({("cpu", torch.float32)}, {("cpu", torch.float64)}):
+        return "its tensors are not all float32, or all float64, on the CPU"
+    if op_of(node) in CONVOLUTIONS and any(each in sources for each in node.args[1:3]):
+        return "its weights are written, or depend on the input"
     entering = [value_of(each) for each in sources if each not in taken]
     if not sources or not all(
         isinstance(x, torch.Tensor) and x.ndim - 2 in ranks for x in entering
     ):
         kinds_taken = " or ".join(f"{KINDS[rank]}s" for rank in sorted(ranks))
-        return f"what it reads is not a batch of {kinds_taken}"
-    tensors = [*results, *(x for x in map(value_of, sources) if isinstance(x, torch.Tensor))]
-    kinds = {(x.device.type, x.dtype) for x in tensors}
-    if kinds not in ({("cpu", torch.float32)}, {("cpu", torch.float64)}):
-        return "its tensors are not all float32, or all float64, on the CPU"
+        return f"it reads what is neither a weight nor a batch of {kinds_taken}"
     if any(str(x.shape[:1]) != str(results[0].shape[:1]) for x in tensors):
         return "it changes the batch"
     if not all(str(x.shape[1]).isdecimal() for x in entering):
         return "its channels are dynamic"
+    fixed_axes = (axis for axis in nearest_axes([node]) if axis[0].is_number and axis[1].is_number)
+    if not all(rounds_alike(axis, {}) for axis in fixed_axes):
+        return "at this size, PyTorch's rounding takes other pixels than convgen would"
     return ""
 
 

@@ -1,59 +1,86 @@
-"""Notices that weights have changed, in a small share of a call's time."""
+"""Notices that weights have changed, without reading those that nothing has touched.
 
+A tensor's version misses writes through `.data`, in inference mode, by fused optimisers and to a
+norm's running means. But PyTorch ends a storage's copy-on-write state before it lets anything
+write. A storage that shares that state with no other keeps its address, so it is a free seal.
+"""
+
+import os
+import threading
 import weakref
-from collections.abc import Hashable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
 
-import numpy as np
 import torch
 
-_WHOLE_BYTES = 1 << 19  # of all the tensors that are compared whole, smallest first
-_SAMPLES, _SAMPLE_BYTES = 3, 64  # of each other one
+from .memory import memory_of
+
+_is_sealed = torch._C._is_cow_tensor  # type: ignore[attr-defined]
+_SOLE_USERS = 2  # of a storage: one tensor, and the storage's own Python object
 
 
-def identity(values: Sequence[Any]) -> Hashable:
-    """Of tensors and floats. A snapshot keeps its tensors' memory, so no other gets an address."""
-    return tuple([each if type(each) is float else each.data_ptr() for each in values])
+class _Seals:
+    """Numbers each seal, since several snapshots may watch a storage, and any may seal it anew."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._numbers = weakref.WeakKeyDictionary[torch.UntypedStorage, int | None]()
+        self._lock = threading.Lock()
+        os.register_at_fork(
+            before=self._lock.acquire,
+            after_in_parent=self._lock.release,
+            after_in_child=self._lock.release,
+        )
+
+    def of(self, tensor: torch.Tensor) -> int | None:
+        """Seals it if need be. None if a write could come from outside PyTorch, unseen."""
+        storage = tensor.untyped_storage()
+        with self._lock:
+            number = self._numbers.get(storage, 0)
+            if number is None or (number and _is_sealed(tensor)):
+                return number
+            # Lending memory to NumPy fixes its size, and the array then counts as a user.
+            is_shared = torch._C._storage_Use_Count(storage._cdata) > _SOLE_USERS
+            if is_shared and not storage.resizable():
+                return None
+            self.count += 1
+            self._numbers[storage] = None
+            with suppress(RuntimeError):  # the memory is NumPy's, a file's or shared
+                tensor.detach()._lazy_clone()
+                self._numbers[storage] = self.count
+            return self._numbers[storage]
+
+
+_SEALS = _Seals()
 
 
 class Snapshot:
-    """PyTorch counts the writes to a tensor, but not those through `.data` or NumPy, nor a norm's
-    to its running means. So values are compared too."""
+    """A broken seal only means that a write was possible. A copy of the values decides."""
 
-    def __init__(self, values: Sequence[Any]) -> None:
-        tensors = [each for each in values if isinstance(each, torch.Tensor)]
-        self._owners = list(map(weakref.ref, tensors))
-        self._counted = [
-            index
-            for index, each in enumerate(values)
-            if isinstance(each, torch.Tensor) and not each.is_inference()
-        ]
-        self._versions = [values[index]._version for index in self._counted]
-        self._pieces: list[Any] = []
-        room = _WHOLE_BYTES
-        for memory in sorted(map(_memory, tensors), key=len):
-            room -= len(memory)
-            if room >= 0 or len(memory) <= _SAMPLES * _SAMPLE_BYTES:
-                self._pieces.append(memory)
-            else:
-                starts = np.linspace(0, len(memory) - _SAMPLE_BYTES, _SAMPLES, dtype=int)
-                self._pieces += (memory[start : start + _SAMPLE_BYTES] for start in starts)
-        self._contents = list(map(bytes, self._pieces))
+    def __init__(self, tensors: Sequence[torch.Tensor]) -> None:
+        self._storages = [weakref.ref(each.untyped_storage()) for each in tensors]
+        self._seals = list(map(_SEALS.of, tensors))
+        self._contents = [bytes(memory_of(each)) for each in tensors]
+        self._count = -1  # of all seals, when these were last known to be its own
 
     @property
     def is_alive(self) -> bool:
-        return all(owner() is not None for owner in self._owners)
+        return all(storage() is not None for storage in self._storages)
 
-    def matches(self, values: Sequence[Any]) -> bool:
-        """Of values with the same `identity`."""
-        versions = [values[index]._version for index in self._counted]
-        return versions == self._versions and all(
-            map(bytes.startswith, self._contents, self._pieces)
-        )
+    @property
+    def unsealed_bytes(self) -> int:
+        """What each call must compare."""
+        return sum(len(c) for c, seal in zip(self._contents, self._seals, strict=True) if not seal)
 
-
-def _memory(tensor: torch.Tensor) -> memoryview:
-    """From its first element to its last."""
-    steps = zip(tensor.shape, tensor.stride(), strict=True)
-    length = 1 + sum((size - 1) * stride for size, stride in steps) if tensor.numel() else 0
-    return tensor.detach().as_strided([length], [1]).view(torch.uint8).numpy().data
+    def matches(self, tensors: Sequence[torch.Tensor]) -> bool:
+        """Of tensors with the same addresses, shapes and strides."""
+        if all(map(_is_sealed, tensors)) and self._count == _SEALS.count:
+            return True
+        count, seals = _SEALS.count, list(map(_SEALS.of, tensors))
+        for tensor, old, new, content in zip(
+            tensors, self._seals, seals, self._contents, strict=True
+        ):
+            if not (new and new == old) and not content.startswith(memory_of(tensor)):
+                return False
+        self._seals, self._count = seals, count
+        return True

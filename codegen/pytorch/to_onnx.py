@@ -12,7 +12,7 @@ from torch import fx
 
 from ..runtime.axes import spatial
 from .building import Builder, Unsupported
-from .tracing import arguments_of, expression, is_number, op_of, value_of
+from .nodes import arguments_of, expression, is_number, op_of, value_of
 from .translators import TRANSLATORS
 
 _OPSET = 21

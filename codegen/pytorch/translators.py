@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from .building import Builder, Unsupported
-from .tracing import RANKS, expression, value_of
+from .nodes import RANKS, expression, value_of
 
 Translator = Callable[..., Any]
 _END = 2**63 - 1
@@ -44,7 +44,6 @@ def _conv(
     dilation: Any,
     groups: int,
 ) -> Any:
-    _fixed(weight, bias)
     if isinstance(padding, str):
         reach = [
             (side - 1) * step * (padding == "same")
@@ -67,7 +66,6 @@ def _conv(
 
 def _conv_transpose(b: Builder, x: Any, weight: Any, bias: Any, *settings: Any) -> Any:
     stride, padding, extra, groups, dilation = settings
-    _fixed(weight, bias)
     window = {
         "strides": b.each_axis(stride),
         "pads": b.each_axis(padding) * 2,
@@ -86,16 +84,14 @@ def _linear(b: Builder, x: Any, weight: Any, bias: Any) -> Any:
 
 def _terms(weight: Any, bias: Any, *shape: int) -> tuple[Any, Any]:
     _fixed(weight, bias, *shape)
-    return torch.ones(shape) if weight is None else weight, torch.zeros(
-        shape
-    ) if bias is None else bias
+    ones = torch.ones(shape, device="cpu")
+    return ones if weight is None else weight, 0 * ones if bias is None else bias
 
 
 def _batch_norm(
     b: Builder, x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *rest: Any
 ) -> Any:
-    training, _, epsilon, _ = rest
-    _require(not training, "it is in training mode; call model.eval()")
+    epsilon = rest[2]
     _fixed(mean, variance, epsilon)
     return b(
         "BatchNormalization", x, *_terms(weight, bias, len(mean)), mean, variance, epsilon=epsilon
@@ -193,6 +189,10 @@ def _slice(b: Builder, x: Any, axis: int, start: Any, end: Any, step: int = 1) -
     return b("Slice", x, *(b.sizes([each], [axis]) for each in bounds))
 
 
+def _concat(b: Builder, parts: Any, axis: int) -> Any:
+    return b("Concat", *parts, axis=axis)
+
+
 def _split(b: Builder, x: Any, _: Any, axis: int) -> Any:
     lengths = [expression(part.shape[axis]) for part in value_of(b.node)]
     _require(all(each.is_Integer for each in lengths), "it splits a dynamic axis")
@@ -246,9 +246,33 @@ def _softplus(b: Builder, x: Any, beta: float, threshold: float) -> Any:
     return b("Softplus", x)
 
 
-def _dropout(b: Builder, x: Any, _: float, training: bool) -> Any:
-    _require(not training, "it is in training mode; call model.eval()")
-    return b("Identity", x)
+def _of_two(op: str) -> Translator:
+    def translate(b: Builder, *operands: Any) -> Any:
+        _require(len(operands) == 2, "it gives indices")
+        return b(op, *operands)
+
+    return translate
+
+
+def _narrow(b: Builder, x: Any, axis: int, start: Any, length: Any) -> Any:
+    end = start + length
+    is_to_the_end = expression(end) == 0 and expression(length) != 0
+    return _slice(b, x, axis, start, None if is_to_the_end else end)
+
+
+def _glu(b: Builder, x: Any, axis: int) -> Any:
+    half = b.shape[axis]
+    return b("Mul", _slice(b, x, axis, 0, half), b("Sigmoid", _slice(b, x, axis, half, None)))
+
+
+def _channel_shuffle(b: Builder, x: Any, groups: int) -> Any:
+    order = np.arange(int(b.shape[1])).reshape(groups, -1).T.ravel()
+    return b("Gather", x, b.constant(order, np.int64), axis=1)
+
+
+def _vector_norm(b: Builder, x: Any, order: float, *rest: Any) -> Any:
+    _require(order in (1, 2), "its order is neither 1 nor 2")
+    return _reduce(f"ReduceL{int(order)}")(b, x, *rest)
 
 
 _FUNCTIONS = (
@@ -260,6 +284,7 @@ _FUNCTIONS = (
     "Neg",
     "Reciprocal",
     "Relu",
+    "Selu",
     "Sigmoid",
     "Sqrt",
     "Tanh",
@@ -282,31 +307,36 @@ TRANSLATORS: dict[str, Translator] = {
     **dict.fromkeys(_RESHAPES, _reshape),
     **dict.fromkeys(("chunk", "split", "split_with_sizes"), _split),
     **dict.fromkeys(("clamp", "clamp_min", "clip", "hardtanh"), _plain("Clip")),
-    **dict.fromkeys(("cat", "concat"), lambda b, parts, axis: b("Concat", *parts, axis=axis)),
-    **dict.fromkeys(("dropout", "feature_dropout"), _dropout),
+    **dict.fromkeys(("cat", "concat", "concatenate"), _concat),
+    **dict.fromkeys(("dropout", "feature_dropout"), _same),
+    **dict.fromkeys(("max", "maximum"), _of_two("Max")),
+    **dict.fromkeys(("min", "minimum"), _of_two("Min")),
     **dict.fromkeys(("expand", "expand_as"), lambda b, x, *_: b("Expand", x, b.sizes(b.shape))),
     **{f"{op}{rank}d": each for op, each in _OF_EACH_RANK.items() for rank in RANKS},
     "add": _sum("Add"),
     "amax": _reduce("ReduceMax"),
     "amin": _reduce("ReduceMin"),
     "batch_norm": _batch_norm,
+    "celu": _with_alpha("Celu"),
+    "channel_shuffle": _channel_shuffle,
     "clamp_max": lambda b, x, most: b("Clip", x, None, most),
     "div": _divide,
     "elu": _with_alpha("Elu"),
     "gelu": lambda b, x, approximate: b("Gelu", x, approximate=approximate),
     "getitem": lambda b, parts, index: parts[index],
+    "glu": _glu,
     "group_norm": _group_norm,
     "hardsigmoid": _plain("HardSigmoid", alpha=1 / 6),
     "hardswish": _plain("HardSwish"),
     "instance_norm": _instance_norm,
     "layer_norm": _layer_norm,
     "leaky_relu": _with_alpha("LeakyRelu"),
+    "linalg_vector_norm": _vector_norm,
     "linear": _linear,
     "log_softmax": lambda b, x, axis, _: b("LogSoftmax", x, axis=axis),
-    "maximum": _plain("Max"),
+    "matmul": _plain("MatMul"),
     "mean": _reduce("ReduceMean"),
-    "minimum": _plain("Min"),
-    "narrow": lambda b, x, axis, start, length: _slice(b, x, axis, start, start + length or None),
+    "narrow": _narrow,
     "pad": _pad,
     "permute": lambda b, x, order: b("Transpose", x, perm=[each % len(order) for each in order]),
     "pixel_shuffle": lambda b, x, scale: b("DepthToSpace", x, blocksize=scale, mode="CRD"),

@@ -1,6 +1,8 @@
 """torch.compile with convgen's back end. Most kernels here are the reference, to save compiling."""
 
 import copy
+import gc
+import weakref
 from importlib.metadata import entry_points
 
 import pytest
@@ -12,6 +14,7 @@ torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
 part = pytest.importorskip("convgen.pytorch.part")
 backend = pytest.importorskip("convgen.pytorch").backend
+checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
 thorough = pytest.mark.thorough
 LAST = torch.channels_last
 
@@ -112,9 +115,9 @@ def test_what_convgen_lacks_is_left_to_pytorch_and_named(calls, capsys):
     assert len(calls) == 2
     assert capsys.readouterr().err.splitlines() == [
         "convgen runs 3 of 6 ops, in 2 kernels. It leaves to PyTorch:",
-        "  cos.default (cos): convgen has no such op",
-        "  flip.default (flip): convgen has no such op",
-        "  cat.default (cat): only channels can be joined",
+        "  cos (cos): convgen has no such op",
+        "  flip (flip): convgen has no such op",
+        "  cat (cat): only channels can be joined",
     ]
 
 
@@ -137,14 +140,43 @@ def test_changed_weights_are_noticed(calls):
 
 
 @thorough
-def test_large_weights_are_watched_too(calls):
-    model, x = Net(lambda x, c: c(x), conv(128, 128)), image(1, 128, 3, 3)
-    fast, weight = compiled(model), model.layers[0].weight
-    for change in (lambda: None, lambda: weight[70, 3].add_(1), lambda: weight.data.mul_(2)):
-        change()
+def test_weights_that_numpy_shares_are_compared_and_explained(calls, capsys):
+    model, x = Net(lambda x, c: c(x), conv()), image()
+    fast, array = compiled(model), model.layers[0].weight.detach().numpy()
+    for array[1, 2, 0, 1] in (3, 3, 5):
+        assert_alike(fast, model, x)
+    assert len(calls) == 3 and calls[0] is calls[1]
+    assert f"Each call compares {array.nbytes} bytes" in capsys.readouterr().err
+
+
+@thorough
+def test_replaced_weights_and_their_kernels_are_let_go(calls):
+    model, x = Net(lambda x, c: c(x), conv()), image()
+    fast, weight, storages = compiled(model), model.layers[0].weight, []
+    for _ in range(3):
+        weight.data = weight.data * 2
+        storages.append(weakref.ref(weight.untyped_storage()))
         for _ in range(2):
             assert_alike(fast, model, x)
-    assert len(calls) == 6
+    gc.collect()
+    assert [each() is None for each in storages] == [True, True, False]
+
+
+@thorough
+def test_a_kept_tensor_of_dynamic_size_is_no_weight(calls):
+    model, terms = Net(lambda x, c: c(x) + c.terms.sum(), conv()), image(20)
+    model.layers[0].terms = terms[:5]
+    fast = compiled(model, dynamic=True)
+    for model.layers[0].terms in (terms[:5], terms[:7]):
+        assert_alike(fast, model, image())
+
+
+@thorough
+def test_inputs_and_weights_can_still_be_resized(calls):
+    model, x = block(), image()
+    compiled(model)(x)
+    assert calls
+    assert all(each.untyped_storage().resizable() for each in (x, *model.state_dict().values()))
 
 
 @thorough
@@ -212,9 +244,26 @@ def writes_under_a_view(x, first, second):
     return second(y), view
 
 
-@pytest.mark.parametrize(
-    "wiring", quick_first(1, [writes_a_slice, writes_its_input, writes_under_a_view])
-)
+def writes_through_data(x, first, second):
+    y = first(x.data)
+    y.data.mul_(2)
+    return second(y), y.data
+
+
+def compares_in_place(x, first, second):
+    return first(x).gt_(0), second(x)
+
+
+WRITES = [
+    writes_a_slice,
+    writes_its_input,
+    writes_under_a_view,
+    writes_through_data,
+    compares_in_place,
+]
+
+
+@pytest.mark.parametrize("wiring", quick_first(1, WRITES))
 def test_writes_in_place_keep_their_order(calls, wiring):
     model = Net(wiring, conv(), conv())
     assert_alike(compiled(model), model, image())
@@ -222,12 +271,45 @@ def test_writes_in_place_keep_their_order(calls, wiring):
 
 
 @thorough
-def test_a_norm_in_training_mode_still_learns(calls):
+def test_a_norm_in_training_mode_still_learns(calls, capsys):
     model = block().train()
     twin = copy.deepcopy(model)
     assert_alike(compiled(model), twin, image())
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
     assert len(calls) == 2
+    assert "(batch_norm): it is in training mode; call model.eval()" in capsys.readouterr().err
+
+
+@thorough
+def test_a_models_own_inference_mode_and_checkpoints(calls):
+    @torch.inference_mode()
+    def wiring(x, layer, linear):
+        return linear(checkpoint(layer, x, use_reentrant=False).sin())
+
+    model = Net(wiring, conv(), nn.Linear(12, 3))
+    with torch.enable_grad():
+        assert_alike(fast := compiled(model), model, image())
+        assert fast(image()).is_inference() and not torch.is_inference_mode_enabled()
+    assert len(calls) == 2
+
+
+@thorough
+def test_tangents_pass_through(calls):
+    model, forward_ad = block(), torch.autograd.forward_ad
+    fast = compiled(model)
+    with forward_ad.dual_level():
+        x = forward_ad.make_dual(image(), image())
+        torch.testing.assert_close(*(tuple(forward_ad.unpack_dual(f(x))) for f in (fast, model)))
+
+
+@thorough
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_nearest_resize_takes_pytorchs_pixels(calls, dynamic):
+    model = Net(lambda x, z, c: F.interpolate(c(x), z.shape[2:]) + z, conv())
+    fast = compiled(model, dynamic=dynamic)
+    for width in (45, 46):  # the second is off by one in float32
+        assert_alike(fast, model, image(2, 4, 3, 14), image(2, 4, 6, width))
+    assert [len(each.spec["ops"]) > 1 for each in calls] == [True] + [False] * (not dynamic)
 
 
 def shuffled(y):
@@ -247,13 +329,14 @@ FAMILIES = {
         y.clamp(-0.1, 0.2) + y.clamp(min=0.1) + y.clamp_min(0.2) + y.clamp_max(0.3),
         torch.add(y, y.exp(), alpha=2) - torch.sub(y, 3, alpha=2) + (1 - y) / (2 + y.exp()),
         torch.maximum(y, -y) * torch.minimum(y, y * 2),
+        torch.max(y, -y) + torch.min(y, y * 2) + F.selu(y) + F.celu(y, 0.5),
     ],
     "windows": lambda y, *_: [
         F.max_pool2d(y, 3, 2, 1, ceil_mode=True),
         F.max_pool2d(y, 2, dilation=2),
         F.avg_pool2d(y, 3, 2, 1, count_include_pad=False),
         F.avg_pool2d(y, (2, 3), padding=1, ceil_mode=True),
-        y * F.adaptive_avg_pool2d(y, 1).expand_as(y),
+        y * F.adaptive_avg_pool2d(y, 1).expand_as(y) + F.adaptive_max_pool2d(y, 1),
         y - y.sum(3, keepdim=True).sum(2, keepdim=True) / (y.size(2) * y.size(3)),
         F.pad(y, (1, 2, 3, 0), value=2.0),
         *(F.pad(y, (1, 2, 3, 0), mode) for mode in ("reflect", "replicate", "circular")),
@@ -270,6 +353,8 @@ FAMILIES = {
         F.pixel_unshuffle(F.interpolate(y, scale_factor=2), 2),
         shuffled(y) * 2,
         torch.cat([*y.chunk(2, 1)[::-1], y.split([1, 3], 1)[1], y.narrow(1, 1, 2)], 1),
+        torch.concatenate([F.glu(y, 1), F.channel_shuffle(y, 2), F.normalize(y)], 1),
+        y.max(1, keepdim=True)[0] - y.min(1, True).values + y.narrow(2, -3, 3).amax((2, 3), True),
         y[:, ::2, 1:-1, 2:] * 2,
         y.softmax(1) + y.log_softmax(1) + y.sum(1, keepdim=True) + y.amax(1, keepdim=True),
         y.amin((2, 3), keepdim=True) + F.dropout(y, 0.5, False).clone().float(),
@@ -279,7 +364,7 @@ FAMILIES = {
         same(y),
         group(instance(prelu(y))),
         linear(layer(y.permute(0, 2, 3, 1))).permute(0, 3, 1, 2) + y,
-        linear(y.mean((2, 3))),
+        linear(y.mean((2, 3))) @ linear.weight,
     ],
 }
 
@@ -327,6 +412,8 @@ def in_bfloat16(x, layer):
         (lambda x, c: c(x) * x.std((2, 3), keepdim=True), torch.arange(36.0).view(1, 4, 3, 3)),
         (lambda x, c: c(x).argmax(1), torch.ones(1, 4, 3, 3)),
         (lambda x, c: torch.vmap(c)(x), torch.ones(2, 1, 4, 3, 3)),
+        (lambda x, c: c(x).narrow(1, 0, 0) * 2, torch.ones(1, 4, 3, 3)),
+        (lambda x, c: c(torch._neg_view(x)), torch.ones(1, 4, 3, 3)),
         (in_bfloat16, torch.ones(1, 4, 3, 3)),
         (lambda x, c: x.long() + 1, torch.ones(3)),
     ],
@@ -339,8 +426,8 @@ def test_any_model_works(calls, wiring, x):
 @thorough
 def test_inference_mode_and_float64(calls):
     with torch.inference_mode():
-        model = block().double()
-        assert_alike(compiled(model), model, image().double())
+        model, x = nn.Sequential(block(), nn.GroupNorm(2, 4, 0.1)).double(), image().double()
+        torch.testing.assert_close(compiled(model)(x), model(x), rtol=1e-12, atol=1e-12)
     assert len(calls) == 1
 
 

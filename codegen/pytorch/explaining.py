@@ -1,0 +1,35 @@
+"""Says what convgen runs of a graph, and why it leaves the rest."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from torch import fx
+from torch._ops import OperatorBase
+
+from .part import Part
+
+_MOST_NAMED = 3
+
+
+def explanation(parts: Sequence[Part], left: Mapping[fx.Node, str]) -> str:
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for node in filter(_is_op, left):
+        groups[node.target.__name__.partition(".")[0], left[node]].append(node.name)  # type: ignore[union-attr]
+    taken = sum(_is_op(node) for part in parts for node in part.nodes)
+    kernels = f"{len(parts)} kernel{'s' * (len(parts) != 1)}"
+    lines = [f"convgen runs {taken} of {taken + sum(map(_is_op, left))} ops, in {kernels}"]
+    lines[0] += ". It leaves to PyTorch:" * bool(groups)
+    for (op, reason), names in groups.items():
+        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+        lines.append(f"  {op} ({', '.join(names[:_MOST_NAMED])}{more}): {reason}")
+    if compared := sum(part.bindings.unsealed_bytes for part in parts):
+        lines.append(
+            f"Each call compares {compared:,} bytes of weights, whose memory NumPy, a file or "
+            "another process shares. Compile copy.deepcopy(model) to save that."
+        )
+    return "\n".join(lines)
+
+
+def _is_op(node: fx.Node) -> bool:
+    """Unlike one that picks from a list, or switches gradients off."""
+    return isinstance(node.target, OperatorBase)
