@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ..runtime.kernel import Kernel
+from .memory import address_of
 from .snapshot import Snapshot
 
 _MOST_BINDINGS = 256  # Dynamo gives one graph to all modules of a kind, such as a model's blocks
@@ -51,4 +52,4 @@ class Bindings:
 
     def _key(self, values: Sequence[Any]) -> Hashable:
         count = self._tensor_count
-        return (*map(torch.Tensor.const_data_ptr, values[:count]), *values[count:])
+        return (*map(address_of, values[:count]), *values[count:])

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+address_of = torch.Tensor.const_data_ptr  # type: ignore[attr-defined]
+
 
 def dtype_of(tensor: torch.Tensor) -> np.dtype[Any]:
     return np.dtype(str(tensor.dtype).removeprefix("torch."))
@@ -17,4 +19,4 @@ def memory_of(tensor: torch.Tensor) -> Any:
     if not tensor.is_contiguous() and size:
         steps = zip(tensor.shape, tensor.stride(), strict=True)
         size = (1 + sum((count - 1) * stride for count, stride in steps)) * tensor.itemsize
-    return (ctypes.c_char * size).from_address(tensor.const_data_ptr())
+    return (ctypes.c_char * size).from_address(address_of(tensor))

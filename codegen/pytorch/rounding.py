@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import fx
 
-from .nodes import expression, op_of, value_of
+from .nodes import arguments_of, expression, op_of, value_of
 
 _REMEMBERED_SIZES = 1024
 
@@ -23,11 +23,11 @@ def nearest_axes(nodes: Iterable[fx.Node]) -> list[Axis]:
     return [
         (expression(source), expression(result), scale)
         for node in nodes
-        if op_of(node).startswith("upsample_nearest") and str(node.target).endswith(".vec")
+        if op_of(node).startswith("upsample_nearest") and "scale_factors" in arguments_of(node)
         for source, result, scale in zip(
             value_of(node.all_input_nodes[0]).shape[2:],
             value_of(node).shape[2:],
-            node.args[2] or [None] * 3,  # type: ignore[arg-type]
+            arguments_of(node)["scale_factors"] or [None] * 3,
             strict=False,
         )
     ]

@@ -54,8 +54,7 @@ class _Interpreter(fx.Interpreter):
             return _Interpreter(body).run(*args)
         if node.target in (_enter_inference_mode, _exit_inference_mode):
             graph = get_proxy_mode().tracer.graph  # type: ignore[union-attr]
-            args = fx.map_arg(node.args, self._switches.__getitem__)
-            self._switches[node] = graph.call_function(node.target, args)
+            self._switches[node] = graph.node_copy(node, self._switches.__getitem__)
         return super().run_node(node)
 
 
