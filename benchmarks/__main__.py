@@ -9,6 +9,8 @@ from dataclasses import asdict
 from pathlib import Path
 from random import Random, randrange
 
+from convgen.toolchain.host import find_target
+
 from .case import BUILD, OURS, BenchmarkClass, Case, Kind, Settings
 from .classes import CLASSES
 from .figures import choices, memory, overheads, pytorch, scaling, teams, variants
@@ -114,7 +116,7 @@ def _measure(options: Options) -> Results:
     with Track(options.target, options.rounds) as track:
         timings, figures = list(_timings(options, track)), list(_figures(options, track))
     machine = f"{platform.machine()}, {os.cpu_count()} cores"
-    return Results(machine, options.target, options.seed, timings, figures)
+    return Results(machine, find_target(options.target).name, options.seed, timings, figures)
 
 
 def _prepare(options: Options) -> None:

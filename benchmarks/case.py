@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 import convgen
+from convgen.toolchain.host import find_target
 
 OURS = "convgen"
 BUILD = Path(__file__).parent.parent / "build" / "benchmarks"
+_FILTER_ERROR = 2e-5
 
 Array = NDArray[Any]
 
@@ -23,6 +25,15 @@ def joined(outputs: Array | tuple[Array, ...]) -> Array:
     if not isinstance(outputs, tuple):
         return outputs
     return outputs[0] if len(outputs) == 1 else np.concatenate(outputs, axis=None)
+
+
+def largest_error(output: Array, expected: Array) -> float:
+    """Over the largest output."""
+    return float(np.abs(output - expected).max() / np.abs(expected).max())
+
+
+def float_fault(error: float, bound: float = _FILTER_ERROR) -> str | None:
+    return None if error <= bound else f"errs by {error:.1e} of the largest output"
 
 
 @dataclass(frozen=True)
@@ -102,6 +113,12 @@ class Goal:
     peers: tuple[str, ...]
     mean: float
     worst: float
+    with_dot_product: tuple[float, float] | None = None  # those two, where that speeds peers up
+
+    def on(self, target: str) -> "Goal":
+        if not (self.with_dot_product and find_target(target).dot_product):
+            return self
+        return Goal(self.against, self.peers, *self.with_dot_product)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import convgen
 from convgen.bench.limits import measure_limits
 from convgen.runtime.axes import LETTERS
 
-from .case import BUILD, OURS, Array, Case, Goal, Runner, Settings
+from .case import BUILD, OURS, Array, Case, Goal, Runner, Settings, float_fault, largest_error
 
 MODELS = BUILD / "models"
 RUNTIMES = ("openvino", "onnxruntime", "ncnn", "mnn")
@@ -78,9 +78,8 @@ class FloatCase(Case):
         return float(max(2 * products / limits.flops_per_second, limits.copy_seconds))
 
     def error(self, output: Array, expected: Array) -> float:
-        return float(np.abs(output - expected).max() / np.abs(expected).max())
+        return largest_error(output, expected)
 
     def fault(self, contender: str, output: Array, expected: Array) -> str | None:
-        error = self.error(output, expected)
         bound = _OUR_ERROR if contender == OURS else _PEER_ERROR
-        return None if error <= bound else f"errs by {error:.1e} of the largest output"
+        return float_fault(self.error(output, expected), bound)

@@ -6,7 +6,7 @@ import inspect
 import math
 import statistics
 import timeit
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -107,6 +107,12 @@ def median_seconds(call: Callable[[], object]) -> float:
     calls = math.ceil(_SAMPLE_SECONDS / warm)
     samples = timer.repeat(math.ceil(_ROUND_SECONDS / (warm * calls)), calls)
     return statistics.median(samples) / calls
+
+
+def best_seconds(calls: Collection[Callable[[], object]], rounds: int) -> list[float]:
+    """Of each call, where all take turns in this process."""
+    times = [list(map(median_seconds, calls)) for _ in range(rounds)]
+    return [min(each) for each in zip(*times, strict=True)]
 
 
 def _clear() -> None:

@@ -49,6 +49,15 @@ class Figure:
     def met(self) -> bool:
         return self.value >= self.goal if self.at_least else self.value <= self.goal
 
+    @classmethod
+    def worst_of(
+        cls, name: str, ratios: dict[str, float], goal: float, at_least: bool = False
+    ) -> Self:
+        """`ratios` are by case."""
+        ranked = sorted(ratios, key=ratios.__getitem__, reverse=not at_least)
+        detail = f"worst of {len(ranked)}: {ranked[0]}; best {ratios[ranked[-1]]:.2f}x"
+        return cls(name, ratios[ranked[0]], "x", goal, at_least, detail)
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -71,7 +80,7 @@ class Standing:
 @dataclass
 class Results:
     machine: str
-    target: str
+    target: str  # never `native`, which means another on the next machine
     seed: int
     timings: list[Timing] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
@@ -81,7 +90,7 @@ class Results:
         for timing in self.timings:
             for goal in CLASSES[timing.class_name].goals:
                 if speedup := timing.speedup(goal):
-                    key = (timing.class_name, goal, timing.threads)
+                    key = (timing.class_name, goal.on(self.target), timing.threads)
                     found.setdefault(key, Standing(*key, [])).speedups.append(speedup)
         return list(found.values())
 

@@ -7,8 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ..case import OURS, Array, BenchmarkClass, Case, Goal, Runner, Settings
-from .large_kernels import float_fault
+from ..case import (
+    OURS,
+    Array,
+    BenchmarkClass,
+    Case,
+    Goal,
+    Runner,
+    Settings,
+    float_fault,
+    largest_error,
+)
 
 _NDIMAGE = "ndimage"
 _BY_FFT, _DIRECT = ("fftconvolve", "oaconvolve"), ("lfilter", _NDIMAGE)
@@ -69,7 +78,7 @@ class Fir(Case):
         return np.asarray(signal.fftconvolve(x, taps[None].astype(float), "same", axes=1))
 
     def error(self, output: Array, expected: Array) -> float:
-        return float(np.abs(output - expected).max() / np.abs(expected).max())
+        return largest_error(output, expected)
 
     def fault(self, contender: str, output: Array, expected: Array) -> str | None:
         return float_fault(self.error(output, expected))

@@ -7,20 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..case import OURS, Array, BenchmarkClass, Case, Goal, Runner, Settings
+from ..case import OURS, Array, BenchmarkClass, Case, Goal, Runner, Settings, float_fault
 
 _OPENCV, _NDIMAGE = "opencv", "ndimage"
 _SIGNAL = ("fftconvolve", "oaconvolve")
 _PEERS = (_OPENCV, *_SIGNAL, _NDIMAGE)
 _LONGEST_NDIMAGE_SIDE = 7  # it sums directly, and from here on is far behind the others
-_FLOAT_ERROR = 2e-5  # of the largest output
 
 Shape = tuple[int, int, int]
 Maker = Callable[[np.random.Generator, tuple[int, ...]], Array]
-
-
-def float_fault(error: float) -> str | None:
-    return None if error <= _FLOAT_ERROR else f"errs by {error:.1e} of the largest output"
 
 
 def _clouds(rng: np.random.Generator, shape: tuple[int, ...]) -> Array:

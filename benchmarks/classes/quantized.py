@@ -69,7 +69,7 @@ def _quantize(case: Quantized, model: Path, folder: Path) -> None:
 
 INT8_3X3 = zoo_class(
     "int8-3x3-models",
-    (Goal("best library", _PEERS, 2.2, 1.5),),
+    (Goal("best library", _PEERS, 2.2, 1.5, with_dot_product=(1.5, 1.1)),),
     dict.fromkeys(("ResNet-18", "VGG-16 features"), 224) | {"U-Net": 256},
     Quantized,
 )

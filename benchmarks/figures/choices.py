@@ -11,16 +11,14 @@ from unittest.mock import patch
 
 import convgen
 from convgen.bench.library import Library, aligned_bytes
-from convgen.graph import resolve
-from convgen.ops import load
 from convgen.plan import conv
 from convgen.plan.conv import direct, winograd_choice
-from convgen.runtime.weights import accept, struct_array
 
 from ..classes.convolutions import BOUND, DENSE, NARROW, SMALL_DENSE
 from ..model import Model
-from ..race import median_seconds
+from ..race import best_seconds
 from ..results import Figure
+from .from_c import weights_struct
 
 _GOAL = 1.05
 _TRIED = 3  # of each core's tiles, and of Winograd's sizes, in the order of their estimates
@@ -43,8 +41,7 @@ def measure(models: list[Model], target: str) -> Iterator[Figure]:
 
 def _auto_over_best(model: Model, target: str) -> float:
     calls = dict(_forced_calls(model, target))
-    rounds = [[median_seconds(call) for call in calls.values()] for _ in range(_ROUNDS)]
-    seconds: list[float] = [min(times) for times in zip(*rounds, strict=True)]
+    seconds = best_seconds(calls.values(), _ROUNDS)
     print(f"{seconds[0] / min(seconds):6.2f}x {model.name}", flush=True)
     for title, own in zip(calls, seconds, strict=True):
         print(f"{own * 1e3:16.4g} ms {title}", flush=True)
@@ -53,8 +50,7 @@ def _auto_over_best(model: Model, target: str) -> float:
 
 def _forced_calls(model: Model, target: str) -> Iterator[tuple[str, Callable[[], int]]]:
     """The first is `auto`'s."""
-    weights = resolve(load(model.spec())).weights
-    struct, x = struct_array(weights, accept(weights, (), model.weights())), model.input()
+    struct, x = weights_struct(model), model.input()
     seen: list[dict[str, str]] = []
     for rank in range(4 * _TRIED):
         with patch.object(conv, "_choose", partial(_ranked, conv._choose, rank)):

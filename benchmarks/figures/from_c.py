@@ -44,8 +44,7 @@ class Program:
             _floats(4 * math.prod(model.shapes()[-1])),
             _floats(library.benchmark_workspace_bytes(*extents, threads)),
         )
-        weights = resolve(load(model.spec())).weights
-        struct = struct_array(weights, accept(weights, (), model.weights()))
+        struct = weights_struct(model)
         if library.benchmark_pack(pointer(struct), pointer(packed)):
             raise RuntimeError(f"{model.name} can't pack its weights")
         self.arguments: list[Any] = [*map(pointer, self._arrays), *extents]
@@ -55,6 +54,13 @@ class Program:
         dense, rows = c_size_t(0), (c_int64(0), c_int64(math.ceil(share * self._height)))
         if self.library.benchmark_run_rows(*self.arguments, threads, dense, dense, *rows):
             raise RuntimeError("the kernel refused its arguments")
+
+
+def weights_struct(model: Model) -> Array:
+    """What NAME_pack takes."""
+    weights = resolve(load(model.spec())).weights
+    struct: Array = struct_array(weights, accept(weights, (), model.weights()))
+    return struct
 
 
 def pointer(array: Array) -> c_void_p:

@@ -6,7 +6,7 @@ from functools import partial
 import convgen
 
 from ..exported import Exported
-from ..race import median_seconds
+from ..race import best_seconds
 from ..results import Figure
 from ..worker import Worker
 
@@ -48,5 +48,4 @@ def seconds(case: Exported, target: str) -> list[float]:
     with torch.no_grad():
         with config.patch(freezing=True):  # which also changes what Dynamo gives other back ends
             calls[-1]()
-        rounds = [list(map(median_seconds, calls)) for _ in range(_ROUNDS)]
-    return [min(each) for each in zip(*rounds, strict=True)]
+        return best_seconds(calls, _ROUNDS)

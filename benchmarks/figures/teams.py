@@ -14,7 +14,7 @@ import convgen
 from ..classes.convolutions import single
 from ..classes.networks import compact, espcn
 from ..model import Conv, Model
-from ..race import median_seconds
+from ..race import best_seconds
 from ..results import Figure
 from .from_c import Program
 
@@ -107,13 +107,11 @@ def _joined_over_apart(model: Model, target: str, threads: int) -> float:
     def apart() -> None:
         one(one(x, out=between, threads=threads), out=out, threads=threads)
 
-    rounds = [(median_seconds(joined), median_seconds(apart)) for _ in range(_ROUNDS)]
-    return min(first for first, _ in rounds) / min(second for _, second in rounds)
+    together, in_turn = best_seconds([joined, apart], _ROUNDS)
+    return together / in_turn
 
 
 def _worst(name: str, ratios: dict[str, float], goal: float) -> Figure:
     for case, ratio in ratios.items():
         print(f"{ratio:6.2f}x {name}: {case}", flush=True)
-    worst = max(ratios, key=ratios.__getitem__)
-    detail = f"worst of {len(ratios)}: {worst}; best {min(ratios.values()):.2f}x"
-    return Figure(name, ratios[worst], "x", goal, detail=detail)
+    return Figure.worst_of(name, ratios, goal)

@@ -70,8 +70,4 @@ def measure(comparison: Comparison, track: Track) -> Figure:
         first, *others = outcome.seconds.values()
         ratios[name] = first / min(others)
         print(f"{ratios[name]:6.2f}x {comparison.name}: {name}", flush=True)
-    ranked = sorted(ratios, key=ratios.__getitem__, reverse=not comparison.at_least)
-    detail = f"worst of {len(ranked)}: {ranked[0]}; best {ratios[ranked[-1]]:.2f}x"
-    return Figure(
-        comparison.name, ratios[ranked[0]], "x", comparison.goal, comparison.at_least, detail
-    )
+    return Figure.worst_of(comparison.name, ratios, comparison.goal, comparison.at_least)
