@@ -82,7 +82,7 @@ def test_every_op_and_activation_has_a_reference():
 
 @pytest.mark.parametrize("name", [*OPS, *FUNCTIONS])
 def test_the_manual_names_it(name):
-    assert re.search(rf"`\{{?{name}[`:]", (ROOT / "docs/spec.md").read_text())
+    assert re.search(rf"`\{{?{name}[`:]", (ROOT / "docs/ops.md").read_text())
 
 
 @pytest.mark.parametrize("name", [name for name in (*OPS, *FUNCTIONS) if name not in NOT_IN_ONNX])

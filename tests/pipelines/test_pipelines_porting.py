@@ -20,7 +20,7 @@ def table(page, pattern):
 
 
 CALLS = table("porting.md", r"^\| `(\w+\.\w+\(.*\))` \| `(\{.*\})`.* \| ([\w ]+) \|$")
-BORDERS = table("spec.md", r"^\| `(\w+)` \| `([a-d0 ]+)` \|" + r" ?`?(\w*)[^|]*\|" * 4 + "$")
+BORDERS = table("ops.md", r"^\| `(\w+)` \| `([a-d0 ]+)` \|" + r" ?`?(\w*)[^|]*\|" * 4 + "$")
 
 
 @pytest.mark.parametrize(("call", "op", "agreement"), CALLS, ids=[row[0] for row in CALLS])
@@ -41,7 +41,7 @@ def test_a_call_is_its_op(call, op, agreement, shape):
     source = {"shape": list(x.shape), "layout": "DHW"[-x.ndim :], "dtype": x.dtype.name}
     y = convgen.reference({"input": source, "ops": [yaml.safe_load(op)]}, x)
     assert y.shape == expected.shape
-    allowed = {"exact": 0, "one step": 1, "as floats": 1e-5 * np.abs(expected).max()}[agreement]
+    allowed = {"exact": 0, "within 1": 1, "as floats": 1e-5 * np.abs(expected).max()}[agreement]
     assert np.abs(y.astype(float) - expected).max() <= allowed
 
 

@@ -28,7 +28,7 @@ _MEANINGS = {
     "separable": "The filter is a column times a row, so it takes two short passes.",
     "fused": "Both passes of such a filter happen in registers.",
     "in_place": "The filter reads the image where it lies, with no converted copy.",
-    "instruction, instructions": "How integers are multiplied; see the manual's page on filters.",
+    "instruction, instructions": "How integers are multiplied; see docs/algorithms.md.",
     "multiplies_per_vector": "Such instructions for a vector of outputs, in each pass.",
     "fallbacks": "Methods for bound weights that don't suit the first.",
     "qbits, row_qbits, slice_qbits": "The bits that integer sums are shifted by, with rounding.",

@@ -1,11 +1,11 @@
-"""What the FFT core allows its rounding errors; see "Large kernels" in docs/internals.md."""
+"""What the FFT core allows its rounding errors; see "Large kernels" in docs/algorithms.md."""
 
 import numpy as np
 
 from ...c_text import Constants, c_float
 from ..arithmetic import Real
 
-# The promises of docs/ci.md, as shares of a window's load and of |x| conv |w|.
+# The promises of docs/accuracy.md, as shares of a window's load and of |x| conv |w|.
 _OF_LOAD = {"float32": 1e-3, "float64": 1e-12}
 _OF_MAGNITUDE = {"float32": 5e-5, "float64": 1e-12}
 _OF_SUM = {"float32": 2.0**-26, "float64": 1e-12}  # the first is lost in rounding the result
