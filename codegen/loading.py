@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 
 def load_spec(source: Source, backend: str | None = None) -> Spec:
     """`backend` overrides the spec's own. A model is taken as `convgen import` would write it."""
+    if not isinstance(source, Mapping | str | PathLike):
+        hint = '; for a PyTorch model, use torch.compile(model, backend="convgen")'
+        raise TypeError(
+            "a spec is a mapping, or the path of a YAML or ONNX file, not "
+            f"{type(source).__name__}{hint * hasattr(source, 'forward')}"
+        )
     if isinstance(source, Mapping) or Path(source).suffix.lower() != ".onnx":
         return load(source, backend)
     require_extra("onnx", "importing")

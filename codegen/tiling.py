@@ -52,6 +52,8 @@ def map_tiles(kernel: Kernel, x: Any, *more: Any, threads: int | None = 1) -> An
 
     Each task runs the kernel on about a chunk of `x` and its context, on `threads` threads.
     """
+    if not hasattr(kernel, "signature"):  # a built module has a class of its own
+        raise TypeError(f"map_tiles takes a kernel, as from compile, not {type(kernel).__name__}")
     require_extra("dask", "map_tiles")
     import dask.array
     from dask.delayed import delayed

@@ -8,8 +8,9 @@ import numpy as np
 from ..ops import OPS
 from ..ops.convolution import ConvolutionOp
 from ..ops.fixed_point import FIXED_POINT
-from ..runtime.axes import LETTERS
+from ..runtime.axes import LETTERS, padded
 from ..runtime.weights import USUAL_LAYOUTS, Array
+from ..spec.fields import weight_layout
 from ..spec.loading import rank_in
 
 
@@ -23,6 +24,10 @@ class _Reading(NamedTuple):
     @property
     def is_square(self) -> bool:
         return len(set(self.kernel)) == 1
+
+    def suits(self, fields: Mapping[str, Any]) -> bool:
+        is_same_kernel = np.all(np.equal(fields.get("kernel", self.kernel), self.kernel))
+        return bool(is_same_kernel and fields.get("filters", self.filters) == self.filters)
 
 
 def axes_of(op: str, shape: tuple[int, ...], layout: str | None) -> tuple[str, int]:
@@ -61,8 +66,7 @@ def spec_of(
         if issubclass(OPS[op], ConvolutionOp):
             fields |= _reading(op, arrays, channels, is_channels_first, fields)._asdict()
         else:
-            shape = arrays["weight"].shape
-            fields.setdefault("kernel", (1,) * (rank_in(op) - len(shape)) + shape)
+            fields.setdefault("kernel", padded(arrays["weight"].shape, rank_in(op)))
         if dtype in FIXED_POINT:
             fields.setdefault("weight_dtype", _weight_dtype(arrays, dtype, fields["qbits"]))
     elif "mode" in given and is_channels_first:
@@ -93,37 +97,48 @@ def _reading(
     is_channels_first: bool,
     fields: Mapping[str, Any],
 ) -> _Reading:
-    """Where both usual layouts fit, a tensor's own tells whose conventions the caller follows."""
-    axes = ("IO" if "transpose" in op else "OI") + LETTERS[rank_in(op)]
-    shape, groups = arrays["weight"].shape, fields["groups"]
-    named = fields.get("weight_layout")
-    layouts = (str(named).upper().replace("L", "W"),) if named else USUAL_LAYOUTS[axes]
-    if len(shape) <= len(axes) - 2:  # the taps of one filter, for one channel
-        shape, layouts = (1,) * (len(axes) - len(shape)) + shape, (axes,)
+    """The input's own layout tells whose conventions the caller is likely to follow."""
+    rank = rank_in(op)
+    axes = ("IO" if "transpose" in op else "OI") + LETTERS[rank]
+    shape = arrays["weight"].shape
+    layouts: tuple[str, ...] = USUAL_LAYOUTS[axes]
+    subject = f"{op}: a weight of shape {list(shape)}"
+    if "weight_layout" in fields:
+        try:
+            layouts = (weight_layout(fields["weight_layout"], rank),)
+        except ValueError as error:
+            raise ValueError(f"{op}: weight_layout: {error}") from None
+    if len(shape) <= rank:  # the taps of one filter, for one channel
+        shape, layouts = padded(shape, len(axes)), (axes,)
     readings = [
         reading
         for layout in layouts
-        if sorted(layout) == sorted(axes) and len(layout) == len(shape)
-        if (reading := _read_as(layout, axes, shape, channels, groups))
-        if fields.get("filters", reading.filters) == reading.filters
-        if np.all(np.equal(fields.get("kernel", reading.kernel), reading.kernel))
+        if len(layout) == len(shape)
+        if (reading := _read_as(layout, axes, shape, channels, fields["groups"]))
+        if reading.suits(fields)
     ]
-    subject = f"{op}: a weight of shape {list(arrays['weight'].shape)}"
+    stated = ", ".join(f"{k}={fields[k]}" for k in ("groups", "filters", "kernel") if k in fields)
+    misfit = f"does not suit {channels} input channels and {stated}"
     if not readings:
-        stated = (f"{k}={fields[k]}" for k in ("groups", "filters", "kernel") if k in fields)
+        raise ValueError(f"{subject}, as {' or '.join(layouts)}, {misfit}")
+    if readings[1:]:
+        pytorchs, tensorflows = readings
+        if is_channels_first:
+            return pytorchs
+        if tensorflows.is_square and not pytorchs.is_square:
+            return tensorflows
+        choices = " or ".join(f'weight_layout="{layout}"' for layout in layouts)
+        raise ValueError(f"{subject} may be PyTorch's or TensorFlow's; give {choices}")
+    # With 3 channels, a 3x3 kernel of the wrong channels or groups often fits the other layout.
+    likely, only = layouts[0 if is_channels_first else -1], readings[0]
+    likely_sides = {shape[likely.index(axis)] for axis in axes[2:]}
+    is_suspect = len(likely_sides) == 1 and (is_channels_first or not only.is_square)
+    if only.weight_layout != likely and is_suspect and "kernel" not in fields:
         raise ValueError(
-            f"{subject}, as {' or '.join(layouts)}, does not suit {channels} input channels and "
-            + ", ".join(stated)
+            f"{subject}, as {likely}, {misfit}; if it is {only.weight_layout}, give "
+            f'weight_layout="{only.weight_layout}"'
         )
-    if is_channels_first or not readings[1:]:
-        return readings[0]
-    pytorchs, tensorflows = readings
-    if tensorflows.is_square and not pytorchs.is_square:
-        return tensorflows
-    raise ValueError(
-        f"{subject} may be PyTorch's or TensorFlow's; give "
-        f'weight_layout="{pytorchs.weight_layout}" or weight_layout="{tensorflows.weight_layout}"'
-    )
+    return only
 
 
 def _read_as(

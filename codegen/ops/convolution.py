@@ -18,7 +18,7 @@ from ..plan.conv.upsampled import Upsampled
 from ..plan.fft import conv_stages
 from ..plan.lowering import Lowering
 from ..plan.stage import Stage
-from ..runtime.axes import LETTERS, NAMES
+from ..runtime.axes import LETTERS, NAMES, padded
 from ..runtime.weights import USUAL_LAYOUTS, Weight, ambiguous_layout
 from ..spec import fields as f
 from ..spec import limits
@@ -249,4 +249,4 @@ def kernel_size(shape: tuple[int, ...], rank: int, origin: Origin) -> Sides:
             f"a kernel is a list of {parts[rank]}, 1 to {longest:,} on each side, not of shape "
             f"{list(shape)}",
         )
-    return (1,) * (rank - len(shape)) + shape
+    return padded(shape, rank)

@@ -20,3 +20,8 @@ def listed(rank: int) -> str:
     """As in "height and width"."""
     *first, last = NAMES[rank]
     return " and ".join(filter(None, [", ".join(first), last]))
+
+
+def padded(shape: tuple[int, ...], length: int) -> tuple[int, ...]:
+    """With ones in front, as NumPy broadcasts it."""
+    return (1,) * (length - len(shape)) + shape

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import spill
-from .axes import LETTERS, spatial
+from .axes import LETTERS, padded, spatial
 from .fixed_point import FixedPoint, for_convolution, for_filter
 from .losses import bare_numbers
 
@@ -238,7 +238,7 @@ def _arranged(weight: Weight, array: Array) -> Array:
     if weight.axes in USUAL_LAYOUTS:
         return _arranged_filters(weight, array)
     if weight.axes == "OI" or weight.is_filter:
-        if _fills_last_axes(array, weight.shape):
+        if padded(array.shape, len(weight.shape)) == weight.shape:
             return array.reshape(weight.shape)
         expected = str(list(weight.shape)) + " (filters, features)" * (weight.axes == "OI")
     else:
@@ -250,12 +250,8 @@ def _arranged(weight: Weight, array: Array) -> Array:
     raise WeightError(f"{weight.name} has shape {list(array.shape)}; expected {expected}")
 
 
-def _fills_last_axes(array: Array, shape: tuple[int, ...]) -> bool:
-    return (1,) * (len(shape) - array.ndim) + array.shape == shape
-
-
 def _arranged_filters(weight: Weight, array: Array) -> Array:
-    if array.ndim <= len(weight.kernel) and _fills_last_axes(array, weight.shape):
+    if array.ndim <= len(weight.kernel) and padded(array.shape, len(weight.shape)) == weight.shape:
         return array.reshape(weight.shape)
     layouts = (weight.layout,) if weight.layout else USUAL_LAYOUTS[weight.axes]
     orders = {

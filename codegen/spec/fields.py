@@ -321,7 +321,7 @@ def _letters(layouts: Sequence[str]) -> Kind:
     return Kind(parse, known.schema)
 
 
-def _weight_layout(value: Any, rank: int) -> str:
+def weight_layout(value: Any, rank: int) -> str:
     letters = "OI" + axes.LETTERS[rank]
     word = str(value).upper().replace("L", "W" if rank == 1 else "L")
     if sorted(word) != sorted(letters):
@@ -360,7 +360,7 @@ Algorithm = Annotated[Literal["auto", "direct", "im2col", "winograd", "fft"], Wo
 FilterAlgorithm = Annotated[Literal["auto", "direct", "fft"], Words()]
 Dtype = Annotated[str, _DTYPE]
 WeightSource = Annotated[Any, WEIGHT_SOURCE]
-WeightLayout = Annotated[str, RankedKind(_weight_layout, _text("[OIDHWLoidhwl]{3,5}"))]
+WeightLayout = Annotated[str, RankedKind(weight_layout, _text("[OIDHWLoidhwl]{3,5}"))]
 OpName = Annotated[str, Kind(op_name, _OP_NAME)]
 OpNames = Annotated[tuple[str, ...], Kind(op_names, any_of(_OP_NAME, array_of(_OP_NAME)))]
 Shape = Annotated[tuple[int | str | None, ...], Kind(_shape, _SHAPE | {"maxItems": 5})]

@@ -181,6 +181,23 @@ X, W = whole(5, 5, 3), whole(16, 3, 3, 3)
 
 
 @pytest.mark.parametrize(
+    ("op", "layout", "shape", "other"),
+    [
+        ("conv2d", "NCHW", (3, 1, 3, 3), "HWIO"),  # without its groups
+        ("conv2d", "NCHW", (16, 1, 3, 3), "HWIO"),  # for a grey image
+        ("conv2d", "CHW", (1, 1, 3, 3), "HWIO"),
+        ("conv2d", "HWC", (3, 3, 1, 16), "OIHW"),
+        ("conv_transpose2d", "CHW", (8, 3, 3, 3), "HWOI"),  # a convolution's
+    ],
+)
+def test_a_weight_of_the_wrong_channels_is_not_read_in_the_other_layout(op, layout, shape, other):
+    arguments = op, "float32", layout, 3, {"weight": whole(*shape)}
+    with pytest.raises(ValueError, match=f'not suit 3 input channels.*weight_layout="{other}"'):
+        calling.spec_of(*arguments, {"groups": 1})
+    assert convgen.explain(calling.spec_of(*arguments, {"groups": 1, "weight_layout": other}))
+
+
+@pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: convgen.conv2d(X, W), 'needs `layout`.*"HWC" or "CHW"'),
@@ -190,6 +207,9 @@ X, W = whole(5, 5, 3), whole(16, 3, 3, 3)
         (lambda: convgen.conv2d(X, W, layout="NCHW"), "not in the layout NCHW"),
         (lambda: convgen.conv2d(X, W, layout="HWC"), 'give weight_layout="OIHW"'),
         (lambda: convgen.conv2d(X, W, layout="CHW"), "does not suit 5 input channels"),
+        (lambda: convgen.conv2d(X, W, layout="HWC", weight_layout="OHW"), "letters of OIHW"),
+        (lambda: convgen.compile(X), "a spec is a mapping, or the path.*not ndarray"),
+        (lambda: convgen.map_tiles("blur.yaml", X), "takes a kernel"),
         (lambda: convgen.conv2d(X, W, layout="HWC", filters=4), "filters=4"),
         (lambda: convgen.conv2d(X[0], [[1]], stride=0), "^conv2d: stride: must be from 1"),
         (lambda: convgen.conv2d(X[0], [[1]], activation=lambda x: x), "plain values"),
