@@ -1,12 +1,12 @@
 """What checking a kernel takes, from a graph whose sizes are all numbers."""
 
 import math
-import os
 
 import numpy as np
 
 from ..errors import Error
 from ..graph.nodes import Graph
+from ..runtime.quota import memory_bytes
 
 _LEAST_SECONDS = 30
 _SLOWEST_RATE = 1e7  # operations a second: emulated, with sanitizers, on a busy machine
@@ -31,10 +31,9 @@ def require_memory(graph: Graph) -> None:
     copies = [(port.tensor, 2) for port in graph.inputs] + [(p.tensor, 5) for p in graph.outputs]
     needed = sum(count * graph.elements(t) * t.element_bytes for t, count in copies)
     needed += sum(4 * math.prod(w.shape) * np.dtype(w.dtype).itemsize for w in graph.weights)
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if needed > memory:
+    if needed > (memory := memory_bytes()):
         raise Error(
             f"checking an input of {graph.inputs[0].tensor.size_text} pixels, which gives "
-            f"{graph.outputs[0].tensor.size_text}, takes {needed / 1e9:,.0f} GB, and this "
-            f"machine has {memory / 1e9:,.0f} GB; verify a spec with smaller sizes"
+            f"{graph.outputs[0].tensor.size_text}, takes {needed / 1e9:,.1f} GB, and this "
+            f"process may use {memory / 1e9:,.1f} GB; verify a spec with smaller sizes"
         )

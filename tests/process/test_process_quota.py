@@ -1,9 +1,11 @@
-"""CPU quotas, in trees laid out as Linux shows them."""
+"""Limits of CPU time and memory, in trees laid out as Linux shows them."""
 
 import pytest
 
 from convgen.runtime import quota
 from convgen.runtime.threads import default_threads
+from support import cli
+from support.specs import INVERT, saved
 
 V1, V2 = "cgroup cgroup rw,cpu,cpuacct", "cgroup2 cgroup2 rw"
 
@@ -34,9 +36,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_the_default_threads_keep_within_the_quota(case, tmp_path, monkeypatch):
-    groups, system, top, files, threads = CASES[case]
+def lay_out(tmp_path, monkeypatch, groups, system, top, files):
     for name, content in files.items():
         path = tmp_path / "c group" / name
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -47,8 +47,33 @@ def test_the_default_threads_keep_within_the_quota(case, tmp_path, monkeypatch):
         f"37 27 0:33 {top} {tmp_path}/c\\040group rw shared:9 - {system}\n"
     )
     monkeypatch.setattr(quota, "PROCESS", tmp_path)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_default_threads_keep_within_the_quota(case, tmp_path, monkeypatch):
+    *tree, threads = CASES[case]
+    lay_out(tmp_path, monkeypatch, *tree)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert default_threads(64) == threads
+
+
+@pytest.mark.parametrize(
+    "tree",
+    [
+        ("0::/a/b", V2, "/", {"a/memory.max": 10**8, "a/b/memory.max": "max"}),
+        (
+            "5:memory:/a\n4:cpu:/",
+            "cgroup cgroup rw,memory",
+            "/",
+            {"a/memory.limit_in_bytes": 10**8},
+        ),
+    ],
+)
+def test_verify_keeps_within_the_groups_memory(tree, tmp_path, monkeypatch):
+    spec = saved(tmp_path, INVERT)
+    lay_out(tmp_path, monkeypatch, *tree)
+    done = cli("verify", spec, "--shape", "H=4000,W=4000", status=2)
+    assert "takes 0.3 GB, and this process may use 0.1 GB" in done.out + done.err
 
 
 def test_no_control_groups(tmp_path, monkeypatch):
