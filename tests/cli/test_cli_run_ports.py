@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
+from convgen import Error, files
 from convgen.cli import applying
 from support import cli
 from support.specs import saved
@@ -130,3 +131,26 @@ def test_a_full_disk_writes_nothing(monkeypatch, outputs):
     finished = run(FILES, outputs, status=2)
     assert "can't write b.npy: No space" in finished.err
     assert (finished.out, sorted(Path().iterdir())) == ("", before)
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_last_rename_that_fails_takes_back_the_others(tmp_path, monkeypatch, has_links):
+    def refuse(*_):
+        raise PermissionError(1, "Operation not permitted")
+
+    (folder := tmp_path / "results").mkdir()
+    old, new, last = paths = [folder / name for name in ("old", "new", "last")]
+    old.write_text("before")
+    replace = Path.replace
+    monkeypatch.setattr(Path, "replace", lambda a, b: (refuse if b == last else replace)(a, b))
+    if not has_links:
+        monkeypatch.setattr(Path, "hardlink_to", refuse)
+    with (
+        pytest.raises(Error, match=r"can't write .*last"),
+        files.drafted(dict.fromkeys(paths, "")) as drafts,
+    ):
+        for draft in drafts.values():
+            draft.write_text("after")
+    with pytest.raises(Error, match=r"can't write .*last"):
+        files.write_files(dict.fromkeys([new, old, last], b"after"))
+    assert {path: path.read_text() for path in folder.iterdir()} == {old: "before"}
