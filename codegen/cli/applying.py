@@ -98,7 +98,8 @@ class Applier:
         mask = images.mask_under(output.port, followed, sized, self._arrays)
         raster = images.render(pixels, followed, mask, output.path, output.form, self._normalize)
         axes = dict(zip(output.port.layout, y.shape, strict=True))
-        return replace(raster, pages=axes.get("D"))
+        spacing = images.spacing_under(output.port, followed, sized, self._arrays)
+        return replace(raster, pages=axes.get("D"), spacing=spacing)
 
 
 def _formats(paths: Sequence[Path], rank: int, normalize: bool) -> list[images.Format | None]:

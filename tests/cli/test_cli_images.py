@@ -440,3 +440,11 @@ def test_further_frames_get_a_note(suffix):
     )
     assert "several frames" in run(f"in.{suffix}", "out.png", channels=1).err
     assert_same_picture(shown("out.png"), noise(1))
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(8, np.uint8), (10, np.uint16), (12, np.uint16)])
+def test_a_deep_avif_gets_a_note(bits, dtype):
+    pixels = np.full((8, 8, 3), 1 << bits - 1, dtype)
+    Path("in.avif").write_bytes(imagecodecs.avif_encode(pixels, bitspersample=bits))
+    assert ("is read in 8 bits" in run("in.avif", "out.png").err) == (bits > 8)
+    assert_same_picture(shown("out.png"), np.full((8, 8, 3), 128, np.uint8), tolerance=1)

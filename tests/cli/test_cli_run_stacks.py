@@ -60,6 +60,32 @@ def test_colours_and_pages_that_are_no_multiple_of_a_band(shallower):
     np.testing.assert_array_equal(np.load("out.npy")[0], pages[1:].transpose(3, 0, 1, 2))
 
 
+UM = "um", "um"
+IMAGEJ = {"axes": "ZYX", "spacing": 1.5, "unit": "um"}
+OME = {"axes": "ZYX", "PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 1.5}
+
+
+@pytest.mark.parametrize(
+    ("options", "spacing", "units"),
+    [
+        ({"imagej": True, "metadata": IMAGEJ, "resolution": (4, 2)}, 3, UM),
+        ({"imagej": True, "metadata": {"unit": "um", "axes": "ZYX"}, "resolution": (4, 2)}, 2, UM),
+        ({"ome": True, "metadata": OME | {"PhysicalSizeZUnit": "mm"}}, 3, ("um", "mm")),
+        ({"resolution": (4, 2), "resolutionunit": "CENTIMETER"}, None, ("cm", None)),
+    ],
+)
+def test_the_voxels_keep_their_size_through_strides(shallower, tmp_path, options, spacing, units):
+    source = {"shape": list("DHW"), "layout": "DHW", "dtype": "uint16"}
+    op = {"op": "filter3d", "weight": [[[1]]], "stride": [2, 1, 4]}
+    spec = saved(tmp_path, {"name": "thinner", "input": source, "ops": [op]})
+    cli("run", spec, write(STACK.astype(np.uint16), **options), "-o", "out.tif")
+    with tifffile.TiffFile("out.tif") as result:
+        np.testing.assert_array_equal(result.asarray(), STACK[::2, :, ::4])
+        assert result.pages[0].resolution == (1, 2)
+        stated = result.imagej_metadata
+    assert tuple(map(stated.get, ("spacing", "unit", "zunit"))) == (spacing, *units)
+
+
 def test_a_signal_is_a_npy_file(shallower):
     np.save("in.npy", np.arange(9, dtype=np.int16))
     spec = shallower("int16", "W")

@@ -8,7 +8,7 @@ from .formats import Format, output_format
 from .picture import Picture, Raster
 from .placement import followed_input
 from .reading import is_image_name, read
-from .rendering import Followed, fitting_format, mask_under, render
+from .rendering import Followed, fitting_format, mask_under, render, spacing_under
 from .stacks import read_stack
 from .tensors import as_pixels, cover_hidden, to_tensor
 from .writing import write
@@ -28,6 +28,7 @@ __all__ = [
     "read",
     "read_stack",
     "render",
+    "spacing_under",
     "to_tensor",
     "write",
 ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...runtime.weights import Array
+from .spacing import Spacing
 
 Dtype = np.dtype[np.generic]
 MOST_PIXELS = 1 << 28  # of a file that is read, as a few bytes can claim any size
@@ -21,6 +22,7 @@ class Picture:
     profile: bytes | None  # ICC
     gamma: float | None = None  # that a PNG gives in place of a profile
     pages: int = 1  # of a stack, which lie one below the other
+    spacing: Spacing | None = None  # of a stack
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Raster:
     gamma: float | None
     bands: Iterator[tuple[int, Array]]  # each with its first row
     pages: int | None = None  # of a stack, which lie one below the other
+    spacing: Spacing | None = None  # of a stack
 
     @property
     def has_alpha(self) -> bool:

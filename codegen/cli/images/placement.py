@@ -81,8 +81,9 @@ def _own(node: Node, arrays: Mapping[str, Array], axis: int) -> Placement:
     # Taps of zero don't count, so that a kernel that only shifts or crops moves the mask too.
     weight = node.weight
     values = arrays[weight.name] if weight.values is None else weight.listed
-    side = weight.shape[axis - 2]
-    taps = np.flatnonzero(np.moveaxis(values, axis - 2, 0).reshape(side, -1).any(axis=1))
+    from_last = axis - node.output.rank
+    side = weight.shape[from_last]
+    taps = np.flatnonzero(np.moveaxis(values, from_last, 0).reshape(side, -1).any(axis=1))
     first, last = (int(taps[0]), int(taps[-1])) if taps.size else (0, side - 1)
     middle, blends = (first + last) / 2, first < last
     if isinstance(node, Filter):

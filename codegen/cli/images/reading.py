@@ -27,6 +27,7 @@ _PILLOWS_COMPRESSIONS = (34925, 50000)  # LZMA and Zstandard
 # libjpeg only warns of these, and makes up the pixels that it lacks.
 _LOST_PIXELS = re.compile(r"premature end|bad \w+ code|instead of RST", re.IGNORECASE)
 _NOT_PICTURES = (None, "PDF", "MPEG", "HDF5", "GRIB", "BUFR", "PALM")  # that Pillow can't decode
+_DEEP_AV1 = re.compile(rb"av1C\x81.[\x40-\x7f\xc0-\xff]", re.DOTALL)  # with high_bitdepth set
 _GREY_MODES = ("1", "L", "LA", "La")
 
 
@@ -46,8 +47,10 @@ def is_image_name(path: Path) -> bool:
 
 
 def read(path: Path) -> Picture:
-    with opened(path) as (_, pages):
+    with opened(path) as (file, pages):
         picture, has_more_frames = next(pages)
+        if _is_deep_avif(file):
+            note(f"{path} is read in 8 bits a channel; as a PNG or a TIFF it would keep all")
     if has_more_frames:
         note(f"{path} has several frames; using the first")
     return picture
@@ -172,6 +175,12 @@ def _is_pillows_jpeg_2000(path: Path) -> bool:
     if is_signed:  # both libraries shift the values
         raise _Unreadable("in JPEG 2000, signed values would not be kept; save it as TIFF")
     return last_bit + 1 == 8
+
+
+def _is_deep_avif(path: Path) -> bool:
+    """Pillow gives 8 bits of it, and does not say so."""
+    with path.open("rb") as file:
+        return file.read(8)[4:] == b"ftyp" and bool(_DEEP_AV1.search(file.read()))
 
 
 def _gamma(header: oiio.ImageSpec) -> float | None:

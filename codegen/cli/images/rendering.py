@@ -10,11 +10,13 @@ import numpy as np
 from ...errors import Error
 from ...graph import Graph
 from ...graph.nodes import Port
+from ...runtime.axes import LETTERS
 from ...runtime.weights import Array
 from ..console import note
 from .formats import Format, for_size
 from .picture import Dtype, Raster, bands, holds_brightness, rounded, white
 from .placement import placement
+from .spacing import Spacing
 from .tensors import Levels, Source, levels, rescaled
 from .transparency import Mask
 
@@ -75,6 +77,17 @@ def mask_under(
     assert port.tensor.height and port.tensor.width
     placements = [placement(graph, arrays, followed.port, port, axis) for axis in (0, 1)]
     return Mask(followed.source.mask, placements, (port.tensor.height, port.tensor.width))
+
+
+def spacing_under(
+    port: Port, followed: Followed, graph: Graph, arrays: Mapping[str, Array]
+) -> Spacing:
+    """Of this output's voxels. `graph` has all its sizes."""
+    spacing = {}
+    for axis, length in ((followed.source and followed.source.spacing) or {}).items():
+        step = placement(graph, arrays, followed.port, port, LETTERS[3].index(axis)).step
+        spacing[axis] = length._replace(size=length.size * abs(step))
+    return spacing
 
 
 def render(

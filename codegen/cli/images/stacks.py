@@ -17,6 +17,7 @@ from ...graph.nodes import Port
 from ..console import note, shape_text
 from .picture import Picture
 from .reading import opened
+from .spacing import stated_spacing
 
 _MOST_BYTES = 16 << 30  # that are read, as a few bytes can claim any size
 
@@ -40,7 +41,8 @@ def read_stack(path: Path, port: Port) -> Picture:
     with opened(path) as (file, pages):
         first = next(pages).picture
         depth = _count_pages(file, path)
-        _check_axes(_description(file), depth, first, path)
+        header = _header(file)
+        _check_axes(header.get_string_attribute("ImageDescription"), depth, first, path)
         if depth * first.colour.nbytes > _MOST_BYTES:
             raise Error(f"{path} claims over {_MOST_BYTES >> 30} GB; save it as .npy")
         has_alpha = first.alpha is not None and port.tensor.channels in (2, 4)
@@ -62,7 +64,7 @@ def read_stack(path: Path, port: Port) -> Picture:
             colour[rows] = picture.colour
             if alpha is not None:
                 alpha[rows] = picture.alpha
-    return Picture(colour, alpha, first.profile, pages=depth)
+    return Picture(colour, alpha, first.profile, pages=depth, spacing=stated_spacing(header))
 
 
 def _kind(picture: Picture) -> str:
@@ -91,9 +93,9 @@ def _count_pages(file: Path, path: Path) -> int:
     return len(places)
 
 
-def _description(file: Path) -> str:
+def _header(file: Path) -> oiio.ImageSpec:
     with utf8_name(file) as name:
-        return oiio.ImageBuf(name).spec().get_string_attribute("ImageDescription")
+        return oiio.ImageBuf(name).spec().copy()
 
 
 def _check_axes(description: str, pages: int, first: Picture, path: Path) -> None:

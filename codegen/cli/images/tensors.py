@@ -7,9 +7,11 @@ import numpy as np
 
 from ...errors import Error
 from ...graph.nodes import Port
+from ...runtime.axes import padded
 from ...runtime.weights import Array
 from ..console import note
 from .picture import Dtype, Picture, bands, holds_brightness, rounded, white
+from .spacing import Spacing
 from .transparency import replace_hidden
 
 Levels = tuple[float, float]  # black, white
@@ -26,6 +28,7 @@ class Source:
     opaque: float  # in the alpha that the kernel takes
     profile: bytes | None
     gamma: float | None
+    spacing: Spacing | None
     is_fractional: bool  # floats that seem to run from 0 to 1
 
     @property
@@ -66,7 +69,8 @@ def to_tensor(picture: Picture, path: Path, port: Port) -> tuple[Array, Source]:
         0 < np.fmax.reduce(colour, axis=None, initial=0, where=seen) < 2
     )
     mask = alpha if colours == channels else None
-    return x, Source(stored, mask, visible, opaque, picture.profile, picture.gamma, is_fractional)
+    tags = picture.profile, picture.gamma, picture.spacing
+    return x, Source(stored, mask, visible, opaque, *tags, is_fractional)
 
 
 def cover_hidden(x: Array, port: Port, source: Source) -> None:
@@ -79,7 +83,7 @@ def cover_hidden(x: Array, port: Port, source: Source) -> None:
 def as_pixels(tensor: Array, layout: str) -> Array:
     """A view of the first image, as height, width and channels. Slices lie one below the other."""
     axes = "".join(axis for axis in "NDC" if axis not in layout) + layout
-    whole = tensor.reshape((1,) * (len(axes) - tensor.ndim) + tensor.shape)
+    whole = tensor.reshape(padded(tensor.shape, len(axes)))
     first: Array = whole.transpose([axes.index(axis) for axis in "NDHWC"])[0]
     return first.reshape(-1, *first.shape[2:])
 

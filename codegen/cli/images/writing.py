@@ -16,6 +16,7 @@ from ...runtime.weights import Array
 from ..console import note, shape_text
 from .formats import Format
 from .picture import Raster
+from .spacing import spacing_attributes
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _CHANNEL_TEXTS = {1: "grey", 2: "grey and alpha", 3: "RGB", 4: "RGB and alpha"}
@@ -54,7 +55,8 @@ def _by_openimageio(raster: Raster, name: str, form: Format) -> None:
         header.attribute("tiff:bigtiff", 1)  # OpenImageIO itself judges by the first page
     if raster.channels == 2:
         header.channelnames, header.alpha_channel = ("Y", "A"), 1
-    for option, value in {"oiio:UnassociatedAlpha": 1, **form.options}.items():
+    spacing = spacing_attributes(raster.spacing, raster.pages or 1) if raster.spacing else {}
+    for option, value in {"oiio:UnassociatedAlpha": 1, **form.options, **spacing}.items():
         header.attribute(option, value)
     if raster.gamma:
         oiio.set_colorspace_rec709_gamma(header, raster.gamma)
