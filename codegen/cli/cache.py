@@ -8,7 +8,7 @@ from typer import Typer
 from ..toolchain import cache
 from .console import print_table, report
 
-_KINDS = {".so": "module", ".o": "object file", ".test": "test program"}
+_KINDS = {".so": "module", ".o": "object file", ".test": "test program", ".library": "for bench"}
 
 app = Typer(help="List or clear the cache of compiled kernels.", no_args_is_help=True)
 

@@ -11,8 +11,9 @@ from ..errors import Error
 from . import images
 from .applying import Applier
 from .arrays import is_npy
-from .console import BAD_INPUT, complain, note, report
-from .overlap import team_for, with_progress
+from .console import BAD_INPUT, complain, note, progress, report
+from .overlap import team_for
+from .stopping import stoppable
 
 _MOST_NAMED = 3
 
@@ -65,7 +66,7 @@ def apply_to_folders(
                 advance()
         return problems
 
-    failed = len(with_progress(applier.graph.name, len(files), apply_all))
+    failed = len(stoppable(progress(applier.graph.name, len(files)), apply_all))
     count = f"{len(files) - failed} of {len(files)}" if failed else str(len(files))
     report(f"wrote {count} file{'s' * (len(files) > 1)} to {' and '.join(map(str, outputs))}")
     if failed:

@@ -1,22 +1,15 @@
 """Works on several files or frames at once, so that decoding, the kernel and encoding overlap."""
 
-import os
-import signal
-import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import repeat
 from typing import NamedTuple, TypeVar
 
-from ..files import abandon_drafts
-from .console import progress
-
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _MOST_WORKERS = 8  # as each holds whole images; further CPUs go to the kernel's own threads
-_WAKE_SECONDS = 0.1  # a signal may go to another thread, and only the main one acts on it
 
 
 class Team(NamedTuple):
@@ -49,32 +42,3 @@ def ahead(items: Iterator[_T]) -> Generator[_T]:
     with closing(in_order(lambda _: next(items, None), repeat(None), workers=1)) as made:
         while (item := next(made)) is not None:
             yield item
-
-
-def with_progress(text: str, total: int | None, work: Callable[[Callable[[], None]], _R]) -> _R:
-    """Calls `work` with a function that moves the bar on. Ctrl-C ends the process at once.
-
-    A kernel or an encoder may take many seconds to return to Python, so `work` runs on another
-    thread, and that is not waited for.
-    """
-    signals = [signal.SIGINT]
-
-    def terminate(number: int, frame: object) -> None:
-        signals.append(signal.Signals(number))
-        raise KeyboardInterrupt
-
-    pool, before = ThreadPoolExecutor(1), signal.signal(signal.SIGTERM, terminate)
-    try:
-        with progress(text, total) as advance:
-            done = pool.submit(work, advance)
-            while not wait([done], _WAKE_SECONDS).done:
-                pass
-        return done.result()
-    except KeyboardInterrupt:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        sys.stdout.flush()
-        abandon_drafts()
-        os._exit(128 + signals[-1])
-    finally:
-        signal.signal(signal.SIGTERM, before)
-        pool.shutdown()

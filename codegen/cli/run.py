@@ -53,6 +53,7 @@ def run(
     """Apply a kernel to images, TIFF stacks, .npy files, folders of them, or a video."""
     from .applying import Applier
     from .arrays import check_count
+    from .stopping import stoppable
 
     job, *others = plan_jobs([spec], target, backend, shape)
     if others:
@@ -67,6 +68,10 @@ def run(
     if (codec or crf is not None) and not is_video:
         raise Error("--codec and --crf are for a video")
     if is_folder:
+        if videos := [path for path in outputs if _is_video(path) and not path.is_dir()]:
+            raise Error(
+                f"the input is a folder, so -o names one too, and not a video as {videos[0]}"
+            )
         from .folders import apply_to_folders
 
         apply_to_folders(applier, inputs, outputs, suffix, threads)
@@ -82,8 +87,8 @@ def run(
 
         apply_to_video(applier, inputs[0], outputs[0], Encoding(codec, crf), threads)
     else:
-        with working(f"Running {job.spec.name}"):
-            written = applier.files(inputs, outputs, threads)
+        spinner = working(f"Running {job.spec.name}")
+        written = stoppable(spinner, lambda _: applier.files(inputs, outputs, threads))
         for path, content in zip(outputs, written, strict=True):
             report(f"wrote {path}: {content}")
 

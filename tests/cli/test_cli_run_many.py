@@ -81,6 +81,7 @@ def test_a_note_is_given_once_for_all_files(spec, tmp_path):
     [
         ("in -o in/../in", "would replace the files"),
         ("in -o out.png", "-o names one too"),
+        ("in -o out.mp4", "not a video as out.mp4"),
         ("in -o out --format doc", "can't tell what to write"),
         ("in -o out --crf 3", "for a video"),
         ("in/a.png -o b.png --format png", "for a folder"),
@@ -95,16 +96,21 @@ def test_mistakes(spec, tmp_path, words, message):
 
 
 @pytest.mark.parametrize(
-    "stop", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.thorough)]
+    ("stop", "paths"),
+    [
+        (signal.SIGINT, ("in", "out")),
+        pytest.param(signal.SIGTERM, ("in/a.png", "out/a.png"), marks=pytest.mark.thorough),
+        pytest.param(signal.SIGHUP, ("in", "out"), marks=pytest.mark.thorough),
+    ],
 )
-def test_an_interruption_waits_for_no_encoder_and_leaves_no_draft(spec, tmp_path, stop):
+def test_an_interruption_waits_for_no_encoder_and_leaves_no_draft(spec, tmp_path, stop, paths):
     picture("in/a.png"), picture("in/b.png")
     stuck = f"""
 import signal, threading
 from convgen.cli import images, main
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell may have had it ignored
+signal.signal({stop.value}, signal.SIG_DFL)  # a shell may have had it ignored
 images.write = lambda _, draft, **__: (draft.write_text("half"), threading.Event().wait())
-main(["run", "{spec.name}", "in", "-o", "out"])
+main(["run", "{spec.name}", "{paths[0]}", "-o", "{paths[1]}"])
 """
     with subprocess.Popen([sys.executable, "-c", stuck], stderr=subprocess.PIPE) as run:
         while run.poll() is None and not any(p.read_text() for p in tmp_path.glob("out/.*")):

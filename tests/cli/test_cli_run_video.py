@@ -30,6 +30,7 @@ def film(
     ticks=None,
     turn=0,
     title=None,
+    chapter=None,
 ):
     """Frames of plain COLOURS, but for a grey corner at the top left."""
     with av.open(name, "w") as container:
@@ -41,6 +42,9 @@ def film(
         audio = sound and container.add_stream(sound, 48000, layout="mono")
         if title:
             container.metadata["title"] = audio.metadata["title"] = title
+        if chapter:
+            span = {"id": 1, "start": 0, "end": 9, "time_base": 1 / RATE}
+            container.set_chapters([span | {"metadata": {"title": chapter}}])
         for index, colour in enumerate(COLOURS):
             rgb = np.full((*size, 3), colour, np.uint8)
             rgb[:8, :8] = 128
@@ -82,6 +86,7 @@ def sound(name):
         ("yuv420p", FULL, "out.webm"),
         ("yuv420p", LIMITED, "out.avi"),
         ("yuv420p10le", FULL, "out.mp4"),
+        ("yuv420p", LIMITED, "out.ts"),
     ],
 )
 def test_colours_their_tags_and_the_rate_are_kept(spec, pixels, levels, output):
@@ -113,10 +118,49 @@ def test_tags_that_are_not_utf8_are_carried_over(spec, tmp_path):
     assert (tmp_path / "out.mkv").read_bytes().count(b"caf\xe9-title") == 2
 
 
-def test_sound_that_the_format_cannot_hold_is_converted(spec):
-    assert "encoded as" in cli("run", spec, film("in.mp4", sound="aac"), "-o", "out.webm").err
-    assert abs(len(sound("out.webm")) - 24000) < 2048
-    assert sound("out.webm").std() == pytest.approx(0.5 / 2**0.5, rel=0.1)
+@pytest.mark.parametrize(
+    ("codec", "output"),
+    [
+        ("aac", "out.webm"),
+        ("pcm_s16le", "out.ts"),
+        ("pcm_s16le", "out.flv"),
+        ("libopus", "out.mov"),
+    ],
+)
+def test_sound_that_the_format_cannot_hold_is_converted(spec, codec, output):
+    assert "encoded as" in cli("run", spec, film("in.mkv", sound=codec), "-o", output).err
+    assert abs(len(sound(output)) - 24000) < 2048
+    assert sound(output).std() == pytest.approx(0.5 / 2**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize("siting", [1, 2])  # on the left pixel, or between the two
+def test_colours_stay_in_their_place(spec, siting):
+    planes = np.full((48, 32), 128, np.uint8)
+    planes[32:] = np.tile(np.arange(16) * 6 + 83, 2)
+    with av.open("in.mkv", "w") as container:
+        video = container.add_stream("ffv1", RATE, width=32, height=32, pix_fmt="yuv420p")
+        video.cctx.chroma_sample_location = siting
+        container.mux(video.encode(av.VideoFrame.from_ndarray(planes, "yuv420p")) + video.encode())
+    cli("run", spec, "in.mkv", "-o", "out.mkv", "--codec", "ffv1")
+    (result,) = frames("out.mkv")
+    assert result.chroma_location == siting
+    inverted = 256 - planes[36, 3:13].astype(int)
+    assert abs((result.to_ndarray()[36, 3:13] - inverted).mean()) < 0.5  # a shift would give 1.5
+
+
+def test_chapters_are_kept(spec):
+    cli("run", spec, film("in.mkv", chapter="One"), "-o", "out.mkv")
+    with av.open("out.mkv") as container:
+        assert [each["metadata"]["title"] for each in container.chapters()] == ["One"]
+
+
+def test_a_matroska_file_that_is_cut_short_gets_a_note(spec, tmp_path):
+    content = (tmp_path / film("in.mkv", ticks=range(0, 150, 10))).read_bytes()
+    assert not cli("run", spec, "in.mkv", "-o", "out.mp4").err
+    with av.open("in.mkv") as container:
+        middle = [packet.pos for packet in container.demux() if packet.size][7]
+    (tmp_path / "in.mkv").write_bytes(content[:middle])
+    assert "of the 4.7 seconds that it states" in cli("run", spec, "in.mkv", "-o", "out.mp4").err
 
 
 @pytest.mark.parametrize("turn", [90, 180, -90])

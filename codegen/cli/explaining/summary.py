@@ -47,6 +47,7 @@ def _kinds(plan: Plan) -> dict[str, str]:
 def _print_time(plan: Plan, cycles: Sequence[float]) -> None:
     kinds, total = _kinds(plan), sum(cycles) or 1
     ranked = sorted(range(len(cycles)), key=lambda index: -cycles[index])
+    shown = _MOST_STAGES + (len(ranked) == _MOST_STAGES + 1)  # one more takes no more room
     rows = [
         (
             _share(cycles[index] / total),
@@ -54,10 +55,10 @@ def _print_time(plan: Plan, cycles: Sequence[float]) -> None:
             " + ".join(kinds.get(name, "copy") for name in stage.ops),
             method_of(stage),
         )
-        for index in ranked[:_MOST_STAGES]
+        for index in ranked[:shown]
         for stage in [plan.stages[index]]
     ]
-    if rest := ranked[_MOST_STAGES:]:
+    if rest := ranked[shown:]:
         share = sum(cycles[index] for index in rest) / total
         rows.append((_share(share), _counted(len(rest), "other stage"), "", ""))
     print_table("Where the time goes", ("share", "stage", "ops", "method"), rows)

@@ -11,8 +11,9 @@ from pathlib import Path
 from ...errors import Error
 from ...files import drafted, rereadable
 from ..applying import Applier
-from ..console import report
-from ..overlap import ahead, in_order, team_for, with_progress
+from ..console import progress, report
+from ..overlap import ahead, in_order, team_for
+from ..stopping import stoppable
 from .frames import FRAMES, as_frame, as_picture
 from .reading import Piece, Reader
 from .writing import Encoding, Writer
@@ -27,7 +28,7 @@ def apply_to_video(
         raise Error(f"the result would replace {source}; choose another -o")
     with rereadable(source) as file, closing(Reader(file, source)) as reader:
         work = partial(_transcode, applier, reader, path, encoding, applier.cpus(threads))
-        content = with_progress(applier.graph.name, reader.likely_frames, work)
+        content = stoppable(progress(applier.graph.name, reader.likely_frames), work)
     report(f"wrote {path}: {content}")
 
 

@@ -21,6 +21,7 @@ _ACCURATE = (
     | Interpolation.FULL_CHR_H_INP
 )
 _RGB, _BT601 = 0, 6  # FFmpeg's AVColorSpace
+_LEFT = 1  # its AVChromaLocation that players assume
 
 
 class _Reformatters(threading.local):
@@ -37,7 +38,8 @@ def as_picture(frame: av.VideoFrame, is_grey: bool) -> Picture:
     """Upright, and in 16 bits if the frame has more than 8."""
     if any(component.is_alpha for component in frame.format.components):
         note("a video's transparency is left out")
-    forms = ("gray", "gray16le") if is_grey else ("rgb24", "rgb48le")
+    # FFmpeg's accurate way to interleaved RGB takes three times as long as that to planes.
+    forms = ("gray", "gray16le") if is_grey else ("gbrp", "gbrp16le")
     converted = _reformatters.reading.reformat(
         frame,
         format=forms[_bits(frame.format) > 8],
@@ -60,14 +62,14 @@ def as_frame(raster: Raster, source: av.VideoFrame, formats: Collection[str]) ->
     for top, band in raster.bands:
         pixels[top : top + len(band)] = band
     form = _nearest_format(source.format, raster, formats)
-    space, levels = source.colorspace, source.color_range
+    space, levels, siting = source.colorspace, source.color_range, source.chroma_location
     if form.is_rgb:
         space, levels = _RGB, ColorRange.JPEG
     elif source.format.is_rgb or source.format.has_palette:
-        space, levels = _BT601, ColorRange.MPEG
+        space, levels, siting = _BT601, ColorRange.MPEG, _LEFT
     if source.format.name.startswith("yuvj") or form.name.startswith("yuvj"):
         levels = ColorRange.JPEG
-    rgb.colorspace = space
+    rgb.colorspace, rgb.chroma_location = space, siting  # or colours move by half a pixel
     rgb.color_trc, rgb.color_primaries = source.color_trc, source.color_primaries
     frame = _reformatters.writing.reformat(
         rgb,

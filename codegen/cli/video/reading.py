@@ -16,6 +16,7 @@ from ..console import note
 from .frames import is_turned
 
 _USUAL_RATE = Fraction(25)  # FFmpeg's, for a file that states none
+_SLACK_SECONDS = 0.5  # between a file's stated duration and the end of its last packet
 
 
 class Piece(NamedTuple):
@@ -50,7 +51,7 @@ class Reader:
         return self.video.frames or round(seconds * self.rate) or None
 
     def pieces(self, threads: int) -> Iterator[Piece]:
-        packets, read, last = [], 0, None
+        packets, read, last, end = [], 0, None, 0.0
         with self._reporting():
             if (decoder := self.video.cctx) is None:
                 raise Error(f"can't read {self.path}: FFmpeg has no decoder for its video")
@@ -58,6 +59,8 @@ class Reader:
             time_base = self.video.time_base or 1 / self.rate
             period = max(round(1 / self.rate / time_base), 1)
             for packet in self.container.demux():
+                if packet.pts is not None and packet.time_base:
+                    end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if packet.stream is not self.video:
                     packets.append(packet)
                     continue
@@ -67,6 +70,8 @@ class Reader:
                 for frame in self.video.decode(packet):
                     if last is None and self.pixel_aspect and is_turned(frame):
                         self.pixel_aspect = 1 / self.pixel_aspect
+                    if frame.interlaced_frame:
+                        note(f"{self.path} is interlaced, and the kernel mixes its two fields")
                     # A bare stream has no times, and an encoder takes no two that are equal.
                     if frame.pts is None:
                         frame.pts = 0 if last is None else last + period
@@ -76,12 +81,19 @@ class Reader:
                     packets = []
         if last is None:
             raise Error(f"{self.path} holds no frames")
-        if read < self.video.frames:
-            note(f"{self.path} has only {read} of the {self.video.frames} frames that it states")
+        self._note_lost_end(read, end)
         yield Piece(packets, None)
 
     def close(self) -> None:
         self.container.close()
+
+    def _note_lost_end(self, frames: int, seconds: float) -> None:
+        """Matroska states no count of frames, and the other formats may guess their duration."""
+        stated = (self.container.duration or 0) / av.time_base
+        if frames < self.video.frames:
+            note(f"{self.path} has only {frames} of the {self.video.frames} frames that it states")
+        elif "matroska" in self.container.format.name and seconds < stated - _SLACK_SECONDS:
+            note(f"{self.path} has only {seconds:.1f} of the {stated:.1f} seconds that it states")
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -22,6 +22,13 @@ _SETTINGS = {
 }
 _WITHOUT_CRF = {"qmin": "2", "qmax": "2"}  # in place of FFmpeg's 200 kbit/s
 _OPUS_RATE = 48_000
+# The starts of the names of the sound codecs that a format holds. FFmpeg lets these formats take
+# others too, and then fails, ends the process, or writes a stream that nothing can play.
+_SOUNDS = {
+    "flv": ("aac", "mp3"),
+    "mov": ("aac", "ac3", "alac", "dts", "eac3", "mp2", "mp3", "pcm_"),
+    "mpegts": ("aac", "ac3", "dts", "eac3", "mp2", "mp3", "opus"),
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,7 @@ class Writer:
         with self._reporting(), utf8_name(draft.absolute()) as name:
             self._container = av.open(name, "w")
             self._container.metadata.update(source.container.metadata)
+            self._container.set_chapters(source.container.chapters())
             self._video = self._video_stream(encoding, threads)
             self._copied: dict[int, Any] = {}  # by the index of the source's stream
             self._converted: dict[int, Any] = {}
@@ -79,8 +87,9 @@ class Writer:
 
     def _video_stream(self, encoding: Encoding, threads: int) -> Any:
         container, source = self._container, self._source
-        usual = (name for name in _SETTINGS if name in container.supported_codecs)
-        name = encoding.codec or next(usual, container.default_video_codec)
+        usual = ("libvpx-vp9",) if container.format.name == "webm" else _SETTINGS
+        present = (name for name in usual if name in av.codecs_available)
+        name = encoding.codec or next(present, container.default_video_codec)
         try:
             codec = av.Codec(name, "w")
         except ValueError:
@@ -103,7 +112,7 @@ class Writer:
 
     def _describe(self, frame: av.VideoFrame) -> None:
         context = self._video.cctx
-        context.pix_fmt = frame.format.name
+        context.pix_fmt, context.chroma_sample_location = frame.format.name, frame.chroma_location
         for tag in ("width", "height", "colorspace", "color_range", "color_trc", "color_primaries"):
             setattr(context, tag, getattr(frame, tag))
         if aspect := self._source.pixel_aspect:
@@ -112,11 +121,11 @@ class Writer:
     def _carry(self, source: Any) -> None:
         """As it is, if the format holds it. Sound is otherwise encoded anew."""
         container, stream = self._container, None
-        if source.type in ("audio", "subtitle", "attachment"):
+        if self._may_hold(source):
             with suppress(ValueError):
                 stream = self._copied[source.index] = container.add_stream_from_template(source)
         if stream is None and source.type == "audio" and source.cctx:
-            codec = container.default_audio_codec
+            codec = "aac" if container.format.name in _SOUNDS else container.default_audio_codec
             rate = _OPUS_RATE if "opus" in codec else source.cctx.rate
             stream = container.add_stream(codec, rate, layout=f"{source.cctx.channels}c")
             self._converted[source.index] = stream
@@ -126,6 +135,14 @@ class Writer:
         else:
             stream.metadata.update(source.metadata)
             stream.disposition = source.disposition
+
+    def _may_hold(self, source: Any) -> bool:
+        form, codec = self._container.format.name, source.cctx and source.cctx.codec.canonical_name
+        if source.type == "audio" and form in _SOUNDS:
+            return bool(codec and codec.startswith(_SOUNDS[form]))
+        if form == "mpegts":  # it would take any stream, as nameless data
+            return codec in ("dvb_subtitle", "dvb_teletext")
+        return source.type in ("audio", "subtitle", "attachment")
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
