@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnx_ir as ir
-import sympy  # type: ignore[import-untyped]
+import sympy
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 

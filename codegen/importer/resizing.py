@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import sympy  # type: ignore[import-untyped]
+import sympy
 
 from ..ops.resize import ResizeOp
 from ..runtime.axes import listed

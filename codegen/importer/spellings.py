@@ -7,7 +7,7 @@ from functools import cache, reduce
 from typing import Any
 
 import numpy as np
-import sympy  # type: ignore[import-untyped]
+import sympy
 
 from .steps import Step
 

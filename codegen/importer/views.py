@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
-import sympy  # type: ignore[import-untyped]
+import sympy
 
 from .layouts import (
     arranged,

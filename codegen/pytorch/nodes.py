@@ -3,7 +3,7 @@
 import operator
 from typing import Any
 
-import sympy  # type: ignore[import-untyped]
+import sympy
 import torch
 from torch import fx
 from torch._ops import OpOverload
