@@ -51,7 +51,7 @@ def import_model(
     ] = None,
     outputs: Annotated[
         list[str] | None,
-        Option("--inputs", "--outputs", metavar="NAME...", help="Tensors of the model to end at."),
+        Option("--outputs", metavar="NAME...", help="Tensors of the model to end at."),
     ] = None,
     mean: Annotated[
         list[float] | None,

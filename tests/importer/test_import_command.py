@@ -118,6 +118,11 @@ def test_lists_that_do_not_suit(options, cause, run, tmp_path):
     assert (status, cause in errors, contents(tmp_path)) == (2, True, {})
 
 
+def test_inputs_cut_off_the_start(run):
+    assert run("-o", "s.yaml", "--inputs", "a", last_op="Relu")[0] == 0
+    assert convgen.reference("s.yaml", np.float32([[[[3, -2]]]])).ravel().tolist() == [3, 0]
+
+
 def test_the_cut_that_a_refusal_suggests_imports(run):
     _, errors = run("-o", "s.yaml", last_op="Cos")
     assert run("-o", "s.yaml", *errors.split("add: ")[1].split(), last_op="Cos")[0] == 0
