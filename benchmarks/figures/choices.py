@@ -79,7 +79,7 @@ def _cores(layer: Any) -> list[Any]:
     if conv._winograd(layer, "auto"):
         for key in (lambda c: (c.down, c.across), lambda c: c.tile):
             cores += islice(_winograds(layer, key), _TRIED)
-    if not layer.conv.has_short_phases:
+    if not layer.conv.skips_taps:
         cores += islice(_directs(layer, direct.over_filters, "filter_tiles"), _TRIED)
         cores += islice(_directs(layer, direct.over_pixels, "pixel_tiles"), _TRIED)
         cores += filter(None, (conv.over_channels(layer), conv.over_planes(layer)))

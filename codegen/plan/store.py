@@ -18,7 +18,9 @@ from .stage import Stepping
 from .transposers import Transposer, transposer, transposer_cycles
 from .views import Access
 
-Routine = Literal["in_place", "planes_to_runs", "pixels_to_planes", "pixels_to_runs"]
+Routine = Literal[
+    "in_place", "planes_to_runs", "pixels_to_planes", "pixels_to_pairs", "pixels_to_runs"
+]
 
 
 @dataclass(frozen=True)
@@ -130,6 +132,8 @@ class Staging:
             return "in_place" if self.run == 1 else "planes_to_runs"
         if self.run == self.filters or not self.whole_rows:
             return "in_place"
+        if self.run == 2 and self.finish.real.bits == 32 and self.filters >= self.finish.lanes:
+            return "pixels_to_pairs"
         return "pixels_to_planes" if self.run == 1 else "pixels_to_runs"
 
     @property
@@ -157,7 +161,8 @@ class Staging:
 
     @property
     def lines_at_once(self) -> int:
-        return min(self.finish.lanes, self.filters) if self.routine == "pixels_to_planes" else 1
+        transposes = self.routine in ("pixels_to_planes", "pixels_to_pairs")
+        return min(self.finish.lanes, self.filters) // self.run if transposes else 1
 
     @property
     def bytes(self) -> int:
@@ -189,6 +194,7 @@ class Staging:
             "in_place": 0,
             "planes_to_runs": lines * transposer_cycles(self.transposer, lanes, self.run, columns),
             "pixels_to_planes": transposer_cycles(self.transposer, lanes, filters, columns),
+            "pixels_to_pairs": transposer_cycles("transpose", lanes // 2, lines, columns) / 2,
             "pixels_to_runs": lines * columns * 1.5 * ceil_div(self.run, lanes),
         }[self.routine]
         if self.goes_straight:

@@ -71,6 +71,30 @@ def test_windows_slide_down_planes(channels, taps, stride, dilation):
         kernel.random(shape_of("NCHW", channels, height, width, 2))
 
 
+@pytest.mark.parametrize(
+    "channels, op, target",
+    [
+        (3, conv(16, 5, stride=2), "avx512"),
+        thorough(3, conv(8, 5, activation="relu"), "avx2"),
+        thorough(150, conv(16, 5, algorithm="direct"), "avx512"),  # a sum that is split
+    ],
+)
+def test_neighbouring_pixels_share_loads(channels, op, target):
+    kernel = Checked(spec_of([op], channels), target)
+    assert kernel.plan.stages[0].core.tile.spanned > 1
+    for height, width in [(1, 1), (9, 13), (30, 131)]:
+        kernel.random(shape_of("NHWC", channels, height, width, 2))
+
+
+@pytest.mark.parametrize("target", ["avx2", thorough("avx512"), thorough("portable")])
+def test_phases_of_a_planar_output_move_in_pairs(target):
+    op = transposed(21, 4, stride=2, algorithm="winograd")
+    kernel = Checked(spec_of([op], 16, layout="NCHW"), target)
+    assert kernel.plan.stages[0].core.store.staging.routine == "pixels_to_pairs"
+    for height, width in [(1, 1), (5, 7), (20, 67)]:
+        kernel.random(shape_of("NCHW", 16, height, width, 2))
+
+
 def test_winograd_prefers_panels_that_stay_in_l1():
     (stage,) = convgen.explain(spec_of([conv(100)], 128, 100, 221, 1), "avx512")["stages"]
     assert stage["tile"].endswith("x 64 filters")

@@ -118,13 +118,21 @@ def test_tiles_that_are_summed_directly_get_the_whole_store(layout):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "stride", "layout"),
+    ("kernel", "stride", "layout", "algorithm"),
     quick_first(
-        1, [([5, 4], 2, "HWC"), (3, 2, "CHW"), ([9, 7], [4, 3], "HWC"), ([9, 7], [4, 3], "CHW")]
+        2,
+        [
+            ([5, 4], 2, "HWC", "winograd"),
+            (5, 2, "CHW", "direct"),
+            (3, 2, "CHW", "winograd"),
+            (3, 2, "HWC", "direct"),
+            ([9, 7], [4, 3], "HWC", "winograd"),
+            ([9, 7], [4, 3], "CHW", "winograd"),
+        ],
     ),
 )
-def test_joined_phases_read_only_their_own_taps(kernel, stride, layout):
-    spec = spec_of([transposed(3, kernel, stride=stride, algorithm="winograd")], 32, layout=layout)
+def test_joined_phases_read_only_their_own_taps(kernel, stride, layout, algorithm):
+    spec = spec_of([transposed(3, kernel, stride=stride, algorithm=algorithm)], 32, layout=layout)
     assert len(convgen.explain(spec)["stages"]) == 1
     checked, image = Checked(spec), normal(15, 16, 32)
     weight = normal(32, 3, *np.broadcast_to(kernel, 2))

@@ -63,6 +63,11 @@ def test_auto_takes_winograd_only_from_eight_channels(target):
     assert explain(conv(64), 64, target=target)["ops"][0]["algorithm"] == "winograd"
 
 
+@pytest.mark.parametrize("target", ["avx512", "avx2"])
+def test_a_lone_first_layer_stays_direct(target):
+    assert explain(conv(48, 7), 3, 300, 300, target=target)["ops"][0]["algorithm"] == "direct"
+
+
 def test_auto_takes_no_algorithm_whose_scratch_is_huge():
     stage = explain(transposed(21, 64, stride=32), 21)["stages"][0]
     assert stage["scratch_bytes"] < 2**24

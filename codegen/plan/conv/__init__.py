@@ -214,8 +214,6 @@ def _images(node: "Conv", lowering: Lowering) -> int:
 
 
 def _best_core(node: "Conv", layer: Layer) -> Core | None:
-    if layer.conv.has_short_phases and not (node.is_exact or _winograd(layer, node.algorithm)):
-        return None
     return _choose(layer, node.algorithm)
 
 
@@ -244,9 +242,12 @@ def _winograd(layer: Layer, algorithm: str) -> ConvCore | None:
 
 
 @lru_cache(maxsize=256)
-def _choose(layer: Layer, algorithm: str) -> ConvCore:
+def _choose(layer: Layer, algorithm: str) -> ConvCore | None:
     cores = [_winograd(layer, algorithm)]
-    if not (cores[0] and (algorithm == "winograd" or layer.conv.has_short_phases)):
+    if layer.conv.skips_taps:
+        cores += [over_pixels(layer)] if algorithm in _MAY_PICK else []
+    elif not (cores[0] and algorithm == "winograd"):
         cores += [plan(layer) for plan in _OTHER_CORES[algorithm]]
     in_order = sorted(filter(None, cores), key=lambda core: core.cycles)
-    return replace(in_order[0], rivals=tuple((core.method, core.cycles) for core in in_order))
+    rivals = tuple((core.method, core.cycles) for core in in_order)
+    return replace(in_order[0], rivals=rivals) if in_order else None

@@ -6,6 +6,7 @@ phases that have the same window become more filters of one correlation, and its
 In a volume, the slices that the depth's taps meet are more channels of each group.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from itertools import groupby, product
 from typing import TYPE_CHECKING
@@ -67,6 +68,9 @@ class Axis(WindowAxis):
     @property
     def stepping(self) -> Stepping:
         return Stepping(self.scale, self.crop, self.first_phase, self.phases)
+
+    def taps_of(self, phase: int) -> range:
+        return range(phase >= self.phases - self.short_phases, self.taps)
 
     def uses(self, steps: int) -> dict[int, list[tuple[int, int]]]:
         """For each input of this many steps, in order, the (step, tap) pairs that it serves."""
@@ -180,6 +184,18 @@ class Correlation:
         return any(axis.short_phases for axis in self.axes)
 
     @property
+    def skips_taps(self) -> bool:
+        """Whether a weight of zero can't stand for a tap that a phase lacks: it could meet NaN."""
+        return self.has_short_phases and not self.rescaling
+
+    @property
+    def summed_share(self) -> float:
+        """Of the products."""
+        if not self.skips_taps:
+            return 1
+        return math.prod(1 - axis.short_phases / (axis.phases * axis.taps) for axis in self.axes)
+
+    @property
     def is_pointwise(self) -> bool:
         """Pixel for pixel, so that rows can be joined into one."""
         return all(a.is_point and a.stride == 1 and a.scale == 1 for a in (self.slices, *self.axes))
@@ -254,8 +270,8 @@ def joined(node: "Conv", pieces: list[Correlation]) -> list[Correlation]:
     """The pieces of a transposed convolution as one, if their windows differ by just a first tap.
     A volume has one for each phase of its depth.
 
-    Winograd takes it, and sums directly, without those taps, wherever they could matter. Integer
-    cores take it too, since a weight of zero is exact for them.
+    Lanes over pixels leave those taps out. Winograd sums directly, without them, wherever they
+    could matter. All integer cores take it, since a weight of zero is exact for them.
     """
     firsts = [next(alike) for _, alike in groupby(pieces, lambda piece: piece.slices)]
     is_regular = all(w.dilation == 1 and w.kernel >= w.stride for w in node.windows)

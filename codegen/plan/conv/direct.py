@@ -6,10 +6,13 @@ Lanes go over filters where there are enough of them, and over pixels otherwise.
 import math
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import product
+from operator import attrgetter
 
 from ...c_text import Constants
-from ...expression import ceil_div, symbol
+from ...expression import ceil_div, evaluate, symbol
 from ...targets import CACHE_LINE
+from ..digits import index_of
 from ..finish import Finish
 from ..gather import Feeder, Patch, Prologue, by_phase, by_tap, dense, plan_patch, smallest
 from ..memory import ADDRESS_BYTES, Arena
@@ -22,10 +25,19 @@ from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
 from .microkernel import LANES, LONGEST_SUM, Loop, Microkernel, microkernel
 from .packing import plan_packing
-from .tiles import Tile, direct_cycles, fetch_cycles, filter_tiles, overlapped, pixel_tiles
+from .tiles import (
+    Tile,
+    direct_cycles,
+    fetch_cycles,
+    filter_tiles,
+    overlapped,
+    pixel_tiles,
+    spanning,
+)
 
 _BLOCK_CYCLES = 150
 _MOST_LISTED = 8  # pixels of a tile: each takes a scalar register
+_MOST_UNROLLED_TAPS = 16
 _LISTED_TILES_TRIED = 3
 _LISTED_TAP_CYCLES = 4  # for each pixel; and half as many again for each panel
 _GATHER_PRODUCTS = 32  # that take as long as gathering a value, which another core may hold
@@ -91,7 +103,8 @@ class Direct(ConvCore):
 
     @property
     def step_products(self) -> float:
-        return super().step_products * (self.layer.taps_inside(1) if self.lists_taps else 1)
+        share = self.layer.taps_inside(1) if self.lists_taps else self.conv.summed_share
+        return super().step_products * share
 
     @property
     def list_step(self) -> int:
@@ -142,6 +155,7 @@ class Direct(ConvCore):
                 "TILE_COLUMNS": self.tile.columns,
                 "TILE_TURNS": self.microkernel.terms,
                 "TURN_WEIGHTS": self.microkernel.weights_per_term,
+                "TAP_COLUMN_WEIGHTS": self.packing.panel_weights // self.tile.spanned,
                 "ROW_MULTIPLE": rows,
                 "COLUMN_MULTIPLE": columns,
                 "BLOCK_ROWS": self.block[0],
@@ -183,7 +197,8 @@ class Direct(ConvCore):
 
 def over_filters(layer: Layer, im2col: bool = False) -> Direct:
     plain = list(filter_tiles(layer))
-    cores = [_plan(layer, min(plain, key=partial(_cycles_in_rows, layer)), im2col)]
+    in_rows = plain if im2col else [*plain, *spanning(layer, plain)]
+    cores = [_plan(layer, min(in_rows, key=partial(_cycles_in_rows, layer)), im2col)]
     if not im2col and not layer.joins_rows and layer.conv.channels > 1 and layer.conv.taps:
         listed = [replace(tile, listed=True) for tile in plain if 1 < tile.pixels <= _MOST_LISTED]
         listed = sorted(listed, key=partial(direct_cycles, layer))[:_LISTED_TILES_TRIED]
@@ -212,9 +227,23 @@ def _cycles_in_rows(layer: Layer, tile: Tile) -> float:
 
 
 def over_pixels(layer: Layer) -> Direct | None:
-    if layer.conv.arithmetic.taps > 1:
+    conv = layer.conv
+    if conv.arithmetic.taps > 1 or (conv.skips_taps and conv.taps > _MOST_UNROLLED_TAPS):
         return None
-    return _plan(layer, min(pixel_tiles(layer), key=partial(_cycles_in_rows, layer)), im2col=False)
+    tiles = list(pixel_tiles(layer))
+    if conv.skips_taps:  # all panels share one tile's code
+        phases = _phases(layer)
+        tiles = [tile for tile in tiles if phases[tile.filters :] == phases[: -tile.filters]]
+    if not tiles:
+        return None
+    return _plan(layer, min(tiles, key=partial(_cycles_in_rows, layer)), im2col=False)
+
+
+def _phases(layer: Layer) -> list[tuple[int, int]]:
+    """Down and across, for each filter of a group."""
+    down, across = (index_of("n", layer.digits, attrgetter(axis)) for axis in ("row", "column"))
+    filters = ({"n": n} for n in range(layer.conv.group_filters))
+    return [(evaluate(down, each), evaluate(across, each)) for each in filters]
 
 
 def _plan(layer: Layer, tile: Tile, im2col: bool, lists_taps: bool = False) -> Direct:
@@ -240,7 +269,7 @@ def _plan(layer: Layer, tile: Tile, im2col: bool, lists_taps: bool = False) -> D
     by_vectors = compact and layer.source.planar and conv.columns.stride > 1
     if planar:
         columns = smallest(block[1], by_phase(conv.columns), by_tap(conv.columns))
-    elif in_place or by_vectors or conv.words_span_columns:
+    elif in_place or by_vectors or conv.words_span_columns or tile.spanned > 1:
         columns = dense(conv.columns)
     else:
         columns = smallest(block[1], dense(conv.columns), by_tap(conv.columns))
@@ -317,6 +346,21 @@ def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microk
     across = Loop("kx", (0,) if conv.words_span_columns else patch.column_offsets)
     loops = tile.in_order(channel, Loop("ky", patch.row_offsets), across)
     steps = symbol("WINDOW_ROW_STEP"), LANES if tile.pixel_lanes else symbol("WINDOW_COLUMN_STEP")
+    if conv.skips_taps:
+        return microkernel(arithmetic, tile, steps, [channel, _unrolled_taps(layer, tile, patch)])
+    if tile.spanned > 1:
+        kernel = microkernel(arithmetic, tile, steps, loops[1:], LONGEST_SUM // tile.spanned)
+        uses = conv.columns.uses(tile.columns).items()
+        offsets = tuple((symbol("PATCH_COLUMN_STEP") * x, tuple(pairs)) for x, pairs in uses)
+        return replace(kernel, spanned_uses=offsets)
     if tile.stacked == 1:
         return microkernel(arithmetic, tile, steps, loops)
     return microkernel(arithmetic, tile, steps, loops[:-1], LONGEST_SUM // tile.stacked)
+
+
+def _unrolled_taps(layer: Layer, tile: Tile, patch: Patch) -> Loop:
+    (rows, columns), phases = layer.conv.axes, _phases(layer)[: tile.filters]
+    owned = [set(product(rows.taps_of(down), columns.taps_of(across))) for down, across in phases]
+    taps = product(range(rows.taps), range(columns.taps))
+    idle = (frozenset(n for n, own in enumerate(owned) if tap not in own) for tap in taps)
+    return Loop("tap", tuple(map(sum, product(patch.row_offsets, patch.column_offsets))), (*idle,))

@@ -24,6 +24,8 @@ LANES = symbol("LANES")
 class Loop:
     name: str
     offsets: tuple[int, ...] | range  # of the input, at each turn
+    # If it is unrolled: for each turn, the tile's filters that have no such tap.
+    idle: tuple[frozenset[int], ...] = ()
 
     @property
     def count(self) -> int:
@@ -31,7 +33,9 @@ class Loop:
 
     @property
     def step(self) -> int | None:
-        """None where the offsets are not evenly spaced from 0, and need a table."""
+        """None where it is unrolled, or where its offsets are uneven and need a table."""
+        if self.idle:
+            return None
         if isinstance(self.offsets, range):
             return self.offsets.step
         step = self.offsets[1] if self.count > 1 else 0
@@ -48,6 +52,8 @@ class Microkernel:
     loops: tuple[Loop, ...]  # outermost first
     longest_sum: int = LONGEST_SUM
     listed_taps: int = 1  # of a listed tile: so many lists of pixels, each run through all loops
+    # Of a tile that spans columns: for each input's offset, the (pixel, tap) pairs that it serves.
+    spanned_uses: tuple[tuple[Integer, tuple[tuple[int, int], ...]], ...] = ()
 
     @property
     def weights_per_term(self) -> int:

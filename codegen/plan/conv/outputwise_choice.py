@@ -182,8 +182,8 @@ def _filters(node: "Conv", layer: Layer, patch: Patch) -> Iterator[Filter]:
         taps = {}
         for c, ky, kx in product(
             range(conv.group_channels),
-            range(row >= rows.phases - rows.short_phases, rows.taps),
-            range(column >= columns.phases - columns.short_phases, columns.taps),
+            rows.taps_of(row),
+            columns.taps_of(column),
         ):
             given = first + c * conv.channel_weights + conv.first_weight + kx * columns.tap_step
             given += ky * rows.tap_step * conv.row_weights

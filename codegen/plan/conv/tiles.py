@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ...expression import ceil_div
@@ -13,6 +13,7 @@ FMA_LATENCY = 4.5  # 4 on paper, but a tile with just enough sums to cover that 
 _TILE_CALL_CYCLES = 25
 _LISTING_CYCLES = 4  # for each pixel
 _MOST_HELD = 5
+_MOST_SPANNING_VECTORS = 2
 _CACHE_WAY_BYTES = 4096  # addresses this far apart compete for one set of L1
 _CACHE_WAYS = 8
 
@@ -36,6 +37,8 @@ class Tile:
     stacked: int = 1
     # With lanes over filters, its pixels may come from a list, and so from several rows.
     listed: bool = False
+    # Or a term may be this many columns of taps, and neighbouring pixels share loads.
+    spanned: int = 1
 
     @property
     def pixels(self) -> int:
@@ -61,19 +64,23 @@ class Tile:
         """The order of a sum's loops: the innermost walks along the patch's memory."""
         if self.stacked > 1:
             return [channels, columns, rows]
+        if self.spanned > 1:
+            return [columns, rows, channels]
         return [channels, rows, columns] if self.pixel_lanes else [rows, columns, channels]
 
-    def sum_cycles(self, terms: int, vector_loads: float = 1) -> float:
+    def sum_cycles(self, terms: float, vector_loads: float = 1, scalar_loads: float = 1) -> float:
         """For the tile's sums, of this many products each, and their stores."""
         results = self.scalars * ceil_div(self.vectors, self.fold)
         shared = (self.rows + self.stacked - 1) / (self.rows * self.stacked)
-        each = term_cycles(self.scalars, self.vectors, vector_loads * shared)
+        each = term_cycles(self.scalars, self.vectors, vector_loads * shared, scalar_loads)
         return terms / self.fold * each + results * (1 + 1.2 * self.fold_additions)
 
 
-def term_cycles(scalars: int, vectors: int, vector_loads: float = 1) -> float:
+def term_cycles(
+    scalars: int, vectors: int, vector_loads: float = 1, scalar_loads: float = 1
+) -> float:
     """Two FMAs and two loads a cycle. Loads near their limit delay the FMAs."""
-    products, loads = scalars * vectors / 2, (scalars + vectors * vector_loads) / 2
+    products, loads = scalars * vectors / 2, (scalars * scalar_loads + vectors * vector_loads) / 2
     return max(products, loads, FMA_LATENCY) + 0.25 * min(products, loads) ** 4 / products**3 + 0.1
 
 
@@ -99,6 +106,17 @@ def filter_tiles(layer: Layer, may_fold: bool = True) -> Iterator[Tile]:
                 fold * conv.arithmetic.taps
             ):
                 yield Tile(1, pixels, vectors * lanes // fold, lanes, fold=fold)
+
+
+def spanning(layer: Layer, tiles: list[Tile]) -> Iterator[Tile]:
+    """Those that loads hold back, with a whole row of taps in registers."""
+    conv, across = layer.conv, layer.conv.columns
+    if conv.rescaling or across.dilation > 1 or across.taps <= across.stride:
+        return
+    for tile in tiles:
+        fits = (tile.pixels + across.taps) * tile.vectors < layer.target.registers
+        if fits and tile.vectors <= _MOST_SPANNING_VECTORS and tile.filters >= conv.group_filters:
+            yield replace(tile, spanned=across.taps)
 
 
 def pixel_tiles(layer: Layer) -> Iterator[Tile]:
@@ -127,7 +145,9 @@ def direct_cycles(layer: Layer, tile: Tile) -> float:
     if tile.pixel_lanes:
         # All columns of taps but the first straddle cache lines, at two accesses a load.
         straddling = layer.target.vector_bytes / CACHE_LINE * (1 - 1 / max(conv.columns.taps, 1))
-        cycles = tile.sum_cycles(conv.words, 1 + straddling) * conv.arithmetic.cost
+        cycles = (
+            tile.sum_cycles(conv.words * conv.summed_share, 1 + straddling) * conv.arithmetic.cost
+        )
         if panels > conv.groups:  # each panel goes through the whole patch, which is in L2
             rows = (tile.rows - 1) * conv.rows.stride + conv.rows.taps
             row_bytes = max(tile.columns * conv.real.bytes, CACHE_LINE) * conv.columns.stride
@@ -136,7 +156,10 @@ def direct_cycles(layer: Layer, tile: Tile) -> float:
             )
     else:
         step_bytes = conv.channels * conv.columns.stride * conv.arithmetic.sample_bytes
-        cycles = tile.sum_cycles(conv.words) * conv.arithmetic.cost
+        loads = len(conv.columns.uses(tile.pixels)) / tile.pixels / tile.spanned
+        cycles = (
+            tile.sum_cycles(conv.words, 1, loads if tile.spanned > 1 else 1) * conv.arithmetic.cost
+        )
         cycles *= 1.5 if crowds_l1(tile.pixels, step_bytes) else 1
         # Passes that each write some of every pixel touch the output's lines out of order.
         cycles += 2 * tile.pixels if panels > 1 else 0

@@ -11,6 +11,7 @@ from ...spec import limits
 from ..chain import Chain, chain_cycles
 from ..conv.correlation import Axis, correlations
 from ..conv.layer import typical_extent
+from ..conv.winograd import LEAST_AUTO_CHANNELS
 from ..filter import FilterCore, filter_source
 from ..lowering import Lowering
 from ..pointwise import plan_ending
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 Others = Callable[[], list[Stage]]  # lowers the op without an FFT
 
 _LEAST_AUTO_TAPS = 49  # with fewer, no target's estimates favour it
+_SMALL_SIDE = 7
 _TYPICAL_SIZE = 720  # stands in for a named extent: large kernels come with large images
 _TYPICAL_LENGTH, _TYPICAL_WINDOWS = 2**16, 32  # and for that of a signal, whichever is more
 _SPECTRUM_GROWTH = 8  # over the window that it is of, which is always allowed
@@ -133,7 +135,7 @@ def _choose(
     if node.algorithm == "fft" or _is_long(node):
         return [_plan(node, problem, chain, lowering)[0]]
     stages = others()
-    if problem.taps < _LEAST_AUTO_TAPS:
+    if problem.taps < _LEAST_AUTO_TAPS or _stays_direct(node, problem, lowering):
         return stages
     rival, cycles = stages[0].core, sum(stage.core.step_cycles for stage in stages)
     direct = rival if isinstance(rival, FilterCore) and node.weight.values is None else None
@@ -143,6 +145,13 @@ def _choose(
     methods = ("fft", core.cycles), (rival.describe()["algorithm"], cycles)
     core = replace(core, rivals=methods)
     return [replace(stage, core=with_shortcuts(core, direct) if direct else core)]
+
+
+def _stays_direct(node: "Conv | Filter", problem: Problem, lowering: Lowering) -> bool:
+    """Of a lone convolution with few channels and a small kernel, users expect plain sums."""
+    is_small = max(node.weight.kernel) <= _SMALL_SIDE and not node.weight.is_filter
+    is_alone = sum(isinstance(each, type(node)) for each in lowering.graph.nodes) == 1
+    return is_small and is_alone and problem.group_channels < LEAST_AUTO_CHANNELS
 
 
 def _is_lean(core: FftCore, lowering: Lowering) -> bool:
