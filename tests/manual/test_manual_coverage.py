@@ -72,6 +72,12 @@ def test_each_command_has_the_options_that_its_section_lists():
         assert {word for word in offered if word[0] == "-"} - options(shared) == options(section)
 
 
+@pytest.mark.parametrize("name", COMMANDS)
+def test_no_option_has_two_meanings(name):
+    words = [word for each in COMMANDS[name].params for word in each.opts]
+    assert len(words) == len(set(words))
+
+
 def test_every_field_of_a_spec_is_named():
     schema = json.loads(cli("schema").out)
     fields = {name for part in (schema, *schema["$defs"].values()) for name in part["properties"]}

@@ -9,6 +9,7 @@ from PIL import Image
 
 from convgen.toolchain import host
 from support import EMULATED, ROOT
+from support.commands import tool
 from support.manual import examples, run_examples
 from support.marks import quick_if
 
@@ -53,6 +54,15 @@ def test_examples_run(page, tmp_path, monkeypatch):
     if prepare := WHAT_THE_READER_HAS.get(page.stem):
         prepare()
     run_examples(page, ROOT)
+
+
+@pytest.mark.thorough
+def test_the_commands_of_the_c_example_run(tmp_path, monkeypatch):
+    tool("cmake")
+    monkeypatch.chdir(tmp_path)
+    run_examples(ROOT / "examples/c/README.md", ROOT)
+    with Image.open("specs/photo.jpg") as photo, Image.open("build/large.ppm") as large:
+        assert large.size == (2 * photo.width, 2 * photo.height)
 
 
 def test_the_readmes_one_liners_are_examples_of_the_pages_that_they_link_to():

@@ -1,6 +1,5 @@
 """The generated C, as part of someone else's project."""
 
-import shutil
 from itertools import cycle
 
 import numpy as np
@@ -12,6 +11,7 @@ from convgen.targets import TARGETS as ALL_TARGETS
 from convgen.toolchain import host
 from convgen.toolchain.compiler import compiler_at, threaded
 from support import ROOT, SPECS, cli, execute
+from support.commands import tool
 from support.convolutions import conv, spec_of
 from support.marks import quick_if, thorough
 from support.specs import BLUR, SCALE, saved
@@ -27,10 +27,6 @@ each_spec_on_some_target = pytest.mark.parametrize(
         lambda spec, _: spec in UNLIKE_SPECS, zip((path.name for path in SPECS), cycle(COMPILABLE))
     ),
 )
-
-
-def tool(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 def generated(spec, folder, *options):

@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from convgen.toolchain.compiler import find_compiler
 from convgen.toolchain.objects import host_sources
 from convgen.verify import Failure
 from support import ROOT, Checked, cli, execute
+from support.commands import tool
 from support.filters import filter_spec
 from support.specs import SCALE, saved
 
@@ -35,10 +35,6 @@ SHAPES = [(FLOATS, None), (BYTES, (11, 150, 1))]
 @pytest.fixture
 def lesser_cpu(monkeypatch):
     monkeypatch.setattr(host, "__cpu_features__", {})
-
-
-def tool(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 def replacing(old, new):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -44,3 +45,7 @@ def execute(*command, cwd=None, **environment):
 
 def python(code, *flags, **options):
     return execute(sys.executable, *flags, "-c", textwrap.dedent(code), **options)
+
+
+def tool(name):
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")

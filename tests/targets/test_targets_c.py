@@ -2,7 +2,6 @@
 
 import random
 import re
-import shutil
 from itertools import cycle
 
 import numpy as np
@@ -13,6 +12,7 @@ from convgen.c_scope import scope_of
 from convgen.targets import TARGETS
 from convgen.toolchain import host
 from support import ROOT, SPECS, cli, execute
+from support.commands import tool
 from support.convolutions import random_convolution, spec_of
 from support.graphs import random_graph
 from support.specs import saved
@@ -53,10 +53,6 @@ int main(void)
         printf(" %.0f", y[i]);
 }
 """
-
-
-def tool(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 def options(*targets):
