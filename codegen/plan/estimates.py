@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from ..expression import evaluate
 from ..graph.nodes import Pair, Tensor
 from .planning import Plan
+from .schedule.bands import Pace, banding_of
 
 
 def estimated_cycles(plan: Plan, sizes: Mapping[str, int]) -> list[float]:
@@ -31,11 +32,19 @@ def estimated_workspace(plan: Plan, sizes: Mapping[str, int]) -> tuple[int, int]
         height, width = _rows_and_their_pixels(plan, each.buffer.tensor, sizes)
         row_bytes, rows = each.buffer.planes * width * each.buffer.pixel_bytes, height
         if each.segment is not None and (units := _band_units(plan, each.segment, sizes)):
-            rows = max(units * each.pace.each_unit, each.pace.kept)
-            kept += each.pace.kept * row_bytes
+            rows, ring_rows = _rows_in_slot_and_ring(plan, units, each.pace)
+            kept += ring_rows * row_bytes
         slots[each.slot] = max(slots[each.slot], rows * row_bytes)
         whole += height * row_bytes
     return sum(slots.values()) + kept + schedule.scratch_bytes, whole
+
+
+def _rows_in_slot_and_ring(plan: Plan, units: int, pace: Pace) -> Pair:
+    band = units * pace.each_unit
+    if banding_of(plan.stages[0]).counts_columns:
+        return pace.kept + band, pace.kept
+    carried = min(pace.kept, band)
+    return band - carried, pace.kept + carried
 
 
 def _rows_and_their_pixels(plan: Plan, tensor: Tensor, sizes: Mapping[str, int]) -> Pair:
@@ -50,7 +59,6 @@ def _band_units(plan: Plan, index: int, sizes: Mapping[str, int]) -> int:
     if not segment.unit_rows:
         return 0
     height, width = _rows_and_their_pixels(plan, plan.stages[segment.first_stage].output, sizes)
-    units = min(
-        max(round(segment.band_pixels / (segment.unit_rows * width)), 1), segment.most_units
-    )
+    fitting = round(segment.band_pixels / (segment.unit_rows * width))
+    units = min(max(fitting, segment.least_units), segment.most_units)
     return units if units * segment.unit_rows + segment.kept_rows < height else 0

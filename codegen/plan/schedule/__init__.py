@@ -72,10 +72,11 @@ class Schedule:
 
     @property
     def grows_with_height(self) -> bool:
-        """Whether the workspace holds a whole tensor of named height."""
+        """Whether the workspace holds a whole tensor whose first axis is named."""
         whole = (each.buffer for each in self.storage if each.segment is None)
         inner = (buffer.tensor for buffer in whole if buffer.port is None)
-        return any(tensor.channels and not isinstance(tensor.extents[0], int) for tensor in inner)
+        first_axis = -self.stages[0].rank  # a signal is held as an image of one row
+        return any(t.channels and not isinstance(t.extents[first_axis], int) for t in inner)
 
     @property
     def takes_row_ranges(self) -> bool:

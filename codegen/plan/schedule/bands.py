@@ -99,9 +99,23 @@ def _overrun(stage: Stage, unit_steps: int) -> int:
     """Where a band ends within an anchored tile, the stage runs on to the end of that."""
     if not stage.core.grain.anchored:
         return 0
-    # Rows of tiles are anchored at the first band, and columns and slices at the tensor's start.
-    is_in_step = stage.face in ("images", "sideways")
-    return stage.tile - (math.gcd(stage.tile, unit_steps) if is_in_step else 1)
+    return stage.tile - (math.gcd(stage.tile, unit_steps) if _is_in_step(stage) else 1)
+
+
+def _is_in_step(stage: Stage) -> bool:
+    """Rows of tiles are anchored at the first band; columns and slices at the tensor's start."""
+    return stage.core.grain.anchored and stage.face in ("images", "sideways")
+
+
+def _rows_overtaken(writer: Stage, reader: Stage, stride: int, overrun: int) -> int:
+    """The most rows of the tensor between them by which the reader runs on further than the writer.
+
+    Where both are in step, each rounds the band's end up to a multiple of its own tile.
+    """
+    if not (_is_in_step(writer) and _is_in_step(reader)):
+        return overrun * stride
+    written, read = writer.tile * writer.banded.scale, reader.tile * stride
+    return min(overrun * stride, read - math.gcd(read, written))
 
 
 def _rates(stages: Sequence[Stage], links: Sequence[Link]) -> list[Fraction]:
@@ -140,7 +154,9 @@ def _leads(stages: Sequence[Stage], links: Sequence[Link], overruns: Sequence[in
     needs: dict[int, int] = {}
 
     def rows_read(link: Link, lead: int) -> int:
-        return (lead + overruns[link.reader] - 1) * link.reach.stride + link.reach.span[1] + 1
+        writer, reader, stride = stages[link.writer], stages[link.reader], link.reach.stride
+        overtaken = _rows_overtaken(writer, reader, stride, overruns[link.reader])
+        return (lead - 1) * stride + link.reach.span[1] + 1 + overtaken
 
     for link in reversed(links):
         rows = stages[link.writer].banded
