@@ -1,6 +1,7 @@
 """Kernels under the conditions of `convgen verify`: guard pages, poison, pitches and threads."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from convgen.runtime.signature import input_array
 from convgen.toolchain.host import find_target
 from convgen.verify import Checker, Trial, depth, samples
 
+_FENCES = Path(__file__).with_name("fences.h")
 _THIN = {"kept_rows": 0, "least_units": 1}
 _UNOPTIMISED = """#pragma GCC push_options
 #pragma GCC optimize("O0")
@@ -30,6 +32,13 @@ def _leave_driver_unoptimised(sources):
     sources[last] += _OPTIMISED
 
 
+def _fence_inner_buffers(sources):
+    file, base = "convgen-support-workspace.h", ".base = memory + used;"
+    assert sources[file].count(base) == 1
+    fenced = ".base = cg_fenced(memory + used, inner.slot_bytes, call->threads);"
+    sources[file] = _FENCES.read_text() + sources[file].replace(base, fenced)
+
+
 class Checked:
     """One compile. Each call is compared with the reference, and returns the output.
 
@@ -37,7 +46,7 @@ class Checked:
 
     `edit` may change the generated files, a dictionary, before they are compiled.
     `thin_bands` makes bands as low as they can be, so that small images have many. A number
-    gives them about so many pixels for each thread.
+    gives them about so many pixels for each thread. Tensors between stages get guard pages too.
     `threads` are more thread counts that must give the same bits.
     """
 
@@ -63,6 +72,8 @@ class Checked:
         sources = render(self.plan)
         if edit:
             edit(sources)
+        if thin_bands:
+            _fence_inner_buffers(sources)
         if not (thin_bands or threads):  # else the driver is what is tested
             _leave_driver_unoptimised(sources)
         self.checker = Checker(self.spec, self.plan, sanitize, sources)
