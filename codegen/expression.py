@@ -137,6 +137,14 @@ def atoms(value: Integer) -> Iterator[Atom]:
             yield from atoms(atom.right)
 
 
+def divisions(value: Integer) -> Iterator[tuple[Integer, int]]:
+    """The dividend and the divisor of each quotient and remainder, at any depth."""
+    for atom in atoms(value):
+        match atom:
+            case Operation("/" | "%", dividend, int(divisor)):
+                yield dividend, divisor
+
+
 def symbols_of(*values: Integer) -> set[str]:
     return {atom for value in values for atom in atoms(value) if isinstance(atom, str)}
 
@@ -163,6 +171,10 @@ def ceil_div(count: _Count, size: int) -> _Count:
     return (count + size - 1) // size
 
 
+def round_up(count: _Count, size: int) -> _Count:
+    return ceil_div(count, size) * size
+
+
 def variation(value: Integer) -> tuple[Fraction, Fraction] | None:
     """Bounds on a value whose symbols cancel but for roundings. None for any other."""
     growth: dict[Atom, Fraction] = defaultdict(Fraction)
@@ -184,10 +196,6 @@ def variation(value: Integer) -> tuple[Fraction, Fraction] | None:
 
     add(value, Fraction(1))
     return None if any(growth.values()) else (bounds[0], bounds[1])
-
-
-def round_up(count: _Count, size: int) -> _Count:
-    return ceil_div(count, size) * size
 
 
 _OPERATORS: dict[str, Callable[[int, int], int]] = {

@@ -132,9 +132,9 @@ class VolumeGaussian(Case):
 
     def fault(self, contender: str, output: Array, expected: Array) -> str | None:
         """On integers, SciPy cuts off the fraction after each of its three passes."""
-        off = float(np.abs(output - expected).max())
         if self.dtype.startswith("float"):
-            return float_fault(off / np.abs(expected).max())
+            return float_fault(largest_error(output, expected))
+        off = float(np.abs(output - expected).max())
         return None if off < (1 if contender == OURS else 3) else f"is off by {off}"
 
     def peer_runner(self, peer: str, settings: Settings) -> Runner:

@@ -110,6 +110,11 @@ def extent_names(spec: Spec) -> set[str]:
     }
 
 
+def shape_text(shape: Sequence[Declared], layout: str) -> str:
+    sizes = ", ".join("any" if size is None else str(size) for size in shape)
+    return f"[{sizes}] ({layout})"
+
+
 def _shapes(spec: Spec, shape: Shape | None) -> dict[str, Sequence[Declared]]:
     at = spec.input_origin(next(iter(spec.inputs))).at("shape")
     values: dict[str, int] = {}
@@ -148,8 +153,8 @@ def _fitted(
         for wanted, size in zip(given.shape, sizes, strict=True)
         if wanted is not None
     ):
-        wanted = ", ".join("any" if size is None else str(size) for size in given.shape)
-        raise at.error("", f"the shape {sizes} does not fit [{wanted}] ({given.layout})")
+        wanted = shape_text(given.shape, given.layout)
+        raise at.error("", f"the shape {sizes} does not fit {wanted}")
     return sizes
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
-from ..expression import Operation, atoms, evaluate, round_up, slope, symbols_of
+from ..expression import divisions, evaluate, round_up, slope, symbols_of
 from ..runtime.locality import AxisLocality, Locality
 from .nodes import Footprint, Graph
 
@@ -40,10 +40,9 @@ def _along(graph: Graph, axis: int) -> AxisLocality:
     everything = (*graph.requirements, *(r for node in graph.nodes for r in node.requirements))
     rules = [rule for rule in everything if rule.symbols and rule.symbols <= names]
     divisors = (
-        (slope(atom.left) / atom.right).denominator
+        (slope(dividend) / divisor).denominator
         for value in (*(t.extents[axis] for t in graph.tensors), *(r.left for r in rules))
-        for atom in atoms(value)
-        if isinstance(atom, Operation) and atom.operator in "/%" and isinstance(atom.right, int)
+        for dividend, divisor in divisions(value)
     )
     period = _period(*divisors)
     found: dict[int, _Needs] = {}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from ..expression import Integer, Operation, atoms, evaluate, symbols_of
+from ..expression import Integer, Operation, atoms, divisions, evaluate, symbols_of
 
 _LONGEST_PERIOD = 4096
 _PERIODS_TRIED = 3
@@ -33,13 +33,7 @@ class Requirement:
 def advice(requirements: Iterable[Requirement], name: str) -> str:
     """Which values of one symbol would do, as the end of a message."""
     own = list({(r.left, r.right): r for r in requirements if r.symbols == {name}}.values())
-    divisors = [
-        atom.right
-        for each in own
-        for atom in atoms(each.left - each.right)
-        if isinstance(atom, Operation) and atom.operator in "/%" and isinstance(atom.right, int)
-    ]
-    period = math.lcm(*divisors)
+    period = math.lcm(*(divisor for r in own for _, divisor in divisions(r.left - r.right)))
     if period > _LONGEST_PERIOD:
         return ""
     first = least_size(own, name)

@@ -1,6 +1,7 @@
 """A graph as its callers see it."""
 
 from ..runtime import signature as runtime
+from .inputs import shape_text
 from .nodes import Graph, Port
 
 
@@ -14,9 +15,8 @@ def signature(graph: Graph, *targets: str) -> runtime.Signature:
                 port.layout, graph.shape_of(port.tensor, port.layout), strict=True
             )
         )
-        text = ", ".join("any" if size is None else str(size) for size in port.shape)
-        shape_text = f"[{text}] ({port.layout})"
-        return runtime.Port(port.name, port.layout, port.tensor.dtype, sizes, shape_text)
+        text = shape_text(port.shape, port.layout)
+        return runtime.Port(port.name, port.layout, port.tensor.dtype, sizes, text)
 
     def output_port(port: Port) -> runtime.Port:
         known: dict[str, int | str] = {"N": arguments[0, "N"], "C": port.tensor.channels}

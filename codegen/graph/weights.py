@@ -25,6 +25,11 @@ def declare(weight: Weight, source: Any, origin: Origin) -> Weight:
         raise origin.error(weight.name.rpartition(".")[2], str(error)) from None
 
 
+def declare_optional(weight: Weight, source: Any, origin: Origin) -> Weight | None:
+    """None if the field says false."""
+    return None if source is False else declare(weight, source, origin)
+
+
 def refuse_false(source: Any, origin: Origin) -> None:
     """For the `weight` field of an op that can't do without one."""
     if source is False:

@@ -1,11 +1,10 @@
 """affine: a product and a sum with values for each channel."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
-from ..graph.weights import declare
+from ..graph.weights import declare_optional
 from ..plan.chain import Chain
 from ..plan.formula import ARGUMENT, VALUE
 from ..plan.pointwise import Pointwise
@@ -15,28 +14,36 @@ from ..spec.models import FLOATS
 from .quantized import Quantizable
 
 
-class AffineOp(Quantizable):
-    """x * weight + bias, each a scalar or one value for each channel."""
-
-    kinds = ("affine",)
+class ScaledOp(Quantizable):
     weight: f.WeightSource = False
     bias: f.WeightSource = False
 
-    def resolve(self, site: Site) -> Node:
-        site.require_dtype(FLOATS)
-        source = site.source
+    def terms(self, site: Site) -> tuple[Weight | None, Weight | None]:
+        """The weight and the bias."""
+        weight, bias = (
+            declare_optional(self._term(field, site.source), getattr(self, field), site.origin)
+            for field in ("weight", "bias")
+        )
+        return weight, bias
 
-        def term(field: str, given: Any, neutral: float) -> Weight | None:
-            weight = Weight(f"{self.name}.{field}", (source.channels,), source.dtype)
-            if not self.model_fields_set & {"weight", "bias"}:
-                return replace(weight, default=neutral)  # a bare affine is there to take data
-            return None if given is False else declare(weight, given, site.origin)
-
-        weight, bias = term("weight", self.weight, 1.0), term("bias", self.bias, 0.0)
-        return site.node(Affine, replace(source, name=self.name), weight=weight, bias=bias)
+    def _term(self, field: str, source: Tensor, default: float | None = None) -> Weight:
+        return Weight(f"{self.name}.{field}", (source.channels,), source.dtype, default=default)
 
     def likely_output(self, source: Tensor) -> Tensor:
         return source.as_floats(self.name)
+
+
+class AffineOp(ScaledOp):
+    """x * weight + bias, each a scalar or one value for each channel."""
+
+    kinds = ("affine",)
+
+    def resolve(self, site: Site) -> Node:
+        site.require_dtype(FLOATS)
+        source, (weight, bias) = site.source, self.terms(site)
+        if not self.model_fields_set & {"weight", "bias"}:  # a bare affine is there to take data
+            weight, bias = self._term("weight", source, 1.0), self._term("bias", source, 0.0)
+        return site.node(Affine, replace(source, name=self.name), weight=weight, bias=bias)
 
 
 @dataclass(frozen=True, kw_only=True)

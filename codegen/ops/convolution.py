@@ -8,9 +8,9 @@ from fractions import Fraction
 from typing import Any, ClassVar, Self
 
 from ..expression import Integer
-from ..graph.nodes import Footprint, ImageAxes, Node, Pair, Sides, Tensor, picked
+from ..graph.nodes import Footprint, ImageAxes, Node, Tensor, picked
 from ..graph.resolving import Site
-from ..graph.weights import declare, listed_array
+from ..graph.weights import declare, declare_optional
 from ..graph.windows import Window, split_padding, too_wide
 from ..plan.caffe import caffe_quantities
 from ..plan.conv import lower_conv
@@ -18,15 +18,14 @@ from ..plan.conv.upsampled import Upsampled
 from ..plan.fft import conv_stages
 from ..plan.lowering import Lowering
 from ..plan.stage import Stage
-from ..runtime.axes import LETTERS, NAMES, padded
-from ..runtime.weights import USUAL_LAYOUTS, Weight, ambiguous_layout
+from ..runtime.axes import LETTERS
+from ..runtime.weights import Weight
 from ..spec import fields as f
-from ..spec import limits
 from ..spec.kernels import FilterSize
 from ..spec.models import FLOATS
-from ..spec.origin import Origin
 from .activation import Activation
 from .fixed_point import FIXED_POINT, FixedPointOp, FixedWeights
+from .kernel_sizes import kernel_conflicts, listed_kernel
 from .weighted_sum import WeightedSum, WeightedSumOp
 
 _POINT = Window(1)
@@ -86,12 +85,6 @@ class Conv(WeightedSum):
         return conv_stages(self, lowering, lambda: lower_conv(self, lowering))
 
 
-def kernel_conflicts(entry: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    is_sized = any(key.lower().startswith("kernel") and entry[key] is not None for key in entry)
-    if not is_sized and type(entry.get("weight")) not in (list, int, float):
-        yield "kernel", "is required unless `weight` lists the weights; add `kernel: 3`"
-
-
 class ConvolutionOp(WeightedSumOp, FixedPointOp):
     transposed: ClassVar[bool]
 
@@ -124,15 +117,16 @@ class ConvolutionOp(WeightedSumOp, FixedPointOp):
         axes = ("IO" if self.transposed else "OI") + LETTERS[source.rank]
         counts = {"O": self.filters, "I": source.channels}
         channels = counts[axes[0]], counts[axes[1]] // self.groups
-        kernel = self.kernel or _listed_kernel(self, axes, channels, origin)
         weight = Weight(
             f"{self.name}.weight",
-            (*channels, *kernel),
+            channels,
             weight_dtype,
             axes=axes,
             layout=self.weight_layout,
             groups=self.groups,
         )
+        kernel = self.kernel or listed_kernel(weight, self.weight, origin)
+        weight = replace(weight, shape=(*channels, *kernel))
         bias = Weight(f"{self.name}.bias", (self.filters,), source.dtype, axes="O")
         bare = map(Window, kernel, self.stride, self.dilation)
         windows, extents = zip(*(self._axis(w, n, site) for n, w in enumerate(bare)), strict=True)
@@ -156,7 +150,7 @@ class ConvolutionOp(WeightedSumOp, FixedPointOp):
             algorithm=self.algorithm,
             fixed=fixed,
             weight=fixed.weight if fixed else declare(weight, self.weight, origin),
-            bias=None if self.bias is False else declare(bias, self.bias, origin),
+            bias=declare_optional(bias, self.bias, origin),
             activation=self._clamp(output, site) if fixed else self.activation_of(output, site),
         )
 
@@ -214,39 +208,3 @@ class ConvTransposeOp(ConvolutionOp):
             crop, surplus = split_padding(overhang, self.padding), 0
         extent = site.source.extents[axis] * window.stride + surplus
         return replace(window, padding=crop, surplus=surplus), extent
-
-
-def _listed_kernel(op: ConvolutionOp, axes: str, channels: Pair, origin: Origin) -> Sides:
-    shape, rank = listed_array(op.weight, origin).shape, len(axes) - 2
-    if len(shape) != len(axes):
-        if channels == (1, 1):
-            return kernel_size(shape, rank, origin)
-        expected = ", ".join([*map(str, channels), *NAMES[rank]])
-        raise origin.error(
-            "weight",
-            f"has shape {list(shape)}; expected [{expected}] ({axes}). To filter every channel "
-            f"alike, use filter{rank}d",
-        )
-    layouts = (op.weight_layout,) if op.weight_layout else USUAL_LAYOUTS[axes]
-    kernels = []
-    for layout in layouts:
-        whole, grouped, *kernel = (shape[layout.index(axis)] for axis in axes)
-        is_split = layout == f"{axes[2:]}IO" and grouped == op.groups
-        if (whole, grouped) == channels or (is_split and (whole * grouped, 1) == channels):
-            kernels.append(tuple(kernel))
-    if len(set(kernels)) > 1:
-        raise origin.error("weight", str(ambiguous_layout("the list", shape, layouts)))
-    # Where no layout fits, the conversion of the weights will say what was expected.
-    fallback = tuple(shape[layouts[0].index(axis)] for axis in axes[2:])
-    return kernel_size(kernels[0] if kernels else fallback, rank, origin)
-
-
-def kernel_size(shape: tuple[int, ...], rank: int, origin: Origin) -> Sides:
-    longest, parts = limits.FILTER_SIDES[rank], {1: "numbers", 2: "rows", 3: "slices of rows"}
-    if len(shape) > rank or not all(1 <= side <= longest for side in shape):
-        raise origin.error(
-            "weight",
-            f"a kernel is a list of {parts[rank]}, 1 to {longest:,} on each side, not of shape "
-            f"{list(shape)}",
-        )
-    return padded(shape, rank)

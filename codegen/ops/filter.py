@@ -24,9 +24,9 @@ from ..spec import fields as f
 from ..spec.kernels import Factors, FilterSize, FilterWeight
 from ..spec.models import FLOATS
 from ..spec.origin import Origin
-from .convolution import kernel_conflicts, kernel_size
 from .filter_weights import with_weights
 from .fixed_point import FIXED_POINT, FixedPointOp
+from .kernel_sizes import kernel_conflicts, kernel_size
 from .pad import check_border_value
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ..expression import evaluate
 from ..graph.nodes import Node, Tensor
 from ..graph.resolving import Site
-from ..graph.weights import declare, refuse_false
+from ..graph.weights import declare, declare_optional, refuse_false
 from ..graph.windows import Window
 from ..plan.conv import lower_conv
 from ..plan.lowering import Lowering
@@ -61,7 +61,7 @@ class LinearOp(WeightedSumOp):
             Linear,
             output,
             weight=declare(weight, self.weight, origin),
-            bias=None if self.bias is False else declare(bias, self.bias, origin),
+            bias=declare_optional(bias, self.bias, origin),
             activation=self.activation_of(output, site),
         )
 

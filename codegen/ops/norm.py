@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
-from ..graph.nodes import Footprint, Node, Tensor
+from ..graph.nodes import Footprint, Node
 from ..graph.resolving import Site
-from ..graph.weights import declare
 from ..plan.arithmetic import REALS
 from ..plan.chain import Chain
 from ..plan.formula import ARGUMENT, VALUE
@@ -19,14 +18,12 @@ from ..plan.stage import Stage
 from ..plan.steps import dequantized
 from ..plan.sums.channels import lower_over_channels
 from ..plan.sums.space import lower_norm_terms
-from ..runtime.weights import Weight
 from ..spec import fields as f
 from ..spec.models import FLOATS
-from .affine import Scaled
-from .quantized import Quantizable
+from .affine import Scaled, ScaledOp
 
 
-class NormOp(Quantizable):
+class NormOp(ScaledOp):
     """(x - mean) / sqrt(variance + epsilon) * weight + bias, in each group or in each pixel."""
 
     kinds = ("norm",)
@@ -34,8 +31,6 @@ class NormOp(Quantizable):
     groups: f.Count | None = None
     over: Annotated[Literal["space", "channels"], f.Words()] = "space"
     epsilon: f.Number = 1e-5
-    weight: f.WeightSource = False
-    bias: f.WeightSource = False
 
     @model_validator(mode="after")
     def _is_of_one_kind(self) -> Self:
@@ -52,22 +47,10 @@ class NormOp(Quantizable):
         limits = np.finfo(source.dtype)
         if self.epsilon and not float(limits.tiny) <= self.epsilon <= float(limits.max):
             raise origin.error("epsilon", f"must be 0, or positive and in {source.dtype}'s range")
-
-        def term(field: str, given: Any) -> Weight | None:
-            weight = Weight(f"{self.name}.{field}", (source.channels,), source.dtype)
-            return None if given is False else declare(weight, given, origin)
-
+        output, (weight, bias) = replace(source, name=self.name), self.terms(site)
         return site.node(
-            Norm,
-            replace(source, name=self.name),
-            groups=groups,
-            epsilon=self.epsilon,
-            weight=term("weight", self.weight),
-            bias=term("bias", self.bias),
+            Norm, output, groups=groups, epsilon=self.epsilon, weight=weight, bias=bias
         )
-
-    def likely_output(self, source: Tensor) -> Tensor:
-        return source.as_floats(self.name)
 
 
 @dataclass(frozen=True, kw_only=True)

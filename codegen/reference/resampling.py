@@ -12,7 +12,7 @@ from ..ops.pool import AvgPoolOp, MaxPoolOp, PoolOp
 from ..ops.resize import ResizeOp
 from ..runtime.weights import Array
 from .tensors import OUTSIDE, Indices, Read, Tensor, Weights, places_in
-from .windows import same_padding
+from .windows import BORDERS, same_padding
 
 _HALF = Fraction(1, 2)
 
@@ -99,8 +99,7 @@ def _pool_axis(op: PoolOp, axis: int, size: int) -> _Axis:
 
     def taps(outputs: Indices) -> _Taps:
         for places in (starts[outputs] + offset for offset in offsets):
-            pixels = np.where((places >= 0) & (places < size), places, OUTSIDE)
-            yield pixels, (places < size + after).astype(np.float64)
+            yield BORDERS["constant"](places, size), (places < size + after).astype(np.float64)
 
     return _Axis(len(starts), taps)
 
