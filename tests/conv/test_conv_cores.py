@@ -95,6 +95,18 @@ def test_phases_of_a_planar_output_move_in_pairs(target):
         kernel.random(shape_of("NCHW", 16, height, width, 2))
 
 
+@pytest.mark.parametrize(
+    "taps, stride, target",
+    [(3, 2, "avx2"), thorough([4, 2], [3, 1], "avx512"), thorough([2, 3], 1, "portable")],
+)
+def test_rows_of_a_depthwise_tile_share_loads(taps, stride, target):
+    ops = [conv(19, 1), conv(19, taps, groups=19, stride=stride, activation="relu6")]
+    kernel = Checked(spec_of(ops, 5), target, threads=[3], thin_bands=True)
+    assert kernel.plan.stages[-1].core.tile_rows > 1
+    for height, width in [(1, 1), (3, 9), (6, 4), (23, 30)]:
+        kernel.random(shape_of("NHWC", 5, height, width, 2))
+
+
 def test_winograd_prefers_panels_that_stay_in_l1():
     (stage,) = convgen.explain(spec_of([conv(100)], 128, 100, 221, 1), "avx512")["stages"]
     assert stage["tile"].endswith("x 64 filters")

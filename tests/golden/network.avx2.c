@@ -471,7 +471,7 @@ static void cg_0_expand_run(const cg_job *job)
 
 /* ---- depthwise, skip ---- */
 
-/* direct, lanes over channels: 8 channels, 3 x 3 taps, tiles of 1 x 8 pixels x 8 channels. */
+/* direct, lanes over channels: 8 channels, 3 x 3 taps, tiles of 4 x 2 pixels x 8 channels. */
 
 /* The convolution. */
 #define CHANNELS 8
@@ -487,14 +487,15 @@ static void cg_0_expand_run(const cg_job *job)
 /* Elements in a vector. */
 #define LANES 8
 /* Tiles, the rows and columns that one reads, and the largest block. */
-#define TILE_COLUMNS 8
-#define TILE_ROWS 3
-#define TILE_INPUTS 10
-#define TILE_LAST_INPUT 9
+#define TILE_ROWS 4
+#define TILE_COLUMNS 2
+#define INPUT_ROWS 6
+#define TILE_INPUTS 4
+#define TILE_LAST_INPUT 3
 #define BLOCK_ROWS 64
 #define BLOCK_COLUMNS 512
 #define UNIT_CHANNELS 32
-#define BLOCK_UNITS 16
+#define BLOCK_UNITS 64
 #define SOURCE_PIXEL_STEP 8
 /* Steps in the weights as they are given. */
 #define GIVEN_CHANNEL_STEP 9
@@ -577,154 +578,331 @@ static void cg_1_depthwise_pack(const void *const *arrays, void *memory)
 }
 
 /* A row is NULL where it is padded with zeros. */
-CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const float *packed, cg_1_depthwise_place place, cg_range channels)
+CG_INLINE void cg_1_depthwise_tile(const float *const *rows, int64_t left, const float *packed, const cg_1_depthwise_place *where, int64_t height, cg_range channels)
 {
+    const cg_1_depthwise_place places[] = {where[0], where[1], where[2], where[3]};
     const float *weights = packed + PACKED_WEIGHTS + channels.begin * (PANEL_WEIGHTS / LANES);
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
-        f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
-        CG_ROLLED for (int ky = 0; ky < TILE_ROWS; ky++, weights += TAPS_ACROSS * LANES) {
-            if (!rows[ky])
-                continue;
-            const float *const from = rows[ky] + left * SOURCE_PIXEL_STEP + c;
-            const f32v w0 = f32_load(weights);
-            const f32v w1 = f32_load(weights + LANES);
-            const f32v w2 = f32_load(weights + LANES * 2);
+        const f32v w0_0 = f32_load(weights), w0_1 = f32_load(weights + LANES), w0_2 = f32_load(weights + LANES * 2);
+        const f32v w1_0 = f32_load(weights + LANES * 3), w1_1 = f32_load(weights + LANES * 4), w1_2 = f32_load(weights + LANES * 5);
+        const f32v w2_0 = f32_load(weights + LANES * 6), w2_1 = f32_load(weights + LANES * 7), w2_2 = f32_load(weights + LANES * 8);
+        weights += PANEL_WEIGHTS;
+        f32v acc0_0 = f32_zero(), acc0_1 = f32_zero();
+        if (rows[0]) {
+            const float *const from = rows[0] + left * SOURCE_PIXEL_STEP + c;
             const f32v x0 = f32_in_register(f32_load_first(from, lanes));
-            acc0 = f32_fma(x0, w0, acc0);
+            acc0_0 = f32_fma(x0, w0_0, acc0_0);
             const f32v x1 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP, lanes));
-            acc0 = f32_fma(x1, w1, acc0);
-            acc1 = f32_fma(x1, w0, acc1);
+            acc0_0 = f32_fma(x1, w0_1, acc0_0);
+            acc0_1 = f32_fma(x1, w0_0, acc0_1);
             const f32v x2 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 2, lanes));
-            acc0 = f32_fma(x2, w2, acc0);
-            acc1 = f32_fma(x2, w1, acc1);
-            acc2 = f32_fma(x2, w0, acc2);
+            acc0_0 = f32_fma(x2, w0_2, acc0_0);
+            acc0_1 = f32_fma(x2, w0_1, acc0_1);
             const f32v x3 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 3, lanes));
-            acc1 = f32_fma(x3, w2, acc1);
-            acc2 = f32_fma(x3, w1, acc2);
-            acc3 = f32_fma(x3, w0, acc3);
-            const f32v x4 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 4, lanes));
-            acc2 = f32_fma(x4, w2, acc2);
-            acc3 = f32_fma(x4, w1, acc3);
-            acc4 = f32_fma(x4, w0, acc4);
-            const f32v x5 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 5, lanes));
-            acc3 = f32_fma(x5, w2, acc3);
-            acc4 = f32_fma(x5, w1, acc4);
-            acc5 = f32_fma(x5, w0, acc5);
-            const f32v x6 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 6, lanes));
-            acc4 = f32_fma(x6, w2, acc4);
-            acc5 = f32_fma(x6, w1, acc5);
-            acc6 = f32_fma(x6, w0, acc6);
-            const f32v x7 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 7, lanes));
-            acc5 = f32_fma(x7, w2, acc5);
-            acc6 = f32_fma(x7, w1, acc6);
-            acc7 = f32_fma(x7, w0, acc7);
-            const f32v x8 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 8, lanes));
-            acc6 = f32_fma(x8, w2, acc6);
-            acc7 = f32_fma(x8, w1, acc7);
-            const f32v x9 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 9, lanes));
-            acc7 = f32_fma(x9, w2, acc7);
+            acc0_1 = f32_fma(x3, w0_2, acc0_1);
         }
-        cg_1_depthwise_store(place, packed, 0, c, acc0, lanes);
-        cg_1_depthwise_store(place, packed, 1, c, acc1, lanes);
-        cg_1_depthwise_store(place, packed, 2, c, acc2, lanes);
-        cg_1_depthwise_store(place, packed, 3, c, acc3, lanes);
-        cg_1_depthwise_store(place, packed, 4, c, acc4, lanes);
-        cg_1_depthwise_store(place, packed, 5, c, acc5, lanes);
-        cg_1_depthwise_store(place, packed, 6, c, acc6, lanes);
-        cg_1_depthwise_store(place, packed, 7, c, acc7, lanes);
+        f32v acc1_0 = f32_zero(), acc1_1 = f32_zero();
+        if (rows[1]) {
+            const float *const from = rows[1] + left * SOURCE_PIXEL_STEP + c;
+            const f32v x0 = f32_in_register(f32_load_first(from, lanes));
+            acc0_0 = f32_fma(x0, w1_0, acc0_0);
+            acc1_0 = f32_fma(x0, w0_0, acc1_0);
+            const f32v x1 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP, lanes));
+            acc0_0 = f32_fma(x1, w1_1, acc0_0);
+            acc1_0 = f32_fma(x1, w0_1, acc1_0);
+            acc0_1 = f32_fma(x1, w1_0, acc0_1);
+            acc1_1 = f32_fma(x1, w0_0, acc1_1);
+            const f32v x2 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 2, lanes));
+            acc0_0 = f32_fma(x2, w1_2, acc0_0);
+            acc1_0 = f32_fma(x2, w0_2, acc1_0);
+            acc0_1 = f32_fma(x2, w1_1, acc0_1);
+            acc1_1 = f32_fma(x2, w0_1, acc1_1);
+            const f32v x3 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 3, lanes));
+            acc0_1 = f32_fma(x3, w1_2, acc0_1);
+            acc1_1 = f32_fma(x3, w0_2, acc1_1);
+        }
+        f32v acc2_0 = f32_zero(), acc2_1 = f32_zero();
+        if (rows[2]) {
+            const float *const from = rows[2] + left * SOURCE_PIXEL_STEP + c;
+            const f32v x0 = f32_in_register(f32_load_first(from, lanes));
+            acc0_0 = f32_fma(x0, w2_0, acc0_0);
+            acc1_0 = f32_fma(x0, w1_0, acc1_0);
+            acc2_0 = f32_fma(x0, w0_0, acc2_0);
+            const f32v x1 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP, lanes));
+            acc0_0 = f32_fma(x1, w2_1, acc0_0);
+            acc1_0 = f32_fma(x1, w1_1, acc1_0);
+            acc2_0 = f32_fma(x1, w0_1, acc2_0);
+            acc0_1 = f32_fma(x1, w2_0, acc0_1);
+            acc1_1 = f32_fma(x1, w1_0, acc1_1);
+            acc2_1 = f32_fma(x1, w0_0, acc2_1);
+            const f32v x2 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 2, lanes));
+            acc0_0 = f32_fma(x2, w2_2, acc0_0);
+            acc1_0 = f32_fma(x2, w1_2, acc1_0);
+            acc2_0 = f32_fma(x2, w0_2, acc2_0);
+            acc0_1 = f32_fma(x2, w2_1, acc0_1);
+            acc1_1 = f32_fma(x2, w1_1, acc1_1);
+            acc2_1 = f32_fma(x2, w0_1, acc2_1);
+            const f32v x3 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 3, lanes));
+            acc0_1 = f32_fma(x3, w2_2, acc0_1);
+            acc1_1 = f32_fma(x3, w1_2, acc1_1);
+            acc2_1 = f32_fma(x3, w0_2, acc2_1);
+        }
+        cg_1_depthwise_store(places[0], packed, 0, c, acc0_0, lanes);
+        cg_1_depthwise_store(places[0], packed, 1, c, acc0_1, lanes);
+        if (height == 1)
+            continue;
+        f32v acc3_0 = f32_zero(), acc3_1 = f32_zero();
+        if (rows[3]) {
+            const float *const from = rows[3] + left * SOURCE_PIXEL_STEP + c;
+            const f32v x0 = f32_in_register(f32_load_first(from, lanes));
+            acc1_0 = f32_fma(x0, w2_0, acc1_0);
+            acc2_0 = f32_fma(x0, w1_0, acc2_0);
+            acc3_0 = f32_fma(x0, w0_0, acc3_0);
+            const f32v x1 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP, lanes));
+            acc1_0 = f32_fma(x1, w2_1, acc1_0);
+            acc2_0 = f32_fma(x1, w1_1, acc2_0);
+            acc3_0 = f32_fma(x1, w0_1, acc3_0);
+            acc1_1 = f32_fma(x1, w2_0, acc1_1);
+            acc2_1 = f32_fma(x1, w1_0, acc2_1);
+            acc3_1 = f32_fma(x1, w0_0, acc3_1);
+            const f32v x2 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 2, lanes));
+            acc1_0 = f32_fma(x2, w2_2, acc1_0);
+            acc2_0 = f32_fma(x2, w1_2, acc2_0);
+            acc3_0 = f32_fma(x2, w0_2, acc3_0);
+            acc1_1 = f32_fma(x2, w2_1, acc1_1);
+            acc2_1 = f32_fma(x2, w1_1, acc2_1);
+            acc3_1 = f32_fma(x2, w0_1, acc3_1);
+            const f32v x3 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 3, lanes));
+            acc1_1 = f32_fma(x3, w2_2, acc1_1);
+            acc2_1 = f32_fma(x3, w1_2, acc2_1);
+            acc3_1 = f32_fma(x3, w0_2, acc3_1);
+        }
+        cg_1_depthwise_store(places[1], packed, 0, c, acc1_0, lanes);
+        cg_1_depthwise_store(places[1], packed, 1, c, acc1_1, lanes);
+        if (height == 2)
+            continue;
+        if (rows[4]) {
+            const float *const from = rows[4] + left * SOURCE_PIXEL_STEP + c;
+            const f32v x0 = f32_in_register(f32_load_first(from, lanes));
+            acc2_0 = f32_fma(x0, w2_0, acc2_0);
+            acc3_0 = f32_fma(x0, w1_0, acc3_0);
+            const f32v x1 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP, lanes));
+            acc2_0 = f32_fma(x1, w2_1, acc2_0);
+            acc3_0 = f32_fma(x1, w1_1, acc3_0);
+            acc2_1 = f32_fma(x1, w2_0, acc2_1);
+            acc3_1 = f32_fma(x1, w1_0, acc3_1);
+            const f32v x2 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 2, lanes));
+            acc2_0 = f32_fma(x2, w2_2, acc2_0);
+            acc3_0 = f32_fma(x2, w1_2, acc3_0);
+            acc2_1 = f32_fma(x2, w2_1, acc2_1);
+            acc3_1 = f32_fma(x2, w1_1, acc3_1);
+            const f32v x3 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 3, lanes));
+            acc2_1 = f32_fma(x3, w2_2, acc2_1);
+            acc3_1 = f32_fma(x3, w1_2, acc3_1);
+        }
+        cg_1_depthwise_store(places[2], packed, 0, c, acc2_0, lanes);
+        cg_1_depthwise_store(places[2], packed, 1, c, acc2_1, lanes);
+        if (height == 3)
+            continue;
+        if (rows[5]) {
+            const float *const from = rows[5] + left * SOURCE_PIXEL_STEP + c;
+            const f32v x0 = f32_in_register(f32_load_first(from, lanes));
+            acc3_0 = f32_fma(x0, w2_0, acc3_0);
+            const f32v x1 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP, lanes));
+            acc3_0 = f32_fma(x1, w2_1, acc3_0);
+            acc3_1 = f32_fma(x1, w2_0, acc3_1);
+            const f32v x2 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 2, lanes));
+            acc3_0 = f32_fma(x2, w2_2, acc3_0);
+            acc3_1 = f32_fma(x2, w2_1, acc3_1);
+            const f32v x3 = f32_in_register(f32_load_first(from + SOURCE_PIXEL_STEP * 3, lanes));
+            acc3_1 = f32_fma(x3, w2_2, acc3_1);
+        }
+        cg_1_depthwise_store(places[3], packed, 0, c, acc3_0, lanes);
+        cg_1_depthwise_store(places[3], packed, 1, c, acc3_1, lanes);
     }
 }
 
 /* A column's offset is negative where it is padded with zeros. */
 CG_NOINLINE void cg_1_depthwise_edge_tile(const float *const *rows,
-    const int64_t *offsets, const float *packed, cg_1_depthwise_place place, cg_range channels, int64_t pixels)
+    const int64_t *offsets, const float *packed, const cg_1_depthwise_place *where, int64_t height, cg_range channels, int64_t pixels)
 {
+    const cg_1_depthwise_place places[] = {where[0], where[1], where[2], where[3]};
     const float *weights = packed + PACKED_WEIGHTS + channels.begin * (PANEL_WEIGHTS / LANES);
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         const int64_t lanes = LANES;
-        f32v acc0 = f32_zero(), acc1 = f32_zero(), acc2 = f32_zero(), acc3 = f32_zero(), acc4 = f32_zero(), acc5 = f32_zero(), acc6 = f32_zero(), acc7 = f32_zero();
-        CG_ROLLED for (int ky = 0; ky < TILE_ROWS; ky++, weights += TAPS_ACROSS * LANES) {
-            if (!rows[ky])
-                continue;
-            const float *const from = rows[ky] + c;
-            const f32v w0 = f32_load(weights);
-            const f32v w1 = f32_load(weights + LANES);
-            const f32v w2 = f32_load(weights + LANES * 2);
+        const f32v w0_0 = f32_load(weights), w0_1 = f32_load(weights + LANES), w0_2 = f32_load(weights + LANES * 2);
+        const f32v w1_0 = f32_load(weights + LANES * 3), w1_1 = f32_load(weights + LANES * 4), w1_2 = f32_load(weights + LANES * 5);
+        const f32v w2_0 = f32_load(weights + LANES * 6), w2_1 = f32_load(weights + LANES * 7), w2_2 = f32_load(weights + LANES * 8);
+        weights += PANEL_WEIGHTS;
+        f32v acc0_0 = f32_zero(), acc0_1 = f32_zero();
+        if (rows[0]) {
+            const float *const from = rows[0] + c;
             const f32v x0 = offsets[0] < 0 ? f32_zero() : f32_load_first(from + offsets[0], lanes);
-            acc0 = f32_fma(x0, w0, acc0);
+            acc0_0 = f32_fma(x0, w0_0, acc0_0);
             const f32v x1 = offsets[1] < 0 ? f32_zero() : f32_load_first(from + offsets[1], lanes);
-            acc0 = f32_fma(x1, w1, acc0);
-            acc1 = f32_fma(x1, w0, acc1);
+            acc0_0 = f32_fma(x1, w0_1, acc0_0);
+            acc0_1 = f32_fma(x1, w0_0, acc0_1);
             const f32v x2 = offsets[2] < 0 ? f32_zero() : f32_load_first(from + offsets[2], lanes);
-            acc0 = f32_fma(x2, w2, acc0);
-            acc1 = f32_fma(x2, w1, acc1);
-            acc2 = f32_fma(x2, w0, acc2);
+            acc0_0 = f32_fma(x2, w0_2, acc0_0);
+            acc0_1 = f32_fma(x2, w0_1, acc0_1);
             const f32v x3 = offsets[3] < 0 ? f32_zero() : f32_load_first(from + offsets[3], lanes);
-            acc1 = f32_fma(x3, w2, acc1);
-            acc2 = f32_fma(x3, w1, acc2);
-            acc3 = f32_fma(x3, w0, acc3);
-            const f32v x4 = offsets[4] < 0 ? f32_zero() : f32_load_first(from + offsets[4], lanes);
-            acc2 = f32_fma(x4, w2, acc2);
-            acc3 = f32_fma(x4, w1, acc3);
-            acc4 = f32_fma(x4, w0, acc4);
-            const f32v x5 = offsets[5] < 0 ? f32_zero() : f32_load_first(from + offsets[5], lanes);
-            acc3 = f32_fma(x5, w2, acc3);
-            acc4 = f32_fma(x5, w1, acc4);
-            acc5 = f32_fma(x5, w0, acc5);
-            const f32v x6 = offsets[6] < 0 ? f32_zero() : f32_load_first(from + offsets[6], lanes);
-            acc4 = f32_fma(x6, w2, acc4);
-            acc5 = f32_fma(x6, w1, acc5);
-            acc6 = f32_fma(x6, w0, acc6);
-            const f32v x7 = offsets[7] < 0 ? f32_zero() : f32_load_first(from + offsets[7], lanes);
-            acc5 = f32_fma(x7, w2, acc5);
-            acc6 = f32_fma(x7, w1, acc6);
-            acc7 = f32_fma(x7, w0, acc7);
-            const f32v x8 = offsets[8] < 0 ? f32_zero() : f32_load_first(from + offsets[8], lanes);
-            acc6 = f32_fma(x8, w2, acc6);
-            acc7 = f32_fma(x8, w1, acc7);
-            const f32v x9 = offsets[9] < 0 ? f32_zero() : f32_load_first(from + offsets[9], lanes);
-            acc7 = f32_fma(x9, w2, acc7);
+            acc0_1 = f32_fma(x3, w0_2, acc0_1);
+        }
+        f32v acc1_0 = f32_zero(), acc1_1 = f32_zero();
+        if (rows[1]) {
+            const float *const from = rows[1] + c;
+            const f32v x0 = offsets[0] < 0 ? f32_zero() : f32_load_first(from + offsets[0], lanes);
+            acc0_0 = f32_fma(x0, w1_0, acc0_0);
+            acc1_0 = f32_fma(x0, w0_0, acc1_0);
+            const f32v x1 = offsets[1] < 0 ? f32_zero() : f32_load_first(from + offsets[1], lanes);
+            acc0_0 = f32_fma(x1, w1_1, acc0_0);
+            acc1_0 = f32_fma(x1, w0_1, acc1_0);
+            acc0_1 = f32_fma(x1, w1_0, acc0_1);
+            acc1_1 = f32_fma(x1, w0_0, acc1_1);
+            const f32v x2 = offsets[2] < 0 ? f32_zero() : f32_load_first(from + offsets[2], lanes);
+            acc0_0 = f32_fma(x2, w1_2, acc0_0);
+            acc1_0 = f32_fma(x2, w0_2, acc1_0);
+            acc0_1 = f32_fma(x2, w1_1, acc0_1);
+            acc1_1 = f32_fma(x2, w0_1, acc1_1);
+            const f32v x3 = offsets[3] < 0 ? f32_zero() : f32_load_first(from + offsets[3], lanes);
+            acc0_1 = f32_fma(x3, w1_2, acc0_1);
+            acc1_1 = f32_fma(x3, w0_2, acc1_1);
+        }
+        f32v acc2_0 = f32_zero(), acc2_1 = f32_zero();
+        if (rows[2]) {
+            const float *const from = rows[2] + c;
+            const f32v x0 = offsets[0] < 0 ? f32_zero() : f32_load_first(from + offsets[0], lanes);
+            acc0_0 = f32_fma(x0, w2_0, acc0_0);
+            acc1_0 = f32_fma(x0, w1_0, acc1_0);
+            acc2_0 = f32_fma(x0, w0_0, acc2_0);
+            const f32v x1 = offsets[1] < 0 ? f32_zero() : f32_load_first(from + offsets[1], lanes);
+            acc0_0 = f32_fma(x1, w2_1, acc0_0);
+            acc1_0 = f32_fma(x1, w1_1, acc1_0);
+            acc2_0 = f32_fma(x1, w0_1, acc2_0);
+            acc0_1 = f32_fma(x1, w2_0, acc0_1);
+            acc1_1 = f32_fma(x1, w1_0, acc1_1);
+            acc2_1 = f32_fma(x1, w0_0, acc2_1);
+            const f32v x2 = offsets[2] < 0 ? f32_zero() : f32_load_first(from + offsets[2], lanes);
+            acc0_0 = f32_fma(x2, w2_2, acc0_0);
+            acc1_0 = f32_fma(x2, w1_2, acc1_0);
+            acc2_0 = f32_fma(x2, w0_2, acc2_0);
+            acc0_1 = f32_fma(x2, w2_1, acc0_1);
+            acc1_1 = f32_fma(x2, w1_1, acc1_1);
+            acc2_1 = f32_fma(x2, w0_1, acc2_1);
+            const f32v x3 = offsets[3] < 0 ? f32_zero() : f32_load_first(from + offsets[3], lanes);
+            acc0_1 = f32_fma(x3, w2_2, acc0_1);
+            acc1_1 = f32_fma(x3, w1_2, acc1_1);
+            acc2_1 = f32_fma(x3, w0_2, acc2_1);
         }
         if (pixels > 0)
-            cg_1_depthwise_store(place, packed, 0, c, acc0, lanes);
+            cg_1_depthwise_store(places[0], packed, 0, c, acc0_0, lanes);
         if (pixels > 1)
-            cg_1_depthwise_store(place, packed, 1, c, acc1, lanes);
-        if (pixels > 2)
-            cg_1_depthwise_store(place, packed, 2, c, acc2, lanes);
-        if (pixels > 3)
-            cg_1_depthwise_store(place, packed, 3, c, acc3, lanes);
-        if (pixels > 4)
-            cg_1_depthwise_store(place, packed, 4, c, acc4, lanes);
-        if (pixels > 5)
-            cg_1_depthwise_store(place, packed, 5, c, acc5, lanes);
-        if (pixels > 6)
-            cg_1_depthwise_store(place, packed, 6, c, acc6, lanes);
-        if (pixels > 7)
-            cg_1_depthwise_store(place, packed, 7, c, acc7, lanes);
+            cg_1_depthwise_store(places[0], packed, 1, c, acc0_1, lanes);
+        if (height == 1)
+            continue;
+        f32v acc3_0 = f32_zero(), acc3_1 = f32_zero();
+        if (rows[3]) {
+            const float *const from = rows[3] + c;
+            const f32v x0 = offsets[0] < 0 ? f32_zero() : f32_load_first(from + offsets[0], lanes);
+            acc1_0 = f32_fma(x0, w2_0, acc1_0);
+            acc2_0 = f32_fma(x0, w1_0, acc2_0);
+            acc3_0 = f32_fma(x0, w0_0, acc3_0);
+            const f32v x1 = offsets[1] < 0 ? f32_zero() : f32_load_first(from + offsets[1], lanes);
+            acc1_0 = f32_fma(x1, w2_1, acc1_0);
+            acc2_0 = f32_fma(x1, w1_1, acc2_0);
+            acc3_0 = f32_fma(x1, w0_1, acc3_0);
+            acc1_1 = f32_fma(x1, w2_0, acc1_1);
+            acc2_1 = f32_fma(x1, w1_0, acc2_1);
+            acc3_1 = f32_fma(x1, w0_0, acc3_1);
+            const f32v x2 = offsets[2] < 0 ? f32_zero() : f32_load_first(from + offsets[2], lanes);
+            acc1_0 = f32_fma(x2, w2_2, acc1_0);
+            acc2_0 = f32_fma(x2, w1_2, acc2_0);
+            acc3_0 = f32_fma(x2, w0_2, acc3_0);
+            acc1_1 = f32_fma(x2, w2_1, acc1_1);
+            acc2_1 = f32_fma(x2, w1_1, acc2_1);
+            acc3_1 = f32_fma(x2, w0_1, acc3_1);
+            const f32v x3 = offsets[3] < 0 ? f32_zero() : f32_load_first(from + offsets[3], lanes);
+            acc1_1 = f32_fma(x3, w2_2, acc1_1);
+            acc2_1 = f32_fma(x3, w1_2, acc2_1);
+            acc3_1 = f32_fma(x3, w0_2, acc3_1);
+        }
+        if (pixels > 0)
+            cg_1_depthwise_store(places[1], packed, 0, c, acc1_0, lanes);
+        if (pixels > 1)
+            cg_1_depthwise_store(places[1], packed, 1, c, acc1_1, lanes);
+        if (height == 2)
+            continue;
+        if (rows[4]) {
+            const float *const from = rows[4] + c;
+            const f32v x0 = offsets[0] < 0 ? f32_zero() : f32_load_first(from + offsets[0], lanes);
+            acc2_0 = f32_fma(x0, w2_0, acc2_0);
+            acc3_0 = f32_fma(x0, w1_0, acc3_0);
+            const f32v x1 = offsets[1] < 0 ? f32_zero() : f32_load_first(from + offsets[1], lanes);
+            acc2_0 = f32_fma(x1, w2_1, acc2_0);
+            acc3_0 = f32_fma(x1, w1_1, acc3_0);
+            acc2_1 = f32_fma(x1, w2_0, acc2_1);
+            acc3_1 = f32_fma(x1, w1_0, acc3_1);
+            const f32v x2 = offsets[2] < 0 ? f32_zero() : f32_load_first(from + offsets[2], lanes);
+            acc2_0 = f32_fma(x2, w2_2, acc2_0);
+            acc3_0 = f32_fma(x2, w1_2, acc3_0);
+            acc2_1 = f32_fma(x2, w2_1, acc2_1);
+            acc3_1 = f32_fma(x2, w1_1, acc3_1);
+            const f32v x3 = offsets[3] < 0 ? f32_zero() : f32_load_first(from + offsets[3], lanes);
+            acc2_1 = f32_fma(x3, w2_2, acc2_1);
+            acc3_1 = f32_fma(x3, w1_2, acc3_1);
+        }
+        if (pixels > 0)
+            cg_1_depthwise_store(places[2], packed, 0, c, acc2_0, lanes);
+        if (pixels > 1)
+            cg_1_depthwise_store(places[2], packed, 1, c, acc2_1, lanes);
+        if (height == 3)
+            continue;
+        if (rows[5]) {
+            const float *const from = rows[5] + c;
+            const f32v x0 = offsets[0] < 0 ? f32_zero() : f32_load_first(from + offsets[0], lanes);
+            acc3_0 = f32_fma(x0, w2_0, acc3_0);
+            const f32v x1 = offsets[1] < 0 ? f32_zero() : f32_load_first(from + offsets[1], lanes);
+            acc3_0 = f32_fma(x1, w2_1, acc3_0);
+            acc3_1 = f32_fma(x1, w2_0, acc3_1);
+            const f32v x2 = offsets[2] < 0 ? f32_zero() : f32_load_first(from + offsets[2], lanes);
+            acc3_0 = f32_fma(x2, w2_2, acc3_0);
+            acc3_1 = f32_fma(x2, w2_1, acc3_1);
+            const f32v x3 = offsets[3] < 0 ? f32_zero() : f32_load_first(from + offsets[3], lanes);
+            acc3_1 = f32_fma(x3, w2_2, acc3_1);
+        }
+        if (pixels > 0)
+            cg_1_depthwise_store(places[3], packed, 0, c, acc3_0, lanes);
+        if (pixels > 1)
+            cg_1_depthwise_store(places[3], packed, 1, c, acc3_1, lanes);
     }
 }
 
 static const cg_blocking cg_1_depthwise_blocking = {
-    .tile_rows = 1, .tile_columns = TILE_COLUMNS,
+    .tile_rows = TILE_ROWS, .tile_columns = TILE_COLUMNS,
     .most_rows = BLOCK_ROWS, .most_columns = BLOCK_COLUMNS, .most_units = BLOCK_UNITS,
 };
 
+/* One row of tiles. */
 static void cg_1_depthwise_row(const cg_job *job, const cg_padding *padding, const cg_block *row)
 {
-    static const int64_t tile_columns[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9};
+    static const int64_t tile_columns[] = {0, 1, 2, 3};
     const cg_tensor *const source = job->sources[0];
-    const float *rows[TILE_ROWS];
-    for (int ky = 0; ky < TAPS_DOWN; ky++) {
+    const int64_t height = cg_length(row->rows);
+    const float *rows[INPUT_ROWS] = {NULL};
+    for (int ky = 0; ky < (height - 1) * STRIDE_DOWN + TAPS_DOWN; ky++) {
         const int64_t y = cg_border_index(row->rows.begin * STRIDE_DOWN + ky * DILATION_DOWN - padding->top, source->height, BORDER);
         rows[ky] = y < 0 ? NULL : (const float *)cg_plane_row(source, row->image, y, 0);
     }
-    const cg_1_depthwise_place start = cg_1_depthwise_place_at(job, (float *)job->scratch + SCRATCH_STAGED, row, 0, 0);
+    cg_1_depthwise_place starts[TILE_ROWS], places[TILE_ROWS];
+    for (int i = 0; i < TILE_ROWS; i++)
+        starts[i] = cg_1_depthwise_place_at(job, (float *)job->scratch + SCRATCH_STAGED, row, cg_min(i, height - 1), 0);
     for (int64_t x = row->columns.begin; x < row->columns.end; x += TILE_COLUMNS) {
         const int64_t left = x * STRIDE_ACROSS - padding->left, pixels = row->columns.end - x;
-        const cg_1_depthwise_place place = cg_1_depthwise_advanced(start, x - row->columns.begin, 0);
+        CG_UNROLL for (int i = 0; i < TILE_ROWS; i++)
+            places[i] = cg_1_depthwise_advanced(starts[i], x - row->columns.begin, 0);
         if (left >= 0 && left + TILE_LAST_INPUT < source->width && pixels >= TILE_COLUMNS) {
-            cg_1_depthwise_tile(rows, left, (const float *)job->packed, place, row->filters);
+            cg_1_depthwise_tile(rows, left, (const float *)job->packed, places, height, row->filters);
             continue;
         }
         int64_t offsets[TILE_INPUTS];
@@ -732,7 +910,7 @@ static void cg_1_depthwise_row(const cg_job *job, const cg_padding *padding, con
         const int64_t last = (pixels - 1) * STRIDE_ACROSS + WINDOW_ACROSS - 1;
         for (int i = 0; i < TILE_INPUTS; i++)
             offsets[i] = cg_border_index(left + cg_min(tile_columns[i], last), source->width, BORDER) * SOURCE_PIXEL_STEP;
-        cg_1_depthwise_edge_tile(rows, offsets, (const float *)job->packed, place, row->filters, pixels);
+        cg_1_depthwise_edge_tile(rows, offsets, (const float *)job->packed, places, height, row->filters, pixels);
     }
 }
 
@@ -744,8 +922,8 @@ static void cg_1_depthwise_run(const cg_job *job)
         const cg_block block = cg_block_at(&grid, &job->box, &cg_1_depthwise_blocking, index);
         cg_block row = block;
         row.filters = cg_between(block.units.begin * UNIT_CHANNELS, cg_min(block.units.end * UNIT_CHANNELS, CHANNELS));
-        for (; row.rows.begin < block.rows.end; row.rows.begin++) {
-            row.rows.end = row.rows.begin + 1;
+        for (; row.rows.begin < block.rows.end; row.rows.begin = row.rows.end) {
+            row.rows.end = cg_min(row.rows.begin + TILE_ROWS, block.rows.end);
             cg_1_depthwise_row(job, &padding, &row);
         }
     }
@@ -762,8 +940,9 @@ static void cg_1_depthwise_run(const cg_job *job)
 #undef STRIDE_ACROSS
 #undef WINDOW_ACROSS
 #undef LANES
-#undef TILE_COLUMNS
 #undef TILE_ROWS
+#undef TILE_COLUMNS
+#undef INPUT_ROWS
 #undef TILE_INPUTS
 #undef TILE_LAST_INPUT
 #undef BLOCK_ROWS
@@ -884,11 +1063,11 @@ static const cg_buffer_plan cg_buffers[] = {
     /* expand */
     {.depth = cg_side_of_one_pixel, .height = cg_height_of_input, .width = cg_width_of_input,
      .length = cg_height_of_input, .planes = 1, .pixel_bytes = 32, .element_bytes = 4, .batched = 1,
-     .segment = 0, .slot = 0, .unit_rows = 1, .lag = 0, .kept_rows = 2},
+     .segment = 0, .slot = 0, .unit_rows = 4, .lag = 0, .kept_rows = 2},
     /* skip */
     {.depth = cg_side_of_one_pixel, .height = cg_height_of_input, .width = cg_width_of_input,
      .length = cg_height_of_input, .planes = 1, .pixel_bytes = 32, .element_bytes = 4, .batched = 1,
-     .segment = 0, .slot = 1, .unit_rows = 1, .lag = 1, .kept_rows = 0},
+     .segment = 0, .slot = 1, .unit_rows = 4, .lag = 1, .kept_rows = 0},
 };
 
 static const cg_source_plan cg_sources[] = {
@@ -905,27 +1084,27 @@ static const cg_stage_plan cg_stages[] = {
      .columns = {.scale = 1, .first = 0, .count = 1}, .banded = {.scale = 1, .first = 0, .count = 1},
      .grain = {.images = 1, .rows = 1, .columns = 14, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 8,
               .repeated = 1, .extra_rows = 0.5, .extra_columns = 1.5},
-     .unit_steps = 1, .lag = 0, .tile = 1, .saved = 0, .restored = 0},
+     .unit_steps = 4, .lag = 0, .tile = 1, .saved = 0, .restored = 0},
     /* depthwise, skip */
     {.run = cg_1_depthwise_run, .first_source = 1, .source_count = 2, .output = cg_tensor_of_skip,
-     .packed_offset = 192, .step_cycles = 9.719, .face = CG_IMAGES,
+     .packed_offset = 192, .step_cycles = 8.737, .face = CG_IMAGES,
      .rows = {.scale = 1, .first = 0, .count = 1}, .columns = {.scale = 1, .first = 0, .count = 1},
      .banded = {.scale = 1, .first = 0, .count = 1},
-     .grain = {.images = 1, .rows = 1, .columns = 8, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 0,
+     .grain = {.images = 1, .rows = 4, .columns = 2, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 0,
               .repeated = 0.5, .extra_rows = 1, .extra_columns = 6},
-     .unit_steps = 1, .lag = 1, .tile = 1, .saved = 0, .restored = 0},
+     .unit_steps = 4, .lag = 1, .tile = 1, .saved = 0, .restored = 0},
     /* enlarge */
     {.run = cg_2_enlarge_run, .first_source = 3, .source_count = 1, .output = cg_tensor_of_enlarge,
      .packed_offset = 576, .step_cycles = 8, .face = CG_IMAGES, .rows = {.scale = 2, .first = 0, .count = 2},
      .columns = {.scale = 2, .first = 0, .count = 2}, .banded = {.scale = 2, .first = 0, .count = 2},
      .grain = {.images = 1, .rows = 1, .columns = 64, .units = 1, .anchored = 0, .in_order = 0, .box_cost = 0,
               .repeated = 0, .extra_rows = 0.5, .extra_columns = 64},
-     .unit_steps = 1, .lag = 1, .tile = 1, .saved = 0, .restored = 0},
+     .unit_steps = 4, .lag = 1, .tile = 1, .saved = 0, .restored = 0},
 };
 
 static const cg_segment_plan cg_segments[] = {
-    {.first_stage = 0, .stage_count = 3, .unit_rows = 1, .least_units = 1, .most_units = 128,
-     .band_pixels = 2731, .thread_pixels = 154717, .kept_rows = 0},
+    {.first_stage = 0, .stage_count = 3, .unit_rows = 4, .least_units = 1, .most_units = 32,
+     .band_pixels = 2731, .thread_pixels = 161530, .kept_rows = 0},
 };
 
 static const cg_plan cg_the_plan =
