@@ -58,6 +58,10 @@ class Weight:
         return self.shape[len(self.shape) - len(spatial(self.axes)) :]
 
     @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @property
     def is_filter(self) -> bool:
         return self.axes in LETTERS.values()
 

@@ -1,9 +1,5 @@
 """What checking a kernel takes, from a graph whose sizes are all numbers."""
 
-import math
-
-import numpy as np
-
 from ..errors import Error
 from ..graph.nodes import Graph
 from ..runtime.quota import memory_bytes
@@ -30,7 +26,7 @@ def require_memory(graph: Graph) -> None:
     # Here and in the kernel's process; and for the output also the reference and the allowances.
     copies = [(port.tensor, 2) for port in graph.inputs] + [(p.tensor, 5) for p in graph.outputs]
     needed = sum(count * graph.elements(t) * t.element_bytes for t, count in copies)
-    needed += sum(4 * math.prod(w.shape) * np.dtype(w.dtype).itemsize for w in graph.weights)
+    needed += 4 * sum(weight.bytes for weight in graph.weights)
     if needed > (memory := memory_bytes()):
         raise Error(
             f"checking an input of {graph.inputs[0].tensor.size_text} pixels, which gives "

@@ -118,7 +118,7 @@ def _shares(lowering: Lowering) -> dict[str, int]:
     """Far past L3, fetching them is no faster than making them. A layer of few pixels makes them
     only once in a call, which costs little, so it gets no room that is large beside the model."""
     nodes, l3_bytes = lowering.placement.nodes, lowering.target.cpu.l3_bytes
-    given = sum(math.prod(w.shape) * size_of(w.dtype) for node in nodes for w in node.weights)
+    given = sum(weight.bytes for node in nodes for weight in node.weights)
     # A signal's bands are short, and each fetches them all again.
     most = l3_bytes * 5 // 8 if lowering.rank == 1 and len(nodes) > 1 else l3_bytes * 3 // 2
     modest = min(max(given * 2 // 3, l3_bytes // 2), most)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from ...graph.nodes import Graph, Tensor
 from ...targets import Target
-from ..arithmetic import size_of
 from ..segments import typical_bytes
 from ..stage import Stage
 from ..views import View
@@ -96,7 +95,7 @@ def size_bands(
 
 def likely_band(signal: Tensor, graph: Graph, target: Target) -> int:
     """About how many of its samples a band has, before there are stages to tell."""
-    weights = sum(math.prod(weight.shape) * size_of(weight.dtype) for weight in graph.weights)
+    weights = sum(weight.bytes for weight in graph.weights)
     budget = max(target.cpu.l2_bytes, min(weights, target.cpu.l3_bytes // 2))
     share = typical_bytes(signal) / max(map(typical_bytes, graph.tensors)) / _LIKELY_SLOTS
     return math.ceil(budget * share / (signal.channels * signal.element_bytes)) or 1
