@@ -11,6 +11,7 @@ from .spacing import Spacing
 Dtype = np.dtype[np.generic]
 MOST_PIXELS = 1 << 28  # of a file that is read, as a few bytes can claim any size
 _BAND_VALUES = 1 << 17  # a band's arithmetic stays in the cache
+_COPIED_VALUES = 1 << 20  # with no arithmetic, fewer bands mean fewer waits for the GIL
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,19 @@ def holds_brightness(dtype: Dtype) -> bool:
     return dtype in (np.uint8, np.uint16)
 
 
-def bands(pixels: Array) -> Iterator[slice]:
-    step = max(1, _BAND_VALUES // pixels[0].size)
+def bands(pixels: Array, is_copy: bool = False) -> Iterator[slice]:
+    step = max(1, (_COPIED_VALUES if is_copy else _BAND_VALUES) // pixels[0].size)
     return (slice(top, min(top + step, len(pixels))) for top in range(0, len(pixels), step))
+
+
+def copy_pixels(place: Array, values: Array) -> None:
+    """Floats that go to integers must be whole, and fit."""
+    values = np.broadcast_to(values, place.shape)
+    if place.flags.c_contiguous and values.flags.c_contiguous:
+        place[...] = values
+        return
+    for channel in range(place.shape[2]):  # or NumPy's inner loop is over one pixel's channels
+        place[..., channel] = values[..., channel]
 
 
 def rounded(values: Array, dtype: Dtype) -> Array:

@@ -14,7 +14,7 @@ from ...runtime.axes import LETTERS
 from ...runtime.weights import Array
 from ..console import note
 from .formats import Format, for_size
-from .picture import Dtype, Raster, bands, holds_brightness, rounded, white
+from .picture import Dtype, Raster, bands, copy_pixels, holds_brightness, rounded, white
 from .placement import placement
 from .spacing import Spacing
 from .tensors import Levels, Source, levels, rescaled
@@ -135,12 +135,14 @@ def _drawn(
     path: Path,
 ) -> Iterator[tuple[int, Array]]:
     full, clipped = tones.full, 0
-    for rows in bands(colour):
+    is_unchanged = colour.dtype == tones.dtype and tones.colour == (0, full)
+    for rows in bands(colour, is_copy=is_unchanged and alpha is None and not mask):
         shades = rescaled(colour[rows], tones.colour, (0, full))
-        if not (tones.are_kept or tones.dtype.kind == "f" or shades.dtype == tones.dtype):
-            whole = np.rint(shades, dtype=np.result_type(shades, np.float32))
-            shades = _within(whole, full)
-            clipped += int(np.count_nonzero(shades != whole))
+        if not (tones.are_kept or tones.dtype.kind == "f" or is_unchanged):
+            shades = np.rint(shades, dtype=np.result_type(shades, np.float32))
+            if not 0 <= shades.min() <= shades.max() <= full:
+                clipped += shades.size - int(np.count_nonzero((shades >= 0) & (shades <= full)))
+                shades = _within(shades, full)
         if shades.shape[2] == 2:
             shades = np.dstack([shades, np.zeros_like(shades[..., 0])])
 
@@ -155,8 +157,9 @@ def _drawn(
         if cover is not None and has_alpha:
             band[..., colours:] = rounded(cover, tones.dtype)
         elif cover is not None:
-            shades = full + np.subtract(shades, full, dtype=float) * (cover / full)
-        band[..., :colours] = rounded(shades, tones.dtype)
+            on_white = full + np.subtract(shades, full, dtype=float) * (cover / full)
+            shades = rounded(on_white, tones.dtype)
+        copy_pixels(band[..., :colours], shades)
         yield rows.start, band
     if clipped:
         note(

@@ -10,7 +10,7 @@ from ...graph.nodes import Port
 from ...runtime.axes import padded
 from ...runtime.weights import Array
 from ..console import note
-from .picture import Dtype, Picture, bands, holds_brightness, rounded, white
+from .picture import Dtype, Picture, bands, copy_pixels, holds_brightness, rounded, white
 from .spacing import Spacing
 from .transparency import replace_hidden
 
@@ -62,8 +62,8 @@ def to_tensor(picture: Picture, path: Path, port: Port) -> tuple[Array, Source]:
     for values, place in parts:
         if not holds_brightness(stored):
             _check_fits(values, path, dtype)
-        for rows in bands(pixels):
-            place[rows] = rounded(rescaled(values[rows], old, new), dtype)
+        for rows in bands(pixels, is_copy=old == new):
+            copy_pixels(place[rows], rounded(rescaled(values[rows], old, new), dtype))
     seen = True if visible is None else visible[..., None]
     is_fractional = stored.kind == "f" and bool(
         0 < np.fmax.reduce(colour, axis=None, initial=0, where=seen) < 2
@@ -108,10 +108,15 @@ def levels(dtype: Dtype, port: Port) -> Levels:
 def rescaled(values: Array, old: Levels, new: Levels) -> Array:
     if old == new:
         return values
-    scaled: Array = np.subtract(values, old[0], dtype=float, order="C")
-    scaled *= new[1] - new[0]
-    scaled /= old[1] - old[0]
-    scaled += new[0]
+    scaled = values.astype(float)
+    for step, number, neutral in (
+        (np.subtract, old[0], 0),
+        (np.multiply, new[1] - new[0], 1),
+        (np.divide, old[1] - old[0], 1),
+        (np.add, new[0], 0),
+    ):
+        if number != neutral:  # mostly, only one is needed
+            step(scaled, number, out=scaled)
     return scaled
 
 
