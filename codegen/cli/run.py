@@ -13,6 +13,7 @@ from .options import Backend, ShapeTexts, SpecFile, TargetName, Threads, plan_jo
 
 _FILES = "An image, a .npy file, a folder of them or a video for each {}, in the spec's order."
 _VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".flv", ".nut")
+_READ_VIDEO_SUFFIXES = (*_VIDEO_SUFFIXES, ".mpg", ".mpeg", ".m2ts", ".wmv", ".ogv", ".3gp", ".y4m")
 
 
 def run(
@@ -80,8 +81,8 @@ def run(
             raise Error("a video needs a kernel of one input and one output")
         if (rank := job.plan.graph.rank) != 2:
             raise Error(f"a video needs a kernel of images, and this one takes a {KINDS[rank]}")
-        if not _is_video(outputs[0]):
-            raise Error(f"{inputs[0]} is a video, so end {outputs[0]} in .mp4, .mkv, .mov or .webm")
+        if outputs[0].suffix.lower() not in _VIDEO_SUFFIXES:
+            raise Error(f"the result is a video, so end {outputs[0]} in .mp4, .mkv, .mov or .webm")
         require_extra("video", "a video")
         from .video import Encoding, apply_to_video
 
@@ -94,4 +95,4 @@ def run(
 
 
 def _is_video(path: Path) -> bool:
-    return path.suffix.lower() in _VIDEO_SUFFIXES
+    return path.suffix.lower() in _READ_VIDEO_SUFFIXES

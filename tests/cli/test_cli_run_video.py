@@ -31,6 +31,8 @@ def film(
     turn=0,
     title=None,
     chapter=None,
+    sound_rate=48000,
+    delay=0,
 ):
     """Frames of plain COLOURS, but for a grey corner at the top left."""
     with av.open(name, "w") as container:
@@ -39,7 +41,7 @@ def film(
         video.cctx.pix_fmt, video.cctx.color_range, video.cctx.colorspace = pixels, levels, BT709
         if turn:
             video.set_display_rotation(turn)
-        audio = sound and container.add_stream(sound, 48000, layout="mono")
+        audio = sound and container.add_stream(sound, sound_rate, layout="mono")
         if title:
             container.metadata["title"] = audio.metadata["title"] = title
         if chapter:
@@ -51,12 +53,12 @@ def film(
             frame = av.VideoFrame.from_ndarray(rgb).reformat(
                 format=pixels, dst_colorspace="itu709", dst_color_range=levels
             )
-            frame.pts, frame.time_base = ticks[index] if ticks else index, 1 / RATE
+            frame.pts, frame.time_base = ticks[index] if ticks else index + delay, 1 / RATE
             container.mux(video.encode(frame))
         if audio:
-            tone = np.sin(np.arange(24000, dtype=np.float32) / 20)[None] / 2
+            tone = np.sin(np.arange(sound_rate // 2, dtype=np.float32) / 20)[None] / 2
             samples = av.AudioFrame.from_ndarray(tone, "fltp", "mono")
-            samples.rate, samples.pts = 48000, 0
+            samples.rate, samples.pts = sound_rate, round(delay / RATE * sound_rate)
             container.mux(audio.encode(samples) + audio.encode(None))
         container.mux(video.encode(None))
     return name
@@ -125,12 +127,61 @@ def test_tags_that_are_not_utf8_are_carried_over(spec, tmp_path):
         ("pcm_s16le", "out.ts"),
         ("pcm_s16le", "out.flv"),
         ("libopus", "out.mov"),
+        ("pcm_s16le", "out.mp4"),
     ],
 )
 def test_sound_that_the_format_cannot_hold_is_converted(spec, codec, output):
     assert "encoded as" in cli("run", spec, film("in.mkv", sound=codec), "-o", output).err
     assert abs(len(sound(output)) - 24000) < 2048
     assert sound(output).std() == pytest.approx(0.5 / 2**0.5, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("codec", "rate", "output"),
+    [
+        ("pcm_u8", 11024, "out.mp4"),  # a rate of old cameras, which AAC lacks
+        ("pcm_mulaw", 8000, "out.mkv"),
+        ("libmp3lame", 8000, "out.mp4"),  # too low for that format
+        ("libmp3lame", 44100, "out.m4v"),  # whose first times overlap
+    ],
+)
+def test_the_sound_of_an_old_avi_is_converted(spec, codec, rate, output):
+    source = film("in.avi", sound=codec, sound_rate=rate)
+    assert "encoded as aac" in cli("run", spec, source, "-o", output).err
+    with av.open(output) as container:
+        seconds = len(sound(output)) / container.streams.audio[0].cctx.rate
+    assert seconds == pytest.approx(0.5, abs=3000 / rate)  # codecs pad with whole blocks
+    assert abs(sound(output)).max() == pytest.approx(0.5, abs=0.1)
+
+
+def test_matroskas_rounded_times_give_an_even_rate_again(spec):
+    cli("run", spec, film("in.mkv"), "-o", "out.mp4")
+    assert [f.pts * f.time_base for f in frames("out.mp4")] == [n / RATE for n in range(15)]
+    with av.open("out.mp4") as container:
+        assert container.streams.video[0].average_rate == RATE
+
+
+def test_a_broadcasts_clock_leaves_no_gap_and_the_sound_in_step(spec):
+    def starts(name):
+        with av.open(name) as container:
+            return frames(name)[0].time, next(container.decode(audio=0)).time
+
+    cli("run", spec, film("in.ts", sound="aac", delay=30_000), "-o", "out.mkv")
+    (old_video, old_sound), (video, audio) = starts("in.ts"), starts("out.mkv")
+    assert old_video > 1000 and video < 0.1
+    assert video - audio == pytest.approx(old_video - old_sound, abs=0.002)
+
+
+def test_frames_that_change_in_size_get_a_note(spec, tmp_path):
+    parts = film("a.h264"), film("b.h264", size=(16, 16))
+    (tmp_path / "in.h264").write_bytes(b"".join((tmp_path / p).read_bytes() for p in parts))
+    assert "all are scaled to 32x48" in cli("run", spec, "in.h264", "-o", "out.mp4").err
+    assert [frame.height for frame in frames("out.mp4")] == [32] * 30
+
+
+def test_lost_depth_gets_a_note(spec):
+    source = film("in.mp4", "yuv420p10le")
+    assert "only 8 bits" in cli("run", spec, source, "-o", "out.avi", "--codec", "mpeg4").err
 
 
 @pytest.mark.parametrize("siting", [1, 2])  # on the left pixel, or between the two

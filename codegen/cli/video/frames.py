@@ -123,6 +123,8 @@ def _nearest_format(
         return not (raster.width % across or raster.height % down)
 
     form = next(filter(divides, taken), taken[0])
+    if _bits(form) <= 8 < _bits(own):
+        note("the encoder takes only 8 bits a channel; --codec libx265 or ffv1 would keep more")
     if form is not taken[0]:
         note(f"the size is odd, so the video is in {form.name}, which fewer players take")
     return form

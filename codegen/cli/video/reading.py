@@ -14,6 +14,7 @@ from ...errors import Error
 from ...files import utf8_name
 from ..console import note
 from .frames import is_turned
+from .times import Clock
 
 _USUAL_RATE = Fraction(25)  # FFmpeg's, for a file that states none
 _SLACK_SECONDS = 0.5  # between a file's stated duration and the end of its last packet
@@ -40,10 +41,10 @@ class Reader:
             raise Error(f"{path} holds no video")
         self.video = videos[0]
         self.others = [stream for stream in self.container.streams if stream is not self.video]
-        self.rate = self.video.guessed_rate or self.video.average_rate or _USUAL_RATE
-        aspect = self.video.sample_aspect_ratio
+        self.rate = _ratio(self.video.guessed_rate or self.video.average_rate) or _USUAL_RATE
+        self.clock = Clock(_ratio(self.video.time_base) or 1 / self.rate, self.rate)
         # As shown, once there is a frame.
-        self.pixel_aspect = Fraction(aspect.numerator, aspect.denominator) if aspect else None
+        self.pixel_aspect = _ratio(self.video.sample_aspect_ratio)
 
     @property
     def likely_frames(self) -> int | None:
@@ -51,14 +52,12 @@ class Reader:
         return self.video.frames or round(seconds * self.rate) or None
 
     def pieces(self, threads: int) -> Iterator[Piece]:
-        packets, read, last, end = [], 0, None, 0.0
+        packets, read, decoded, end = [], 0, 0, 0.0
         with self._reporting():
             if (decoder := self.video.cctx) is None:
                 raise Error(f"can't read {self.path}: FFmpeg has no decoder for its video")
             decoder.thread_type, decoder.thread_count = ThreadType.AUTO, threads
-            time_base = self.video.time_base or 1 / self.rate
-            period = max(round(1 / self.rate / time_base), 1)
-            for packet in self.container.demux():
+            for packet in self._packets():
                 if packet.pts is not None and packet.time_base:
                     end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if packet.stream is not self.video:
@@ -68,24 +67,33 @@ class Reader:
                     raise Error(f"can't read {self.path}: it is damaged, or cut short")
                 read += bool(packet.size)
                 for frame in self.video.decode(packet):
-                    if last is None and self.pixel_aspect and is_turned(frame):
+                    if not decoded and self.pixel_aspect and is_turned(frame):
                         self.pixel_aspect = 1 / self.pixel_aspect
                     if frame.interlaced_frame:
                         note(f"{self.path} is interlaced, and the kernel mixes its two fields")
-                    # A bare stream has no times, and an encoder takes no two that are equal.
-                    if frame.pts is None:
-                        frame.pts = 0 if last is None else last + period
-                    last = frame.pts if last is None else max(frame.pts, last + 1)
-                    frame.pts, frame.time_base = last, time_base
+                    time, duration = self.clock.next_time(frame.pts), frame.duration or 0
+                    frame.time_base = self.clock.time_base
+                    frame.pts, frame.duration = time, self.clock.duration(duration)
                     yield Piece(packets, frame)
-                    packets = []
-        if last is None:
+                    packets, decoded = [], decoded + 1
+        if not decoded:
             raise Error(f"{self.path} holds no frames")
         self._note_lost_end(read, end)
         yield Piece(packets, None)
 
     def close(self) -> None:
         self.container.close()
+
+    def _packets(self) -> Iterator[Any]:
+        """A broadcast's clock may start at any hour, which another format would show as a gap."""
+        is_broadcast = self.container.format.flags & av.format.Flags.ts_discont.value
+        start = Fraction(self.container.start_time or 0, av.time_base) if is_broadcast else 0
+        for packet in self.container.demux():
+            if start and packet.time_base:
+                ticks = round(start / packet.time_base)
+                packet.pts = None if packet.pts is None else packet.pts - ticks
+                packet.dts = None if packet.dts is None else packet.dts - ticks
+            yield packet
 
     def _note_lost_end(self, frames: int, seconds: float) -> None:
         """Matroska states no count of frames, and the other formats may guess their duration."""
@@ -101,3 +109,7 @@ class Reader:
             yield
         except av.FFmpegError as error:
             raise Error(f"can't read {self.path}: {error.strerror}") from None
+
+
+def _ratio(stated: Any) -> Fraction | None:
+    return Fraction(stated.numerator, stated.denominator) if stated else None

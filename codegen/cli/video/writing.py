@@ -1,4 +1,4 @@
-"""Encodes frames into a file, beside the sound and the subtitles of their source."""
+"""Encodes frames into a file, beside the other tracks of their source."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +12,7 @@ from ...errors import Error
 from ...files import utf8_name
 from ..console import note, shape_text
 from .reading import Piece, Reader
+from .tracks import Tracks
 
 # Nearly all that the eye can tell, at a speed that keeps up with a kernel.
 _SETTINGS = {
@@ -21,14 +22,6 @@ _SETTINGS = {
     "libsvtav1": {"crf": "24"},
 }
 _WITHOUT_CRF = {"qmin": "2", "qmax": "2"}  # in place of FFmpeg's 200 kbit/s
-_OPUS_RATE = 48_000
-# The starts of the names of the sound codecs that a format holds. FFmpeg lets these formats take
-# others too, and then fails, ends the process, or writes a stream that nothing can play.
-_SOUNDS = {
-    "flv": ("aac", "mp3"),
-    "mov": ("aac", "ac3", "alac", "dts", "eac3", "mp2", "mp3", "pcm_"),
-    "mpegts": ("aac", "ac3", "dts", "eac3", "mp2", "mp3", "opus"),
-}
 
 
 @dataclass(frozen=True)
@@ -47,10 +40,7 @@ class Writer:
             self._container.metadata.update(source.container.metadata)
             self._container.set_chapters(source.container.chapters())
             self._video = self._video_stream(encoding, threads)
-            self._copied: dict[int, Any] = {}  # by the index of the source's stream
-            self._converted: dict[int, Any] = {}
-            for stream in source.others:
-                self._carry(stream)
+            self._tracks = Tracks(self._container, path, source)
         forms = self._video.cctx.codec.video_formats or ()
         self.pixel_formats = [form.name for form in forms] or ["yuv420p"]
 
@@ -59,15 +49,13 @@ class Writer:
             if piece.frame is not None:
                 if not self._frames:
                     self._describe(piece.frame)
+                size = self._video.cctx.height, self._video.cctx.width
+                if (piece.frame.height, piece.frame.width) != size:
+                    note(f"the frames change in size, so all are scaled to {shape_text(size)}")
                 self._container.mux(self._video.encode(piece.frame))
                 self._frames += 1
             for packet in piece.packets:
-                if stream := self._converted.get(packet.stream_index):
-                    for sound in packet.decode():
-                        self._container.mux(stream.encode(sound))
-                elif packet.size and (stream := self._copied.get(packet.stream_index)):
-                    packet.stream = stream
-                    self._container.mux(packet)
+                self._tracks.write(packet)
 
     def finish(self) -> str:
         """Returns what the file holds, in words."""
@@ -75,8 +63,8 @@ class Writer:
         size, sound = shape_text((video.height, video.width)), self._container.streams.audio
         text = f"{self._frames} frame{'s' * (self._frames > 1)} of {size}, {video.codec.name}"
         with self._reporting():
-            for stream in (self._video, *self._converted.values()):
-                self._container.mux(stream.encode(None))
+            self._container.mux(self._video.encode(None))
+            self._tracks.finish()
             self._container.close()
         return text + ", with sound" * bool(sound)
 
@@ -105,8 +93,8 @@ class Writer:
             options["crf"] = str(encoding.crf)
         stream: Any = container.add_stream(codec.name, source.rate, options)
         # AVI has no times of its own: each tick is a frame.
-        is_timed = container.format.name != "avi" and source.video.time_base
-        stream.cctx.time_base = source.video.time_base if is_timed else 1 / source.rate
+        is_timed = container.format.name != "avi"
+        stream.cctx.time_base = source.clock.time_base if is_timed else 1 / source.rate
         stream.cctx.thread_type, stream.cctx.thread_count = "AUTO", threads
         return stream
 
@@ -117,32 +105,6 @@ class Writer:
             setattr(context, tag, getattr(frame, tag))
         if aspect := self._source.pixel_aspect:
             context.sample_aspect_ratio = aspect
-
-    def _carry(self, source: Any) -> None:
-        """As it is, if the format holds it. Sound is otherwise encoded anew."""
-        container, stream = self._container, None
-        if self._may_hold(source):
-            with suppress(ValueError):
-                stream = self._copied[source.index] = container.add_stream_from_template(source)
-        if stream is None and source.type == "audio" and source.cctx:
-            codec = "aac" if container.format.name in _SOUNDS else container.default_audio_codec
-            rate = _OPUS_RATE if "opus" in codec else source.cctx.rate
-            stream = container.add_stream(codec, rate, layout=f"{source.cctx.channels}c")
-            self._converted[source.index] = stream
-            note(f"{self._path} can't hold the sound as it is, so that is encoded as {codec}")
-        if stream is None:
-            note(f"a {source.type} stream of {self._source.path} is left out")
-        else:
-            stream.metadata.update(source.metadata)
-            stream.disposition = source.disposition
-
-    def _may_hold(self, source: Any) -> bool:
-        form, codec = self._container.format.name, source.cctx and source.cctx.codec.canonical_name
-        if source.type == "audio" and form in _SOUNDS:
-            return bool(codec and codec.startswith(_SOUNDS[form]))
-        if form == "mpegts":  # it would take any stream, as nameless data
-            return codec in ("dvb_subtitle", "dvb_teletext")
-        return source.type in ("audio", "subtitle", "attachment")
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
