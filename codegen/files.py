@@ -52,7 +52,7 @@ def drafted(suffixes: Mapping[Path, str]) -> Iterator[dict[Path, Path]]:
                 drafts[path] = stack.enter_context(
                     _draft_beside(places[path], suffix or ".tmp")
                     if path in places
-                    else _draft(Path(tempfile.gettempdir()), suffix, _PRIVATE)
+                    else _temporary_draft(suffix)
                 )
         yield drafts
         for path, draft in drafts.items():
@@ -77,10 +77,10 @@ def rereadable(path: Path) -> Iterator[Path]:
     if not path.is_fifo():
         yield path
         return
-    with tempfile.NamedTemporaryFile(suffix=path.suffix) as copy, path.open("rb") as pipe:
-        shutil.copyfileobj(pipe, copy)
-        copy.flush()
-        yield Path(copy.name)
+    with _temporary_draft(path.suffix) as copy:
+        with path.open("rb") as pipe, copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+        yield copy
 
 
 @contextmanager
@@ -105,6 +105,10 @@ def _draft_beside(path: Path, suffix: str) -> AbstractContextManager[Path]:
     if path.is_dir():
         raise Error(f"can't write {path}: it is a folder")
     return _draft(path.parent, suffix, _PRIVATE if path.exists() else 0o666)
+
+
+def _temporary_draft(suffix: str) -> AbstractContextManager[Path]:
+    return _draft(Path(tempfile.gettempdir()), suffix, _PRIVATE)
 
 
 @contextmanager

@@ -44,6 +44,8 @@ def apply_to_folders(
         try:
             if suffix:  # namesakes would get one output
                 _only_file(leader, listings[leader], file, any_suffix=True)
+            elif not (is_npy(file) or file.suffix.lower() in images.FORMATS):
+                raise Error(f"{file} is in a format that is only read; add --format png")
             sources = [_only_file(p, listings[p], file) if p in listings else p for p in inputs]
             targets = [
                 (folder / file.name).with_suffix(suffix or file.suffix) for folder in outputs

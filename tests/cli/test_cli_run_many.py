@@ -1,5 +1,6 @@
 """`run` on folders."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -118,3 +119,23 @@ main(["run", "{spec.name}", "{paths[0]}", "-o", "{paths[1]}"])
         run.send_signal(stop)
         assert (run.wait(timeout=60), run.stderr.read()) == (128 + stop, b"")
     assert names(tmp_path / "out") == []
+
+
+def test_an_interruption_leaves_no_copy_of_a_pipe(spec, tmp_path):
+    (tmp_path / "scratch").mkdir()
+    os.mkfifo("in.png")
+    command = [sys.executable, "-m", "convgen", "run", spec, "in.png", "-o", "out.png"]
+    settings = os.environ | {"TMPDIR": str(tmp_path / "scratch")}
+    with subprocess.Popen(command, env=settings) as run, (tmp_path / "in.png").open("wb"):
+        assert len(list((tmp_path / "scratch").iterdir())) == 1
+        run.terminate()
+        assert run.wait(timeout=60) == 128 + signal.SIGTERM
+    assert not list((tmp_path / "scratch").iterdir())
+
+
+def test_a_format_that_is_only_read_asks_for_another(spec):
+    picture("in/a.png")
+    Image.new("1", (8, 8)).save("in/b.xbm")
+    done = cli("run", spec, "in", "-o", "out", status=2)
+    assert "add --format png" in done.err and "wrote 1 of 2" in done.out
+    assert "wrote 2 files" in cli("run", spec, "in", "-o", "out", "--format", "png").out

@@ -4,7 +4,7 @@ OpenImageIO reads and writes the formats that hold more than 8 bits, and reads J
 the others, which OpenImageIO lacks or gets wrong.
 """
 
-from .formats import Format, output_format
+from .formats import FORMATS, Format, output_format
 from .picture import Picture, Raster
 from .placement import followed_input
 from .reading import is_image_name, read
@@ -14,6 +14,7 @@ from .tensors import as_pixels, cover_hidden, to_tensor
 from .writing import write
 
 __all__ = [
+    "FORMATS",
     "Followed",
     "Format",
     "Picture",
