@@ -11,6 +11,8 @@ import numpy as np
 from .extras import require_extra
 from .runtime.kernel import Kernel
 from .runtime.locality import AxisLocality
+from .runtime.signature import input_array
+from .runtime.weights import brief
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,12 @@ def map_tiles(kernel: Kernel, x: Any, *more: Any, threads: int | None = 1) -> An
     ports, arrays = kernel.signature.inputs, [da.asanyarray(each) for each in (x, *more)]
     outputs, shapes = kernel.signature.outputs, kernel.output_shape(*(a.shape for a in arrays))
     shapes = shapes if outputs[1:] else (shapes,)
+    _check_early(kernel, arrays)
     layout = ports[0].layout
-    chunks = dict(zip(layout, arrays[0].chunks, strict=True))
+    chunks = {
+        axis: own if _is_free(kernel, axis, arrays) else (sum(own),)
+        for axis, own in zip(layout, arrays[0].chunks, strict=True)
+    }
     cuts = {axis: _cut(kernel, axis, chunks[axis]) for axis in kernel.locality}
 
     operands = []
@@ -96,6 +102,33 @@ def map_tiles(kernel: Kernel, x: Any, *more: Any, threads: int | None = 1) -> An
         meta = np.empty((0,) * len(layout), port.dtype)
         results.append(tuples.map_blocks(getitem, index, chunks=own_chunks, meta=meta))
     return tuple(results) if outputs[1:] else results[0]
+
+
+def _check_early(kernel: Kernel, arrays: Sequence[Any]) -> None:
+    """What would fail in every task, and only when the result is computed."""
+    if names := kernel.missing_weights:
+        raise ValueError(f"{kernel.name} lacks the weights {brief(names)}; give them to bind()")
+    for array, port in zip(arrays, kernel.signature.inputs, strict=True):
+        input_array(np.empty(0, array.dtype), port.dtype)
+
+
+def _is_free(kernel: Kernel, axis: str, arrays: Sequence[Any]) -> bool:
+    """Whether the kernel takes other sizes there, as a spec may fix one, or tie it to another."""
+    ports, local = kernel.signature.inputs, kernel.locality.get(axis)
+    own = axis, arrays[0].shape[ports[0].layout.index(axis)]
+    step = local.period if local else 1
+    longer = (
+        [
+            size + step * ((letter, size) == own)
+            for letter, size in zip(p.layout, a.shape, strict=True)
+        ]
+        for p, a in zip(ports, arrays, strict=True)
+    )
+    try:
+        kernel.output_shape(*longer)
+    except ValueError:
+        return False
+    return True
 
 
 def _cut(kernel: Kernel, axis: str, chunks: Sequence[int]) -> _Cut:

@@ -24,6 +24,7 @@ class InNumpy(convgen.Kernel):
     """A kernel whose results are the reference's, so that any graph costs no compiling."""
 
     __name__ = "k"  # for Dask, in place of the repr
+    missing_weights = ()
 
     def __init__(self, spec):
         layouts = {"conv2d": "OIHW", "conv_transpose2d": "IOHW", "conv1d": "OIW"}
@@ -41,7 +42,10 @@ class InNumpy(convgen.Kernel):
         return InNumpy, (self.spec,)
 
     def _output_shapes(self, shapes):
-        graph = resolve(load(self.spec), shapes)
+        try:
+            graph = resolve(load(self.spec), shapes)
+        except convgen.SpecError as error:
+            raise ValueError(error) from None
         return [graph.shape_of(port.tensor, port.layout) for port in graph.outputs]
 
 
@@ -112,9 +116,23 @@ def test_fixed_sizes_have_a_margin_too():
     assert chain(SAME, DOWN, shape=(4, 64, 64)).margin == (0, 2, 2)
 
 
+@pytest.mark.parametrize(("shape", "tiles"), [((4, "H", 40), 2), ((4, "S", "S"), 1)])
+def test_an_axis_of_one_size_is_not_cut(shape, tiles):
+    x = np.random.default_rng(0).random((4, 40, 40), np.float32)
+    assert assert_tiles_add_up(chain(SAME, shape=shape), [x], 20) == tiles
+
+
+def test_what_every_task_would_refuse_is_refused_at_once():
+    with pytest.raises(TypeError, match="astype"):
+        convgen.map_tiles(chain(SAME), da.ones((4, 8, 8)))
+    unbound = convgen.compile(BLUR | {"ops": [{"op": "filter2d", "name": "f", "kernel": 3}]})
+    with pytest.raises(ValueError, match=r"lacks the weights f\.weight"):
+        convgen.map_tiles(unbound, da.ones((8, 8), dtype="f4"))
+
+
 def test_a_resize_to_another_size_tiles_only_where_its_ratio_is_fixed():
     with pytest.raises(ValueError, match="H is 99; pad it to a multiple of 2"):
-        convgen.map_tiles(chain(SAME, DOWN, UP), da.ones((4, 99, 8), chunks=30))
+        convgen.map_tiles(chain(SAME, DOWN, UP), da.ones((4, 99, 8), dtype="f4", chunks=30))
 
 
 @pytest.mark.parametrize(
