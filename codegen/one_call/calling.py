@@ -21,6 +21,13 @@ _WEIGHT_FIELDS = ("weight", "bias", "slope")
 _SAMPLES = 61  # of an array, which tell a network's layers apart; a prime, to fall on all taps
 _MOST_KERNELS = 256
 _MOST_BYTES = 512 << 20  # of the weights that are kept, in all their forms
+_IN_PYTHON = {  # what a spec's errors say, and how that is put for a call
+    r"^(ops\[0\][.: ]*|input\.)": "",
+    "(put .* or )?change the input's dtype": "convert it, as with .astype('float32')",
+    "add a cast op": "convert the input, as with .astype('float32')",
+    r"`(\w+): (\d+|\[.*?\])`": r"\1=\2",
+    r"`(\w+): (\w+)`": r'\1="\2"',
+}
 
 
 @dataclass(slots=True)
@@ -59,6 +66,8 @@ def call(op: str, fields: dict[str, Any]) -> Array:
     if not (bound and all(map(bytes.startswith, bound.contents, arrays.values()))):  # type: ignore[arg-type]
         spec = spec_of(op, x.dtype.name, layout, channels, arrays, fields)
         kernel = _unbound(op, _frozen(op, spec)).bind(**arrays)
+        if lacking := kernel.missing_weights:
+            raise TypeError(f"{op} needs an array as `{lacking[0].rpartition('.')[2]}`")
         contents = tuple(array.tobytes() for array in arrays.values())
         bound = _Bound(kernel, contents, kernel.packed_bytes + 2 * sum(map(len, contents)))
         _make_room(bound.size_bytes)
@@ -88,10 +97,15 @@ def _unbound(op: str, frozen_spec: bytes) -> Kernel:
     try:
         return compile(pickle.loads(frozen_spec))
     except SpecError as error:  # its places are those of a spec that the caller never saw
-        lines = (line.removeprefix("ops[0]").lstrip(".: ") for line in str(error).splitlines())
-        text = "\n".join(line if line.startswith(op) else f"{op}: {line}" for line in lines)
-        remedy = "convert it, as with .astype('float32')"
-        raise SpecError(re.sub("(put .* or )?change the input's dtype", remedy, text)) from None
+        raise SpecError(
+            "\n".join(_reworded(op, line) for line in str(error).splitlines())
+        ) from None
+
+
+def _reworded(op: str, line: str) -> str:
+    for pattern, words in _IN_PYTHON.items():
+        line = re.sub(pattern, words, line)
+    return line if line.startswith(op) else f"{op}: {line}"
 
 
 def _make_room(size_bytes: int) -> None:

@@ -68,7 +68,7 @@ def spec_of(
         else:
             fields.setdefault("kernel", padded(arrays["weight"].shape, rank_in(op)))
         if dtype in FIXED_POINT:
-            fields.setdefault("weight_dtype", _weight_dtype(arrays, dtype, fields["qbits"]))
+            fields.setdefault("weight_dtype", _weight_dtype(arrays, dtype, fields.get("qbits", 0)))
     elif "mode" in given and is_channels_first:
         fields.setdefault("mode", "pytorch")
     sizes = [channels if axis == "C" else axis for axis in layout]
@@ -114,7 +114,7 @@ def _reading(
         reading
         for layout in layouts
         if len(layout) == len(shape)
-        if (reading := _read_as(layout, axes, shape, channels, fields["groups"]))
+        if (reading := _read_as(layout, axes, shape, channels, fields.get("groups", 1)))
         if reading.suits(fields)
     ]
     stated = ", ".join(f"{k}={fields[k]}" for k in ("groups", "filters", "kernel") if k in fields)

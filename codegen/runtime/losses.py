@@ -21,14 +21,10 @@ def bare_numbers(value: Any, name: str, *, snapshot: bool = False) -> Any:
         return value if is_flat else [bare_numbers(v, name, snapshot=snapshot) for v in value]
     torch = sys.modules.get("torch")  # without it, there are no tensors
     if torch and isinstance(value, torch.Tensor):
-        backward = value.requires_grad and torch.is_grad_enabled()
-        forward = torch.autograd.forward_ad.unpack_dual(value).tangent is not None
-        if (backward or forward) and not snapshot:
-            raise ValueError(
-                f"{name} requires a gradient, and none passes through a kernel; call it under "
-                "torch.no_grad(), or give it .detach()"
-            )
-        return value.detach()
+        if not snapshot:
+            _refuse_gradient(torch, value, name)
+        # NumPy has no bfloat16, and float32 holds all its values.
+        return value.detach().float() if value.dtype == torch.bfloat16 else value.detach()
     # A lazy array shows its mask only once it is read, and Dask's own conversion drops it.
     array = np.asanyarray(value.compute() if hasattr(value, "__dask_graph__") else value)
     _refuse_masked(array, name)
@@ -39,13 +35,23 @@ def writable_numbers(out: object) -> np.ndarray[Any, Any]:
     """An array for a kernel to write, in the memory of `out`."""
     torch = sys.modules.get("torch")
     if torch and isinstance(out, torch.Tensor):
-        array: np.ndarray[Any, Any] = bare_numbers(out, "out").numpy()
+        _refuse_gradient(torch, out, "out")
+        array: np.ndarray[Any, Any] = out.detach().numpy()
         torch.autograd.graph.increment_version(out)  # a gradient may need what it held
         return array
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array or a CPU tensor, not {type(out).__name__}")
     _refuse_masked(out, "out")
     return out
+
+
+def _refuse_gradient(torch: Any, tensor: Any, name: str) -> None:
+    backward = tensor.requires_grad and torch.is_grad_enabled()
+    if backward or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError(
+            f"{name} requires a gradient, and none passes through a kernel; call it under "
+            "torch.no_grad(), or give it .detach()"
+        )
 
 
 def _refuse_masked(array: object, name: str) -> None:

@@ -124,6 +124,14 @@ def test_a_region_of_an_interleaved_image_is_filtered_into_another():
     np.testing.assert_array_equal(image, wanted)
 
 
+def test_a_bfloat16_tensor_is_read_and_never_written(kernel):
+    torch = pytest.importorskip("torch")
+    x = torch.from_numpy(X).bfloat16()
+    np.testing.assert_array_equal(kernel(x), kernel(x.float()))
+    with pytest.raises(TypeError, match="BFloat16"):
+        kernel(x, out=torch.zeros(Y.shape, dtype=torch.bfloat16))
+
+
 def test_a_tensor_as_out(kernel):
     torch = pytest.importorskip("torch")
     out = torch.zeros(2, 2, 3, 7)[..., :4]
