@@ -39,6 +39,12 @@ def test_explain_opens_with_time_fusions_and_memory():
     assert re.search(r"input +1\.6 MB.*\n output +6\.2 MB", text)
     assert "kept_rows" not in text and re.search(r"(?s)\nWords\n.*kept_rows", details)
     assert "superbank" not in details
+    assert re.search(r"\n winograd: .*fewer multiplications", text) and "im2col:" not in text
+
+
+def test_explain_claims_no_fusion_where_there_is_none():
+    text = cli("explain", ROOT / "specs/gaussian_3d.yaml").out
+    assert "No two ops share a stage" in text and "never reach memory" not in text
 
 
 @pytest.mark.parametrize("height", [540, 2160])

@@ -12,6 +12,11 @@ _MEANINGS = {
     "im2col": "Copies the windows into a matrix, as Caffe does, and multiplies that.",
     "winograd": "F(m, r) gives m outputs of a kernel of r taps with fewer multiplications.",
     "fft": "Multiplies Fourier transforms, whose cost hardly grows with the kernel.",
+    "transform": "The size of each Fourier transform.",
+    "box": "Adds up equal weights' windows as running sums, whatever their size.",
+    "passes_across": "How often such a filter goes along a row.",
+    "partial, joined": "A sum over the image is made in pieces, which a second stage joins.",
+    "table": "Looks up each 8-bit value's result among all 256.",
     "lanes, lanes_hold": "The places of a vector register, and what is spread over them.",
     "elementwise": "Works on each value alone.",
     "shuffles": "Instructions that rearrange a vector's bytes.",
@@ -25,7 +30,12 @@ _MEANINGS = {
     "steps": "What is done to each value before it is stored, such as a bias and an activation.",
     "computes_in, accumulator": "The type that the arithmetic is done in.",
     "estimates": "The methods that the planner compared. It takes the one with the fewest cycles.",
+    "cycles_per_pixel, cycles_per_element": "The cycles that the planner expects of one thread.",
+    "products_per_image": "The multiplications that the method needs.",
     "separable": "The filter is a column times a row, so it takes two short passes.",
+    "terms": "The most products of a column and a row that a filter adds up.",
+    "sparse": "The code walks a list of the weights that are not zero.",
+    "split_bits": "If not 0, integer sums are kept in two parts, so that neither overflows.",
     "fused": "Both passes of such a filter happen in registers.",
     "in_place": "The filter reads the image where it lies, with no converted copy.",
     "instruction, instructions": "How integers are multiplied; see docs/algorithms.md.",
@@ -49,7 +59,10 @@ _MEANINGS = {
 }
 
 
+def meanings_of(text: str) -> list[tuple[str, str]]:
+    used = set(re.findall(r"\w+", text))
+    return [row for row in _MEANINGS.items() if used.intersection(row[0].split(", "))]
+
+
 def print_glossary(plans: object) -> None:
-    used = set(re.findall(r"\w+", json.dumps(plans)))
-    rows = [row for row in _MEANINGS.items() if used.intersection(row[0].split(", "))]
-    print_table("Words", ("", ""), rows)
+    print_table("Words", ("", ""), meanings_of(json.dumps(plans)))

@@ -15,11 +15,13 @@ from ...plan.summary import method_of
 from ...spec import Spec
 from ...verify.samples import shapes_near
 from ..console import print_table, report, shape_text
+from .glossary import meanings_of
 
 _MOST_STAGES = 10
 _MOST_NAMED = 4
 _BAR_WIDTH = 20
 _LINE_WIDTH = 100
+_UNKNOWN = "A ? is a size that each call chooses."
 
 
 def print_summary(spec: Spec, plan: Plan) -> None:
@@ -27,13 +29,11 @@ def print_summary(spec: Spec, plan: Plan) -> None:
         shapes = shapes_near(plan, DEFAULT_EXTENTS[spec.rank])
         sized = resolve(spec, shapes)
     except SpecError:
-        _say("A ? comes with each call. Give it a value with --shape, to see time and memory.")
+        _say(f"{_UNKNOWN} Give the sizes with --shape, to see time and memory.")
         return
     if not all(isinstance(size, int) for port in plan.graph.inputs for size in port.shape):
         example = " and ".join(map(shape_text, shapes))
-        _say(
-            f"A ? comes with each call. The figures are for {example}; --shape gives another size."
-        )
+        _say(f"{_UNKNOWN} These figures are for {example}; --shape sets another.")
     sizes = plan.graph.sizes_for(shapes)
     _print_time(plan, estimated_cycles(plan, sizes))
     _print_fusions(plan)
@@ -62,24 +62,26 @@ def _print_time(plan: Plan, cycles: Sequence[float]) -> None:
         share = sum(cycles[index] for index in rest) / total
         rows.append((_share(share), _counted(len(rest), "other stage"), "", ""))
     print_table("Where the time goes", ("share", "stage", "ops", "method"), rows)
-    _say("These shares are the planner's estimates. `convgen bench --stages` measures them.")
+    _say("A stage is a pass over the data. Shares are estimates; `bench --stages` measures them.")
+    for word, meaning in meanings_of(" ".join(row[-1] for row in rows)):
+        _say(f"{word}: {meaning}")
 
 
 def _print_fusions(plan: Plan) -> None:
     nodes, stages = plan.graph.nodes, plan.stages
     report("\nWhat is fused")
-    _say(
-        f"{_counted(len(nodes), 'op')} in {_counted(len(stages), 'stage')}. A stage reads some "
-        "tensors and stores one, so the results between its ops never reach memory."
-    )
     kinds = _kinds(plan)
     fused = Counter(
         " + ".join(kinds.get(name, "copy") for name in ops)
         for ops in dict.fromkeys(stage.ops for stage in stages if stage.ops[1:])
     )
+    counts = f"{_counted(len(nodes), 'op')} in {_counted(len(stages), 'stage')}."
     if fused:
-        listed = (text + f" ({count} times)" * (count > 1) for text, count in fused.most_common())
-        _say(f"In one stage: {'; '.join(listed)}.")
+        _say(f"{counts} These share a stage, so the results between them never reach memory:")
+        for text, count in fused.most_common():
+            _say(text + f" ({count} times)" * (count > 1), indent=3)
+    else:
+        _say(f"{counts} No two ops share a stage.")
     done = {name for stage in stages for name in stage.ops}
     if free := [node.name for node in nodes if node.name not in done]:
         more = f" and {len(free) - _MOST_NAMED} more" if free[_MOST_NAMED:] else ""
@@ -91,12 +93,10 @@ def _print_memory(plan: Plan, sized: Graph, workspace: int, whole: int) -> None:
         sum(sized.elements(port.tensor) * port.tensor.element_bytes for port in ports)
         for ports in (sized.inputs, sized.outputs)
     )
-    saving = f"; its tensors would take {decimal(whole)} if all were whole" * (
-        whole > 2 * workspace
-    )
+    saving = f"; whole tensors between stages would take {decimal(whole)}" * (whole > 2 * workspace)
     rows = [
-        ("input", decimal(inputs), "yours"),
-        ("output", decimal(outputs), "yours"),
+        ("input", decimal(inputs), "the caller's memory"),
+        ("output", decimal(outputs), "the caller's memory"),
         ("weights", decimal(plan.packed_offsets[-1]), "rearranged once, and shared by all calls"),
         ("workspace", f"about {decimal(workspace)}", f"for a call on one thread{saving}"),
     ]
@@ -111,5 +111,5 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _say(text: str) -> None:
-    report(textwrap.fill(text, _LINE_WIDTH, initial_indent=" ", subsequent_indent=" "))
+def _say(text: str, indent: int = 1) -> None:
+    report(textwrap.indent(textwrap.fill(text, _LINE_WIDTH - indent), " " * indent))
