@@ -13,7 +13,7 @@ from convgen.toolchain.host import find_target
 
 from .case import BUILD, OURS, BenchmarkClass, Case, Kind, Settings
 from .classes import CLASSES
-from .figures import choices, memory, overheads, pytorch, scaling, teams, variants
+from .figures import choices, memory, overheads, pytorch, runs, scaling, teams, variants
 from .race import Entry, Track, warm_caches
 from .report import markdown, progress_line
 from .results import Figure, Results, Timing
@@ -29,6 +29,7 @@ def _options() -> Options:
         "choices",
         "overheads",
         "pytorch",
+        "runs",
         "threads",
         "scaling",
         "memory",
@@ -100,6 +101,8 @@ def _figures(options: Options, track: Track) -> Iterator[Figure]:
         yield from overheads.measure(options.target)
     for case in _chosen(options, "pytorch", pytorch.CASES):
         yield from pytorch.measure(case, options.target)
+    for run in (run for run in runs.RUNS if "runs" in options.parts and _wanted(options, run.name)):
+        yield runs.measure(run, options.target)
     if "threads" in options.parts:
         yield from teams.measure(options.target)
     for network in _chosen(options, "scaling", scaling.GOALS):
