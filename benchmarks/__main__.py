@@ -6,6 +6,7 @@ import platform
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from random import Random, randrange
 
@@ -13,7 +14,7 @@ from convgen.toolchain.host import find_target
 
 from .case import BUILD, OURS, BenchmarkClass, Case, Kind, Settings
 from .classes import CLASSES
-from .figures import choices, memory, overheads, pytorch, runs, scaling, teams, variants
+from .figures import choices, memory, ops, overheads, pytorch, runs, scaling, teams, variants
 from .race import Entry, Track, warm_caches
 from .report import markdown, progress_line
 from .results import Figure, Results, Timing
@@ -25,6 +26,7 @@ def _options() -> Options:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Races convgen's peers.")
     parts = [
         *CLASSES,
+        "ops",
         "variants",
         "choices",
         "overheads",
@@ -97,6 +99,8 @@ def _figures(options: Options, track: Track) -> Iterator[Figure]:
     track.close()  # the workers hold on to their memory
     if drawn := _chosen(options, "choices", choices.layers(options.seed, options.draws)):
         yield from choices.measure(drawn, options.target)
+    if "ops" in options.parts:
+        yield from ops.measure(partial(_wanted, options), options.target, options.rounds)
     if "overheads" in options.parts:
         yield from overheads.measure(options.target)
     for case in _chosen(options, "pytorch", pytorch.CASES):
@@ -128,6 +132,8 @@ def _prepare(options: Options) -> None:
     for case in dict.fromkeys(cases):
         print(f"Preparing {case.name}", flush=True)
         warm_caches(case, options.target)
+    if "ops" in options.parts:
+        ops.prepare(partial(_wanted, options), options.target)
 
 
 def main() -> int | str:

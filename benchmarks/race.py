@@ -98,14 +98,14 @@ def warm_caches(case: Case, target: str) -> None:
     case.runner(OURS, Settings(target))
 
 
-def median_seconds(call: Callable[[], object]) -> float:
+def median_seconds(call: Callable[[], object], round_seconds: float = _ROUND_SECONDS) -> float:
     timer = timeit.Timer(call)
     first = timer.timeit(1)
-    if first > _ROUND_SECONDS:
+    if first > round_seconds:
         return first
     warm = timer.timeit(1)
     calls = math.ceil(_SAMPLE_SECONDS / warm)
-    samples = timer.repeat(math.ceil(_ROUND_SECONDS / (warm * calls)), calls)
+    samples = timer.repeat(math.ceil(round_seconds / (warm * calls)), calls)
     return statistics.median(samples) / calls
 
 
