@@ -146,6 +146,14 @@ def test_an_interleaved_upsample_of_numbered_size(scale, channels):
     check(spec([{"op": "upsample", "scale": scale}], "NHWC", "float32", channels, 2, 19, 3))
 
 
+@pytest.mark.skipif("avx2" not in TARGETS, reason="needs AVX2")
+@pytest.mark.parametrize(("op", "channels", "grown"), [(shuffle, 27, 1), thorough(unshuffle, 3, 3)])
+def test_vectors_longer_than_a_pixel_stay_inside_their_row(op, channels, grown):
+    kernel = Checked(spec([op(3)], "NHWC", "uint8", channels), "avx2")
+    for width in (1, 2, 3, 4, 5, 38):
+        kernel.random(shape("NHWC", 2, channels, 2 * grown, width * grown))
+
+
 def test_bands_of_a_tall_image():
     ops = [
         shuffle(3),

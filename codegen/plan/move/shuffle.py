@@ -101,7 +101,7 @@ class Shuffling(Move):
     @property
     def streaming_weave(self) -> Weave:
         """One block at a time, so that each line is complete before the next is begun."""
-        return self.weaves[0].half or self.weaves[0]
+        return self.weaves[0].longer or self.weaves[0].half or self.weaves[0]
 
     @property
     def repeats(self) -> bool:

@@ -1,10 +1,11 @@
 """Weaves: vector code that rearranges some contiguous streams into others.
 
 Each stream is a sequence of records, such as pixels, which are all rearranged alike. A weave does
-a block of them. Its loads and stores stay inside the block, overlapping where they must.
+a block of them. Its loads and stores stay inside the block, overlapping where they must. Only a
+*lead* has a block shorter than a vector, and reaches into the record that comes next.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import accumulate, pairwise
@@ -23,6 +24,7 @@ _MOST_RECORD_VECTORS = 256  # the same, where a block is one record
 _NARROWEST_VECTOR = 8
 _NEAR_BEST = 1.1  # a shorter block may take this many times the accesses of the best one
 _STRADDLING = 1.25  # the cost of an access in a block that leaves the next one unaligned
+_CROWDED = 1.25  # the cost of a block whose lane indices are far too many for the registers
 _FEW_RECORDS = 4  # rows shorter than this are left to plain loops
 
 
@@ -78,21 +80,30 @@ class Weave:
     output_bytes: tuple[int, ...]
     instructions: tuple[Transfer | Mixing, ...]
     half: "Weave | None" = None  # that each half of the vectors carries out, on a block of its own
+    lead: "Weave | None" = None  # does whole blocks first, and reaches one record past them
+    longer: "Weave | None" = None  # that a short block stands in for, and that fills its vectors
+
+    @property
+    def mixes(self) -> list[Mix]:
+        return [each.mix for each in self.instructions if isinstance(each, Mixing)]
 
     def cost(self, count: int, target: Target) -> int:
         """About how many machine instructions `count` records take."""
+        if self.lead and (led := (count - 1) // self.lead.records * self.lead.records):
+            return self.lead.cost(led, target) + self.cost(count - led, target)
         own = self.half or self
-        mixes = (each.mix for each in own.instructions if isinstance(each, Mixing))
-        shuffles = _shuffles(mixes, own.vector_bytes, target)
+        shuffles = _shuffles(own.mixes, own.vector_bytes, target)
         transfers = (each for each in self.instructions if isinstance(each, Transfer))
         accesses = sum(1 if each.upper_offset is None else 2 for each in transfers)
         return (shuffles + accesses) * ceil_div(count, self.records)
 
     def describe(self) -> dict[str, object]:
+        if self.lead:
+            return self.lead.describe()
         return {
             "vector_bytes": self.vector_bytes,
             "block": self.records,
-            "shuffles": sum(each.kind == "mix" for each in self.instructions),
+            "shuffles": len(self.mixes),
             "stores": sum(each.kind == "store" for each in self.instructions),
         }
 
@@ -135,13 +146,13 @@ def plan_weaves(pattern: Pattern, count: int | None, target: Target) -> tuple[We
         if records := _block_records(pattern, lanes, count):
             weaves.append(_weave(pattern, lanes, records, target))
             if (vector_bytes, target.vector_bytes) == (16, 32):
-                weaves.append(_doubled(weaves[-1]))
+                weaves += [_doubled(weaves[-1]), *_shorter(weaves[-1], pattern, target)]
             if (count or records <= _FEW_RECORDS) and not _crosses_halves(vector_bytes, target):
                 break
         vector_bytes //= 2
     fitting = (weave for weave in weaves if weave.records <= (count or weave.records))
     chosen: list[Weave] = []
-    for weave in sorted(fitting, key=lambda weave: weave.cost(count or LONG_ROW, target)):
+    for weave in sorted(fitting, key=lambda weave: _time(weave, count or LONG_ROW, target)):
         if not chosen or (not count and chosen[-1].records > max(weave.records, _FEW_RECORDS)):
             chosen.append(weave)
     return tuple(chosen)
@@ -193,6 +204,33 @@ def _doubled(half: Weave) -> Weave:
     )
 
 
+def _is_crowded(weave: Weave, target: Target) -> bool:
+    """On AVX2 each shuffle or blend of short lanes has a vector of its own to load."""
+    indices = {mix.lanes for mix in (weave.lead or weave).mixes}
+    return not _mixes_at_once(target) and weave.lane_bytes < 4 and len(indices) > target.registers
+
+
+def _time(weave: Weave, count: int, target: Target) -> float:
+    is_long = not weave.longer and _is_crowded(weave, target)
+    return weave.cost(count, target) * (_CROWDED if is_long else 1)
+
+
+def _shorter(longer: Weave, pattern: Pattern, target: Target) -> Iterator[Weave]:
+    """Blocks of about one vector, in each half. They waste lanes, but need few indices."""
+    if not _is_crowded(longer, target):
+        return
+    lanes, shortest = (
+        longer.vector_bytes // longer.lane_bytes,
+        min(pattern.inputs + pattern.outputs),
+    )
+    most, least = max(lanes // shortest, 1), ceil_div(lanes, shortest)
+    for records in range(most, min(most + 2, longer.records)):
+        weave = _doubled(_weave(pattern, lanes, records, target))
+        if records < least:
+            weave = replace(_weave(pattern, lanes, least, target), lead=weave)
+        yield replace(weave, longer=longer)
+
+
 def _block_records(pattern: Pattern, lanes: int, count: int | None) -> int | None:
     """The shortest block that fills its vectors well, if any is short enough."""
     sizes = pattern.inputs + pattern.outputs
@@ -210,7 +248,7 @@ def _block_records(pattern: Pattern, lanes: int, count: int | None) -> int | Non
 def _cover(sizes: tuple[int, ...], lanes: int, records: int) -> list[tuple[int, int]]:
     """The stream and first lane of each vector of a block, all streams advancing together."""
     vectors = [
-        (stream, min(start, records * size - lanes))
+        (stream, max(min(start, records * size - lanes), 0))
         for stream, size in enumerate(sizes)
         for start in range(0, records * size, lanes)
     ]
