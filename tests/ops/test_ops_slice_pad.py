@@ -12,7 +12,7 @@ from convgen.graph import resolve
 from convgen.ops import load
 from support import TARGETS, Checked
 from support.convolutions import conv, shape_of, spec_of
-from support.marks import quick_first
+from support.marks import quick_first, thorough
 
 
 def test_named_extents_are_sliced_as_python_does():
@@ -38,6 +38,8 @@ def test_named_extents_are_sliced_as_python_does():
         ("NHWC", "int16", 3, {"height": [1, None, 2], "width": [0, None, 2]}),
         ("NHWC", "float32", 3, {"channels": [1, 2]}),
         ("NCHW", "float16", 5, {"channels": [0, 5, 2], "width": [1, None, 3]}),
+        ("NHWC", "uint8", 3, {"width": [None, None, -1]}),
+        thorough("NCHW", "int16", 2, {"width": [None, None, -2]}),
         ("NCHW", "complex64", 2, {"height": [4, 0, -1], "width": [None, None, -1]}),
     ],
 )
@@ -45,7 +47,7 @@ def test_slices(layout, dtype, channels, fields):
     kernel = Checked(spec_of([{"op": "slice", **fields}], channels, layout=layout, dtype=dtype))
     names = {"C": "channels", "H": "height", "W": "width"}
     index = tuple(slice(*fields.get(names.get(axis), [None])) for axis in layout)
-    for height, width in [(2, 2), (9, 150)]:
+    for height, width in [(2, 2), (2, 19), (9, 150)]:
         shape = shape_of(layout, channels, height, width, 2)
         x = (np.arange(np.prod(shape)) % 251).reshape(shape).astype(dtype)
         np.testing.assert_array_equal(kernel(x), x[index])
@@ -115,7 +117,7 @@ def test_pads(border, layout, dtype):
     ops = [op | {"border": border, "border_value": value} for op in ops]
     kernel = Checked(spec_of(ops, 3, layout=layout, dtype=dtype), TARGETS[0], thin_bands=True)
     options = {"constant_values": value} if value else {}
-    for height, width in [(1, 1), (3, 2), (24, 75)]:
+    for height, width in [(1, 1), (3, 2), (24, 75), (140, 6)]:
         x = y = (np.arange(3 * height * width) % 251).reshape(3, height, width).astype(dtype)
         for amounts in [(1, 7), (5, 0)], [(0, -(height + 8) % 4), (0, -(width + 5) % 16)]:
             y = np.pad(y, [(0, 0), *amounts], border.replace("replicate", "edge"), **options)

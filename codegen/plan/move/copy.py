@@ -1,5 +1,6 @@
 """Copies: of some channels, rows and columns, with a border, or into the other layout."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -26,6 +27,8 @@ from .weave import (
 )
 
 SIZE = "size"  # the symbol for the source's extent, in a picking's start
+_NARROWEST_VECTOR = 16
+_ROWS_AT_ONCE = 128
 _MOST_WOVEN_PLANES = 8  # of elements that vectors can be transposed for
 
 
@@ -113,10 +116,15 @@ class Copying(Move):
     border: Border
     fill: bytes  # one element
     pixel_weave: Weave | None  # picks one pixel's channels, from the lowest on
+    reversals: tuple[tuple[int, Weave], ...]  # each turns round so many pixels, the most first
 
     @property
     def may_feed(self) -> bool:
         return not self.axes
+
+    @property
+    def keeps_columns(self) -> bool:
+        return bool(self.axes and self.axes[-1] == Picking())
 
     @property
     def is_run(self) -> bool:
@@ -149,6 +157,8 @@ class Copying(Move):
             "TO_STEP": self.output.pixel_bytes,
             "STRIDE_DOWN": self.axes[0].step if self.axes else 1,
             "BORDER": f"CG_{self.border.upper()}",
+            "BORDER_STEP": {"replicate": 0, "wrap": 1}.get(self.border, -1),
+            "ROWS_AT_ONCE": _ROWS_AT_ONCE,
         }
         return {"What is copied of a pixel. Steps are bytes from one to the next.": values}
 
@@ -163,8 +173,9 @@ class Copying(Move):
         return self.runs.grain
 
     def describe(self) -> dict[str, object]:
-        if self.pixel_weave and not self.weaves:
-            return {"core": "vector shuffles", **self.pixel_weave.describe()}
+        weave = self.reversals[0][1] if self.reversals else self.pixel_weave
+        if weave and not self.weaves:
+            return {"core": "vector shuffles", **weave.describe()}
         return super().describe()
 
 
@@ -190,8 +201,8 @@ def copying(
         pixel_weave = plan_record_weave(pixel, target)
         is_wide = pixel_weave is not None and pixel_weave.vector_bytes == target.vector_bytes
         is_quick = is_wide and copies_well(len(picked) * size, target)
-    is_dense = record > 0 and output.pixel_step == len(picked)
-    if not is_quick and is_dense and fits(record * size, target):
+    is_woven = not is_quick and output.pixel_step == len(picked)
+    if is_woven and record > 0 and fits(record * size, target):
         weaves = plan_weaves(Pattern.of(size, [record], [len(picked)], picked), None, target)
     return Copying(
         planar=planar,
@@ -205,7 +216,22 @@ def copying(
         border=border,
         fill=fill,
         pixel_weave=pixel_weave,
+        reversals=_reversals(size, -record, picked, target) if is_woven and record < 0 else (),
     )
+
+
+def _reversals(
+    size: int, record: int, picked: list[int], target: Target
+) -> tuple[tuple[int, Weave], ...]:
+    """For pixels that share a vector in the source, where they lie `record` elements apart."""
+    found = {}
+    for vector_bytes in (target.vector_bytes, _NARROWEST_VECTOR):
+        pixels = vector_bytes // math.gcd(vector_bytes, len(picked) * size)
+        if 2 * record * size <= vector_bytes:
+            order = [x * record + channel for x in reversed(range(pixels)) for channel in picked]
+            pattern = Pattern.of(size, [max(order) + 1], [len(order)], order)
+            found[pixels] = plan_record_weave(pattern, target)
+    return tuple((pixels, weave) for pixels, weave in found.items() if weave)
 
 
 @dataclass(frozen=True, kw_only=True)
