@@ -17,6 +17,7 @@ from convgen.plan.resample.resize import Coordinates, Rounding
 from convgen.targets import TARGETS as ALL_TARGETS
 from support import TARGETS, Checked
 from support.convolutions import conv, spec_of
+from support.marks import thorough
 
 SCALE = int(os.environ.get("CONVGEN_TEST_SCALE", "1"))
 NAN, INF = np.nan, np.inf
@@ -123,6 +124,39 @@ def test_random_ones_between_views_in_thin_bands(seed):
 )
 def test_integer_maxima(dtype, layout):
     Checked(spec([MAX | {"kernel": 3, "stride": 2, "padding": 1}], 11, layout, dtype)).sweep()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "layout", "channels", "kernel", "padding", "target"),
+    [
+        ("uint8", "NHWC", 3, [10, 23], "same", TARGETS[0]),
+        thorough("float32", "NCHW", 2, [3, 7], [[2, 0], [1, 6]], TARGETS[0]),
+        thorough("int16", "NCHW", 2, [1, 2], "valid", TARGETS[-1]),
+        thorough("float64", "NHWC", 70, [20, 1], "same_lower", TARGETS[-2]),
+    ],
+)
+def test_sliding_maxima(dtype, layout, channels, kernel, padding, target):
+    pool = MAX | {"kernel": kernel, "stride": 1, "padding": padding}
+    ops = [{"op": "pad", "padding": 1}, pool]
+    checked = Checked(spec(ops, channels, layout, dtype), target, thin_bands=True, threads=[7])
+    assert checked.plan.stages[-1].core.describe()["core"] == "sliding maximum"
+    for batch, height, width in [(1, 1, 1), (2, 37, 9), (1, 13, 7000 // channels)]:
+        checked.random({"N": batch, "H": height, "W": width})
+
+
+@pytest.mark.parametrize(
+    ("channels", "scale", "dtype", "target"),
+    [
+        (3, 0.5, "float32", TARGETS[0]),
+        thorough(1, 0.25, "float32", TARGETS[0]),
+        thorough(2, 0.3, "float64", TARGETS[0]),
+        thorough(3, 0.45, "float32", TARGETS[-2]),
+    ],
+)
+def test_shrinking_picks_from_several_vectors(channels, scale, dtype, target):
+    checked = Checked(spec([LINEAR | {"scale": scale}], channels, "NHWC", dtype), target)
+    for width in (4, 61, 4200):
+        checked.random({"N": 1, "H": 9, "W": width})
 
 
 def u_net(up):

@@ -5,6 +5,7 @@ border. Each output pixel combines some pixels of that line. Where there are mor
 than to read and picking pixels is the slow part, the two steps change places.
 """
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -27,6 +28,7 @@ _LEAST_WINDOWS = 4  # side by side in a line, so that little of it is made twice
 # Of a row, where each has its own place and weights. Tables 4 KiB apart would share cache sets.
 _TABLE_ELEMENTS = 880
 _POINTER_BYTES = 8
+_SPREADS = ("CG_IN_ONE_VECTOR", "CG_IN_TWO_VECTORS", "CG_IN_THREE_VECTORS", "CG_IN_FOUR_VECTORS")
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,14 @@ class Resampling(Core):
         return "picked"
 
     @property
+    def spreads(self) -> tuple[str, ...]:
+        """That picking has code for: two narrow ones, and the one that the stride calls for."""
+        lanes, elements = self.finish.lanes, self.pixel_elements
+        pixels = math.ceil(ceil_div(lanes - 1, elements) * self.column_stride) + 1
+        vectors = ceil_div(pixels * elements, lanes)
+        return _SPREADS[:2] + _SPREADS[2 : min(vectors, lanes // 2)][-1:]
+
+    @property
     def across_first(self) -> bool:
         return False
 
@@ -125,7 +135,7 @@ class Resampling(Core):
         """Of the scratch memory. Vectors are loaded and stored whole, past a line's end."""
         lanes, elements = self.finish.lanes, self.pixel_elements
         return {
-            "LINES_LENGTH": round_up(self._line_pixels * elements, lanes) + 2 * lanes,
+            "LINES_LENGTH": round_up(self._line_pixels * elements, lanes) + len(_SPREADS) * lanes,
             "RESULTS_LENGTH": round_up(self._most_columns * elements, lanes),
             "TABLE_LENGTH": _TABLE_ELEMENTS,
         }

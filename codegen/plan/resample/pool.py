@@ -1,6 +1,5 @@
 """The largest value of each window, or its mean."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,8 +12,8 @@ from ..finish import Finish
 from ..lowering import Lowering
 from ..stage import Reach, Source, Stage
 from ..views import Access
-from .byte_pool import LEAST_CHANNELS, MOST_TAPS, BytePooling
 from .core import Resample, Resampling, Taps
+from .maxima import maxima_core
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,21 +36,10 @@ class Pool(Resample):
         return self.windows[axis].footprint(*self.extents_along(axis, sizes))
 
     def lower(self, lowering: Lowering) -> list[Stage]:
-        (source,), output, windows = self.sources, self.output, self.windows
-        access, taps = lowering.access(source), tuple(window.kernel for window in windows)
-        has_bytes = output.element_bytes == 1 and output.channels >= LEAST_CHANNELS
-        is_small = math.prod(taps) <= MOST_TAPS and all(w.dilation == 1 for w in windows)
-        if access.planar or lowering.rank != 2 or not (has_bytes and is_small):
+        (source,), output = self.sources, self.output
+        paddings = tuple(w.margins(symbol("source"), symbol("output"))[0] for w in self.windows)
+        if self.averages or not (core := maxima_core(self, paddings, lowering)):
             return super().lower(lowering)
-        core = BytePooling(
-            source=access,
-            output=lowering.access(output),
-            channels=output.channels,
-            vector_bytes=lowering.target.vector_bytes,
-            taps=taps,
-            strides=tuple(window.stride for window in windows),
-            paddings=tuple(w.margins(symbol("source"), symbol("output"))[0] for w in windows),
-        )
         sources = (Source(source, self.step(0)[1]),)
         return [Stage(ops=(self.name,), core=core, sources=sources, output=output)]
 
