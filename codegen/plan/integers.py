@@ -162,15 +162,10 @@ def integer_stage(nodes: Sequence["Pointwise"], lowering: Lowering) -> Stage:
     program, values = _Program(), dict(loaded)
     for node in nodes:
         values[node.output] = program.carry_out(node, *(values[each] for each in node.sources))
-    written = lowering.access(output)
     narrowest = min(tensor.element_bytes for tensor in (*loaded, output))
     vector_sizes = dict.fromkeys((lowering.target.vector_bytes, _NARROWEST_VECTOR))
     core = Saturating(
-        runs=Runs(
-            tuple(lowering.access(tensor, output) for tensor in loaded),
-            written,
-            output.channels if written.planar else 1,
-        ),
+        runs=Runs.of(loaded, output, lowering),
         loaded=tuple(loaded.values()),
         statements=tuple(program.statements),
         stored=values[output],

@@ -1,7 +1,10 @@
 """How a core that treats all pixels alike walks its box; see templates/runs.c.j2."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..graph.nodes import Tensor
+from .lowering import Lowering
 from .stage import Grain, streaming_grain
 from .views import Access
 
@@ -14,6 +17,12 @@ class Runs:
     output: Access
     planes: int
     planes_alike: bool = True  # so that a run may go on from one into the next
+
+    @classmethod
+    def of(cls, sources: Iterable[Tensor], output: Tensor, lowering: Lowering) -> "Runs":
+        written = lowering.access(output)
+        read = tuple(lowering.access(source, output) for source in sources)
+        return cls(read, written, output.channels if written.planar else 1)
 
     @property
     def spans_images(self) -> bool:

@@ -85,12 +85,9 @@ class Tabulated(Node):
             numbers[node.name] = len(nodes)
         numbers[nodes[0].sources[0].name] = 0  # the planner may have given it a copy to read
         output = self.output if len(names) == 1 else nodes[-1].output
-        written = lowering.access(output)
         core = Lookup(
             columns=tuple(_column(node, numbers) for node in nodes),
-            runs=Runs(
-                (lowering.access(source),), written, output.channels if written.planar else 1
-            ),
+            runs=Runs.of([source], output, lowering),
             channels=output.channels,
             vector_bytes=lowering.target.vector_bytes,
             includes=integer_headers(lowering.target),

@@ -14,7 +14,8 @@ from ..filter import filter_stage
 from ..move.weave import Weave, plan_plane_weaves
 from ..stage import Core, Grain, Stage
 from .layout import SUPERBANK_BYTES, SUPERBANKS, Layout
-from .rules import check_filter, check_graph, last_tiles_rule, layout_of, size_rules
+from .rules import check_filter, check_graph, layout_of, size_rules
+from .verdicts import primitive_cautions, stock_verdict
 
 if TYPE_CHECKING:
     from ...ops.filter import Filter
@@ -23,7 +24,6 @@ __all__ = ["check_graph", "lower_pva"]
 
 _MOST_PREFETCHED_BYTES = 1024  # of a row; the hardware follows longer ones
 _HOST_CYCLES_PER_INSTRUCTION = 600  # divided by the bytes in a host vector
-_STOCK_TILE_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class PvaCore(Core):
             tiles = [ceil_div(self.height, layout.tile[0]), ceil_div(self.width, layout.tile[1])]
             blocks = tiles[0] * tiles[1] * layout.blocks_per_tile * self.channels
             emulated = layout.blocks_covering(self.height, self.width) * self.channels
-        stock, objections = self._stock_verdict()
+        stock, objections = stock_verdict(self)
         return {
             "algorithm": "pva",
             "device": self.device,
@@ -163,54 +163,10 @@ class PvaCore(Core):
             "packets_per_image": blocks and blocks * layout.block.packets,
             "emulated_instructions_per_image": emulated
             and emulated * layout.instructions_per_block,
-            "primitive_cautions": self._primitive_cautions(),
+            "primitive_cautions": primitive_cautions(self),
             "stock_operator_takes_it": stock,
             "stock_operator_objections": objections,
         }
-
-    @property
-    def _has_odd_width(self) -> bool | None:
-        return None if self.width is None else self.width % 2 == 1
-
-    def _primitive_cautions(self) -> list[str]:
-        """Where the model runs, but NVIDIA promises nothing of the primitive."""
-        blocks, fewest = self.layout.blocks_per_tile, self.layout.block.fewest
-        cautions = {
-            "version 0.5.0 of the primitive wants an even width": self._has_odd_width is not False,
-            f"its loops assume at least {fewest} blocks in a tile and this one has {blocks}": (
-                blocks < fewest
-            ),
-        }
-        return [caution for caution, holds in cautions.items() if holds]
-
-    def _stock_verdict(self) -> tuple[bool | None, list[str]]:
-        """Whether NVIDIA's Conv2d operator, which is narrower than the primitive, would do.
-
-        With the reasons against. None is for what depends on a size that comes with the call.
-        """
-        bits = 8 * self.layout.element_bytes
-        signed = min(self.weights) < 0 if self.weights else self.weight_dtype.startswith("int")
-        objections = {
-            f"it reads its weights as uint{bits}": signed,
-            f"it fixes qbits at {bits}": self.qbits != bits,
-            "it takes one image": None if self.batch is None else self.batch > 1,
-            "it takes one channel": self.channels > 1,
-            "it needs an even width": self._has_odd_width,
-            f"its tiles of {_STOCK_TILE_ROWS} rows must not leave a last tile of two": (
-                self._stock_tiles_fail()
-            ),
-        }
-        if certain := [text for text, holds in objections.items() if holds]:
-            return False, certain
-        possible = [f"{text} (the call decides)" for text, h in objections.items() if h is None]
-        return None if possible else True, possible
-
-    def _stock_tiles_fail(self) -> bool | None:
-        rules = last_tiles_rule(symbol("height"), self.layout.size, self.border, _STOCK_TILE_ROWS)
-        # A kernel whose own tiles divide the operator's refuses those heights itself.
-        if not rules or _STOCK_TILE_ROWS % self.layout.tile[0] == 0:
-            return False
-        return None if self.height is None else not rules[0].holds({"height": self.height})
 
 
 def lower_pva(node: "Filter", planar: bool, graph: Graph, target: Target) -> Stage:
