@@ -54,15 +54,16 @@ class Lookahead:
 
 
 def plan_lookahead(layer: Layer, store: Store, lines: int, terms: int) -> Lookahead | None:
-    """For blocks of about this many cache lines and terms. None if the tensors stay in L2."""
+    """For blocks of about this many cache lines and terms. None where it would not pay."""
     conv, target = layer.conv, layer.target
     read = conv.channels * conv.rows.stride * conv.columns.stride
     if conv.rescaling and layer.in_network:  # bytes are few, and a band of them is in the cache
         return None
-    if (
-        not terms
-        or layer.pixels * (read + conv.filters) * conv.real.bytes <= target.cpu.l2_bytes // 2
-    ):
+    # Planes have many short rows, and listing those costs more than waiting for L3.
+    is_planar = layer.source.planar or layer.destination.back.planar
+    is_all_known = all(layer.steps) and not layer.in_network
+    near_bytes = target.cpu.l3_bytes if is_planar and is_all_known else target.cpu.l2_bytes // 2
+    if not terms or layer.pixels * (read + conv.filters) * conv.real.bytes <= near_bytes:
         return None
     each_term = min(ceil_div(lines, terms), _MOST_EACH_TERM)
     streams = [stream for feeder in layer.feeders for stream in feeder.streams]
