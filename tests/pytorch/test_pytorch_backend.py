@@ -355,6 +355,7 @@ FAMILIES = {
         torch.cat([*y.chunk(2, 1)[::-1], y.split([1, 3], 1)[1], y.narrow(1, 1, 2)], 1),
         torch.concatenate([F.glu(y, 1), F.channel_shuffle(y, 2), F.normalize(y)], 1),
         y.max(1, keepdim=True)[0] - y.min(1, True).values + y.narrow(2, -3, 3).amax((2, 3), True),
+        F.dropout(y.exp()[:, 1:], 0.5, False, inplace=True).repeat(1, 2, 1, 1),
         y[:, ::2, 1:-1, 2:] * 2,
         y.softmax(1) + y.log_softmax(1) + y.sum(1, keepdim=True) + y.amax(1, keepdim=True),
         y.amin((2, 3), keepdim=True) + F.dropout(y, 0.5, False).clone().float(),
