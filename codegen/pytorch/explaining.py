@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from torch import fx
 from torch._ops import OperatorBase
 
+from ..runtime.weights import brief
 from .part import Part
 
 _MOST_NAMED = 3
@@ -20,12 +21,11 @@ def explanation(parts: Sequence[Part], left: Mapping[fx.Node, str]) -> str:
     lines = [f"convgen runs {taken} of {taken + sum(map(_is_op, left))} ops, in {kernels}"]
     lines[0] += ". It leaves to PyTorch:" * bool(groups)
     for (op, reason), names in groups.items():
-        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
-        lines.append(f"  {op} ({', '.join(names[:_MOST_NAMED])}{more}): {reason}")
+        lines.append(f"  {op} ({brief(names, _MOST_NAMED)}): {reason}")
     if compared := sum(part.bindings.unsealed_bytes for part in parts):
         lines.append(
-            f"Each call compares {compared:,} bytes of weights, whose memory NumPy, a file or "
-            "another process shares. Compile copy.deepcopy(model) to save that."
+            f"Each call compares {compared:,} bytes of weights, whose memory is shared, as with "
+            "NumPy, a file or a state_dict. Compile copy.deepcopy(model) to save that."
         )
     return "\n".join(lines)
 

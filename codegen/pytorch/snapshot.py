@@ -16,6 +16,7 @@ import torch
 from .memory import memory_of
 
 _is_sealed = torch._C._is_cow_tensor  # type: ignore[attr-defined]
+_holders = torch.Tensor._use_count  # type: ignore[attr-defined]
 _SOLE_USERS = 2  # of a storage: one tensor, and the storage's own Python object
 
 
@@ -39,9 +40,8 @@ class _Seals:
             number = self._numbers.get(storage, 0)
             if number is None or (number and _is_sealed(tensor)):
                 return number
-            # Lending memory to NumPy fixes its size, and the array then counts as a user.
-            is_shared = torch._C._storage_Use_Count(storage._cdata) > _SOLE_USERS
-            if is_shared and not storage.resizable():
+            # Any other user may be an array that NumPy or DLPack has been lent.
+            if torch._C._storage_Use_Count(storage._cdata) > _SOLE_USERS or _holders(tensor) > 1:
                 return None
             self.count += 1
             self._numbers[storage] = None
@@ -74,13 +74,16 @@ class Snapshot:
 
     def matches(self, tensors: Sequence[torch.Tensor]) -> bool:
         """Of tensors with the same addresses, shapes and strides."""
-        if all(map(_is_sealed, tensors)) and self._count == _SEALS.count:
+        are_sealed, count = list(map(_is_sealed, tensors)), _SEALS.count
+        are_own = count == self._count
+        if are_own and all(are_sealed):
             return True
-        count, seals = _SEALS.count, list(map(_SEALS.of, tensors))
-        for tensor, old, new, content in zip(
-            tensors, self._seals, seals, self._contents, strict=True
-        ):
-            if not (new and new == old) and not content.startswith(memory_of(tensor)):
-                return False
+        seals = self._seals.copy()
+        for index, tensor in enumerate(tensors):
+            if not (are_own and are_sealed[index]):
+                old, seals[index] = seals[index], _SEALS.of(tensor)
+                is_untouched = old and old == seals[index]
+                if not (is_untouched or self._contents[index].startswith(memory_of(tensor))):
+                    return False
         self._seals, self._count = seals, count
         return True

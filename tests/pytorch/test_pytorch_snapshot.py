@@ -11,7 +11,7 @@ Snapshot = snapshot.Snapshot
 
 
 def weight():
-    return torch.arange(256.0 * 1024).view(256, 1024)
+    return torch.arange(256.0 * 1024).view(256, 1024).clone()
 
 
 def loaded():
@@ -27,7 +27,8 @@ def fused_step(w):
 
 KINDS = {
     "plain": weight,
-    "transposed": lambda: weight().t(),
+    "transposed": lambda: weight().t().detach(),
+    "view": lambda: weight()[1:],
     "inference": torch.inference_mode()(weight),
     "loaded": loaded,
     "numpy's": lambda: torch.from_numpy(weight().numpy()),
@@ -54,12 +55,29 @@ def test_one_value_of_many(kind, write):
     assert w.const_data_ptr() == address
 
 
-def test_an_array_from_before():
-    array = (w := weight()).numpy()
+LOANS = {
+    "numpy": torch.Tensor.numpy,
+    "dlpack": torch.from_dlpack,
+    "dlpack of an alias": lambda w: torch.from_dlpack(w.detach()),
+}
+
+
+@pytest.mark.parametrize("loan", LOANS)
+def test_an_array_from_before(loan):
+    array = LOANS[loan](w := weight())
     watching = Snapshot([w])
     assert watching.matches([w])
     array[70, 3] = 0
     assert not watching.matches([w])
+
+
+def test_a_weight_is_no_longer_read_once_its_loan_ends(monkeypatch):
+    array = torch.from_dlpack(w := weight())
+    watching = Snapshot([w])
+    del array
+    assert watching.matches([w])
+    monkeypatch.delattr(snapshot, "memory_of")
+    assert watching.matches([w]) and watching.unsealed_bytes == 0
 
 
 def test_a_write_that_another_snapshot_saw_first():
