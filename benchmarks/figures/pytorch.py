@@ -53,7 +53,7 @@ def seconds(case: Exported, target: str) -> list[float]:
         return lambda *_: [imported()] * count
 
     ours = compiled(backend="convgen", options={"target": target})
-    calls = [ours, imported, compiled(backend=bare), compiled()]
+    calls: list[Callable[[], object]] = [ours, imported, compiled(backend=bare), compiled()]
     with torch.no_grad():
         with config.patch(freezing=True):  # which also changes what Dynamo gives other back ends
             calls[-1]()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import onnx_ir as ir
 
 from ..errors import SpecError
+from ..runtime.weights import brief
 from .steps import Tensor
 
 _MOST_NAMED = 3  # nodes on a line
@@ -25,8 +26,7 @@ def refusal(reasons: Mapping[ir.Node, str], graph: ir.Graph, cut: list[str]) -> 
     lines = ["these nodes can't be imported:"]
     for op, by_reason in groups.items():
         for reason, names in by_reason.items():
-            more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
-            lines.append(f"  {op} {', '.join(names[:_MOST_NAMED])}{more}: {reason}")
+            lines.append(f"  {op} {brief(names, _MOST_NAMED)}: {reason}")
     if 0 < len(cut) <= _MOST_OUTPUTS and all(name.isprintable() for name in cut):
         lines.append(f"To import what comes before them, add: --outputs {shlex.join(cut)}")
     error = Refusal("\n".join(lines))

@@ -187,7 +187,7 @@ class Translation:
         is_image = any(fits(view, layout) for layout in layouts_of(view.step.rank))
         remedy = (
             "choose one layout for all with --layout"
-            if is_image
+            if is_image and not keeps_shape
             else f"a kernel gives {KINDS[view.step.rank]}s"
         )
         self._reasons.setdefault(node, f"its output is arranged as {described(view)}; {remedy}")

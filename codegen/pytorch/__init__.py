@@ -22,7 +22,8 @@ def backend(
     """`options` may hold a `target`, and `explain`: true. Inductor's modes make no difference."""
     require_extra("onnx", "torch.compile")
     from .explaining import explanation
-    from .partitioning import partition, with_parts
+    from .partitioning import partition
+    from .splicing import with_parts
     from .tracing import Untraceable, trace
 
     settings = {"target": NATIVE, "explain": False, **(options or {})}

@@ -1,7 +1,7 @@
 """Makes the ONNX nodes of one ATen op after another, and those that compute sizes."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,11 @@ _ARITHMETIC = {
     "Mul": "Mul",
     "Max": "Max",
     "Min": "Min",
-    "FloorDiv": "Div",
     "CleanDiv": "Div",
     "Mod": "Mod",
     "PythonMod": "Mod",
 }
+_ROUNDINGS = ("FloorToInt", "CeilToInt", "TruncToInt")
 
 
 class Unsupported(Exception):
@@ -99,13 +99,24 @@ class Builder:
         # A square example gives its height and its width one symbol, so the own axis comes first.
         for own in sorted(range(self.ndim), key=lambda each: each != axis % self.ndim):
             for image, shape in self._images:
-                if shape[own] == wanted:
-                    return self("Gather", self("Shape", image), self.sizes([own]))
-        if op := _ARITHMETIC.get(type(wanted).__name__):
-            return reduce(
-                lambda a, b: self(op, a, b), (self._size(each, axis) for each in wanted.args)
-            )
-        raise Unsupported("its size does not follow from the sizes of its inputs")
+                if (excess := wanted - shape[own]).is_Integer:
+                    size = self("Gather", self("Shape", image), self.sizes([own]))
+                    return self("Add", size, self._size(excess, axis)) if excess else size
+        kind, operands = type(wanted).__name__, wanted.args
+        if kind in _ROUNDINGS and type(operands[0]).__name__ == "IntTrueDiv":
+            operands = operands[0].args
+        elif kind not in (*_ARITHMETIC, "FloorDiv"):
+            raise Unsupported("its size does not follow from the sizes of its inputs")
+        sizes = [self._size(each, axis) for each in operands]
+        if kind in _ARITHMETIC:
+            return reduce(partial(self, _ARITHMETIC[kind]), sizes)
+        return self._quotient(kind, *sizes)
+
+    def _quotient(self, rounding: str, a: ir.Value, b: ir.Value) -> ir.Value:
+        """ONNX's Div rounds towards zero, and Python's down, on which `-(-h // 8)` relies."""
+        if rounding == "CeilToInt":
+            return self("Neg", self._quotient("FloorDiv", self("Neg", a), b))
+        return self("Div", a if rounding == "TruncToInt" else self("Sub", a, self("Mod", a, b)), b)
 
     def _operand(self, value: Any) -> ir.Value:
         if isinstance(value, torch.Tensor):

@@ -47,6 +47,10 @@ def is_number(node: fx.Node) -> bool:
     return isinstance(value_of(node), _NUMBERS)
 
 
+def is_size(node: fx.Node) -> bool:
+    return isinstance(value_of(node), torch.SymInt)
+
+
 def has_effects(node: fx.Node) -> bool:
     """Whether it must keep its place among the other nodes."""
     if node.op != "call_function":
@@ -57,4 +61,5 @@ def has_effects(node: fx.Node) -> bool:
     if "running_mean" in given:  # no schema says that a norm writes it
         learns = given.get("training") or given.get("use_input_stats")
         return bool(learns and given["running_mean"] is not None)
-    return node.is_impure() and given.get("train") is not False
+    draws_nothing = given.get("train") is False or given.get("dropout_p") == 0
+    return node.is_impure() and not draws_nothing

@@ -21,7 +21,7 @@ from ..runtime.weights import WeightError
 from ..toolchain.host import TargetNames
 from .bindings import Bindings
 from .memory import dtype_of, memory_of
-from .nodes import expression, is_number, value_of
+from .nodes import expression, is_number, is_size, value_of
 from .rounding import nearest_axes, rounds_alike
 from .to_onnx import Untranslatable, axes_of, axis_order, to_onnx
 from .tracing import Traced
@@ -45,7 +45,7 @@ class Part:
         self._resized = nearest_axes(nodes)
         if self._resized:  # to check them needs the call's sizes
             placeholders = traced.module.graph.find_nodes(op="placeholder")
-            given |= dict.fromkeys(filter(_is_size, placeholders))
+            given |= dict.fromkeys(filter(is_size, placeholders))
         settings = sorted((node for node in given if node in traced.settings), key=is_number)
         sizes = [node for node in given if node not in traced.settings and is_number(node)]
         images = [node for node in given if node not in traced.settings and not is_number(node)]
@@ -53,7 +53,7 @@ class Part:
         self.outputs = [node for node in nodes if not needed.issuperset(node.users)]
         self._settings, self._images = slice(len(settings)), slice(-len(images), None)
         self._sizes = slice(len(settings), -len(images))
-        self._symbols = [expression(value_of(node)) if _is_size(node) else None for node in sizes]
+        self._symbols = [expression(value_of(node)) if is_size(node) else None for node in sizes]
         self._rounds_alike = lru_cache(self._check_rounding)
         self._in_pytorch = _module(self.inputs, body, self.outputs)
 
@@ -124,10 +124,6 @@ class Part:
         if array.transpose(order).flags.c_contiguous:
             return y
         return torch.empty_permuted(y.shape, order, dtype=y.dtype, device="cpu").copy_(y)
-
-
-def _is_size(node: fx.Node) -> bool:
-    return isinstance(value_of(node), torch.SymInt)
 
 
 def _module(

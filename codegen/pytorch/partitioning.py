@@ -1,9 +1,8 @@
-"""Finds the parts of a graph that convgen can run, and puts a call in the place of each."""
+"""Finds the parts of a graph that convgen can run."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
-from operator import getitem
 
 import torch
 from torch import fx
@@ -19,6 +18,7 @@ from .tracing import Traced
 from .translators import TRANSLATORS
 
 _UNJOINED = "it is joined to no convolution that convgen runs"
+_FREE = "it is a view, which costs PyTorch nothing"
 
 
 def partition(traced: Traced, target: TargetNames) -> tuple[list[Part], dict[fx.Node, str]]:
@@ -41,7 +41,7 @@ def partition(traced: Traced, target: TargetNames) -> tuple[list[Part], dict[fx.
                 _check(group, traced)
                 parts.append(made.get(group) or made.setdefault(group, Part(group, traced, target)))
             except Refused as refusal:
-                left |= refusal.reasons
+                left |= _blamed(group, refusal.reasons)
         if len(left) + sum(len(part.nodes) for part in parts) == len(ops):
             return parts, {node: left[node] for node in ops if node in left}
 
@@ -134,7 +134,7 @@ def _check(group: Sequence[fx.Node], traced: Traced) -> None:
     inside = set(group)
     for node in reversed(group):
         if node in traced.views and not inside.issuperset(node.users):
-            reasons[node] = "it is a view, which costs PyTorch nothing"
+            reasons[node] = _FREE
             inside.remove(node)
         elif reason := _objection(node, traced, inside, ranks):
             reasons[node] = reason
@@ -142,35 +142,19 @@ def _check(group: Sequence[fx.Node], traced: Traced) -> None:
         raise Refused(reasons)
 
 
-def with_parts(traced: Traced, parts: Sequence[Part]) -> fx.GraphModule:
-    """Each part runs where its first node stood. Only nodes without effects move ahead of it."""
-    graph, owners = fx.Graph(), {node: part for part in parts for node in part.nodes}
-    copies: dict[fx.Node, fx.Node] = {}
-    for first in traced.module.graph.nodes:
-        waiting = [first]
-        while waiting:
-            node = waiting.pop()
-            part = owners.get(node)
-            if node in copies:
-                continue
-            if absent := [
-                each
-                for each in (part.inputs if part else node.all_input_nodes)
-                if each not in copies
-            ]:
-                waiting += [node, *absent]
-            elif part:
-                call = graph.call_function(part.run, tuple(copies[each] for each in part.inputs))
-                copies |= dict.fromkeys(part.nodes, call)
-                for index, output in enumerate(part.outputs):
-                    copies[output] = graph.call_function(getitem, (call, index))
-            else:
-                copies[node] = graph.node_copy(node, copies.__getitem__)
-    for node in reversed(traced.module.graph.nodes):  # what only the parts' weights needed
-        if node in traced.fixed and node.op != "placeholder" and not copies[node].users:
-            graph.erase_node(copies[node])
-    module = fx.GraphModule(traced.module, graph)
-    # A module finds its parameters slowly, and each call reads all that Dynamo has frozen.
-    vars(module).update(module.named_parameters(recurse=False, remove_duplicate=False))
-    vars(module).update(module.named_buffers(recurse=False, remove_duplicate=False))
-    return module
+def _blamed(group: Sequence[fx.Node], reasons: Mapping[fx.Node, str]) -> Mapping[fx.Node, str]:
+    """The nodes to leave, when these were refused.
+
+    A kernel takes its inputs' second axis for channels. That is wrong of frames that the model has
+    yet to permute, and then the permutation must go, not the convolution after it.
+    """
+    convolved: set[fx.Node] = set()
+    turns: dict[fx.Node, set[fx.Node]] = defaultdict(set)  # of inputs, on the way to each node
+    for node in group:
+        sources = node.all_input_nodes
+        turns[node].update(*(turns[each] for each in sources if op_of(each) not in CONVOLUTIONS))
+        if op_of(node) in CONVOLUTIONS or convolved.intersection(sources):
+            convolved.add(node)
+        elif op_of(node) in ("permute", "transpose"):
+            turns[node].add(node)
+    return {turn: _FREE for node in reasons if convolved for turn in turns[node]} or reasons

@@ -1,13 +1,15 @@
 """Respells a traced graph, in place, in ops that a kernel can run."""
 
 import math
-from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
 
 import torch
 from torch import fx
 from torch.utils._pytree import tree_leaves
 
-from .nodes import RANKS, expression, op_of, value_of
+from .nodes import RANKS, expression, is_size, op_of, value_of
 from .translators import TRANSLATORS
 
 _ATEN = torch.ops.aten
@@ -49,6 +51,26 @@ def with_means(graph: fx.Graph) -> None:
             node.replace_all_uses_with(sums[0])
 
 
+def with_sizes_from_inputs(graph: fx.Graph) -> None:
+    """Works sizes out from the inputs', since to ask a tensor for one would end a kernel there."""
+    given = {
+        expression(value_of(n)): n for n in filter(is_size, graph.find_nodes(op="placeholder"))
+    }
+    for node in graph.find_nodes(op="call_function", target=_ATEN.sym_size.int):
+        formula = expression(value_of(node))
+        symbols = sorted(formula.free_symbols, key=str)
+        if all(symbol in given for symbol in symbols):
+            node.target, node.args = _evaluator(formula, symbols), tuple(map(given.get, symbols))
+
+
+def _evaluator(formula: Any, symbols: Sequence[Any]) -> Callable[..., int]:
+    @lru_cache
+    def size(*values: int) -> int:
+        return int(formula.xreplace(dict(zip(symbols, map(expression, values), strict=True))))
+
+    return size
+
+
 def without_needless_writes(graph: fx.Graph) -> dict[fx.Node, fx.Node]:
     """Turns `relu_` into `relu`, and so on, where nothing else can see the write.
 
@@ -56,21 +78,28 @@ def without_needless_writes(graph: fx.Graph) -> dict[fx.Node, fx.Node]:
     """
     order = {node: index for index, node in enumerate(graph.nodes)}
     roots: dict[fx.Node, fx.Node] = {}
-    sharers: Counter[fx.Node] = Counter()
+    last_reads: dict[fx.Node, int] = {}  # of each root's memory, through any view so far
     for node in graph.nodes:
         memory, op = _memory(node), op_of(node)
         source = next((each for each in node.all_input_nodes if memory & _memory(each)), None)
         # Other twins may differ in more than the write: `gt` gives truth values, `gt_` floats.
-        if source and op.endswith("_") and op[:-1] in TRANSLATORS and source.op == "call_function":
+        if source and op.endswith("_") and op[:-1] in TRANSLATORS and _fills(source, roots[source]):
             pure = getattr(getattr(_ATEN, op[:-1]), node.target._overloadname, None)
-            is_last_user = max(source.users, key=order.__getitem__) is node
             # `x += y` keeps the dtype of x, whatever that of y.
             dtypes = {getattr(value_of(each), "dtype", None) for each in node.all_input_nodes}
-            if pure and sharers[roots[source]] == 1 and is_last_user and len(dtypes - {None}) == 1:
+            if pure and last_reads[roots[source]] == order[node] and len(dtypes - {None}) == 1:
                 node.target, source = pure, None
-        roots[node] = roots[source] if source else node
-        sharers[roots[node]] += 1
+        root = roots[node] = roots[source] if source else node
+        last_reads[root] = max([last_reads.get(root, 0), *map(order.__getitem__, node.users)])
     return roots
+
+
+def _fills(node: fx.Node, root: fx.Node) -> bool:
+    """Whether it is all of some memory that the graph made, so that a copy has its strides."""
+    if root.op != "call_function" or not isinstance(value_of(root), torch.Tensor):
+        return False
+    mine, whole = (math.prod(map(expression, value_of(each).shape)) for each in (node, root))
+    return bool(mine == whole)
 
 
 def _memory(node: fx.Node) -> set[int]:

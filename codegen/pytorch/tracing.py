@@ -69,6 +69,7 @@ def trace(module: fx.GraphModule, inputs: Sequence[Any]) -> Traced:
             traced = make_fx(_Interpreter(module).run, pre_dispatch=True)(*fakes)
         _check_constants(traced)
         rewriting.with_means(traced.graph)
+        rewriting.with_sizes_from_inputs(traced.graph)
         traced.graph.eliminate_dead_code(
             lambda node: node.op != "call_function" or has_effects(node)
         )

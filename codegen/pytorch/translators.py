@@ -159,6 +159,20 @@ def _reduce(op: str) -> Translator:
     return translate
 
 
+def _variance(
+    b: Builder, x: Any, axes: Any = None, correction: Any = 1, keeps: bool = False
+) -> Any:
+    mean = _reduce("ReduceMean")
+    y = mean(b, b("Pow", b("Sub", x, mean(b, x, axes, True)), 2), axes, keeps)
+    if correction == 0:
+        return y
+    count: Any = math.prod(expression(b.source_shape[axis]) for axis in axes)
+    _require(count.is_Integer, "it corrects for a count that is dynamic")
+    spare = int(count) - (1 if correction is None else correction)
+    _require(spare > 0, "it has too few values")
+    return b("Mul", y, int(count) / spare)
+
+
 def _interpolate(mode: str, **attributes: Any) -> Translator:
     def translate(b: Builder, x: Any, size: Any, *rest: Any) -> Any:
         _require(len(rest) == 1 + (mode != "nearest"), "convgen has no such op")
@@ -191,6 +205,15 @@ def _slice(b: Builder, x: Any, axis: int, start: Any, end: Any, step: int = 1) -
 
 def _concat(b: Builder, parts: Any, axis: int) -> Any:
     return b("Concat", *parts, axis=axis)
+
+
+def _stack(b: Builder, parts: Any, axis: int) -> Any:
+    return _concat(b, [b("Unsqueeze", each, b.sizes([axis])) for each in parts], axis)
+
+
+def _select(b: Builder, x: Any, axis: int, index: int) -> Any:
+    _fixed(index)
+    return b("Gather", x, b.constant(index, np.int64), axis=axis)
 
 
 def _split(b: Builder, x: Any, _: Any, axis: int) -> Any:
@@ -314,6 +337,7 @@ TRANSLATORS: dict[str, Translator] = {
     **dict.fromkeys(("expand", "expand_as"), lambda b, x, *_: b("Expand", x, b.sizes(b.shape))),
     **{f"{op}{rank}d": each for op, each in _OF_EACH_RANK.items() for rank in RANKS},
     "add": _sum("Add"),
+    "addcmul": lambda b, x, y, z, value: _sum("Add")(b, x, b("Mul", y, z), value),
     "amax": _reduce("ReduceMax"),
     "amin": _reduce("ReduceMin"),
     "batch_norm": _batch_norm,
@@ -346,11 +370,14 @@ TRANSLATORS: dict[str, Translator] = {
     "repeat": lambda b, x, counts: b("Tile", x, b.sizes(counts)),
     "rsqrt": lambda b, x: b("Pow", x, -0.5),
     "rsub": lambda b, x, y, alpha: _sum("Sub")(b, y, x, alpha),
+    "select": _select,
     "silu": lambda b, x: b("Mul", x, b("Sigmoid", x)),
     "slice": _slice,
     "softmax": lambda b, x, axis, _: b("Softmax", x, axis=axis),
     "softplus": _softplus,
     "square": lambda b, x: b("Pow", x, 2),
+    "stack": _stack,
+    "std": lambda b, *arguments: b("Sqrt", _variance(b, *arguments)),
     "sub": _sum("Sub"),
     "sum": _reduce("ReduceSum"),
     "transpose": _transpose,
@@ -358,4 +385,5 @@ TRANSLATORS: dict[str, Translator] = {
     "upsample_bilinear2d": _interpolate("linear"),
     "upsample_linear1d": _interpolate("linear"),
     "upsample_trilinear3d": _interpolate("linear"),
+    "var": _variance,
 }

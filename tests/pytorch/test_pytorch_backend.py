@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import math
 import weakref
 from importlib.metadata import entry_points
 
@@ -250,6 +251,12 @@ def writes_through_data(x, first, second):
     return second(y), y.data
 
 
+def writes_a_whole_view_of_what_is_read_later(x, first, second):
+    y = first(x)
+    y.flatten(2).relu_()
+    return second(y)
+
+
 def compares_in_place(x, first, second):
     return first(x).gt_(0), second(x)
 
@@ -259,6 +266,7 @@ WRITES = [
     writes_its_input,
     writes_under_a_view,
     writes_through_data,
+    writes_a_whole_view_of_what_is_read_later,
     compares_in_place,
 ]
 
@@ -268,6 +276,67 @@ def test_writes_in_place_keep_their_order(calls, wiring):
     model = Net(wiring, conv(), conv())
     assert_alike(compiled(model), model, image())
     assert len(calls) >= 2
+
+
+def adds_to_a_whole_view(x, first, second):
+    y = first(x)[:, :4]
+    y += x
+    return second(y)
+
+
+def resizes_to_an_inner_size(x, first, second):
+    y = F.max_pool2d(first(x), 2)
+    return second(F.interpolate(F.max_pool2d(y, 2), y.shape[2:], mode="bilinear") + y)
+
+
+def padded_to(rounded):
+    def wiring(x, first, second):
+        y = F.max_pool2d(first(x), 2)
+        return second(F.pad(y, (0, rounded(y.size(3)) - y.size(3), 0, 0)))
+
+    return wiring
+
+
+UNBROKEN = [
+    resizes_to_an_inner_size,
+    adds_to_a_whole_view,
+    padded_to(lambda width: -(-width // 4) * 4),
+    padded_to(lambda width: math.ceil(width / 4) * 4),
+    padded_to(lambda width: int((width + 3) / 4) * 4),
+]
+
+
+@pytest.mark.parametrize("wiring", quick_first(1, UNBROKEN))
+def test_one_kernel_serves_every_size(calls, capsys, wiring):
+    model = Net(wiring, conv(), conv())
+    fast = compiled(model, dynamic=True)
+    for size in ((13, 19), (18, 22)):
+        assert_alike(fast, model, image(2, 4, *size))
+    assert len(calls) == 2 and calls[0] is calls[1]
+    assert "leaves" not in capsys.readouterr().err
+
+
+@thorough
+def test_frames_that_the_model_permutes_keep_their_convolution(calls, capsys):
+    def wiring(x, layer):
+        y = (x / 255).permute(0, 3, 1, 2)
+        return layer(y) + y
+
+    model = Net(wiring, conv())
+    assert_alike(compiled(model), model, image(1, 40, 50, 4))
+    assert [op["op"] for op in calls[0].spec["ops"]] == ["conv2d", "add"]
+    assert "(permute): it is a view" in capsys.readouterr().err
+
+
+@thorough
+def test_attention_without_dropout_has_no_side_effect(calls, capsys):
+    def wiring(x, first, second):
+        return first(x) + F.scaled_dot_product_attention(x, x, x) + second(x)
+
+    model = Net(wiring, conv(), conv())
+    assert_alike(compiled(model), model, image())
+    assert len(calls) == 1
+    assert "attention): convgen has no such op" in capsys.readouterr().err
 
 
 @thorough
@@ -356,6 +425,9 @@ FAMILIES = {
         torch.concatenate([F.glu(y, 1), F.channel_shuffle(y, 2), F.normalize(y)], 1),
         y.max(1, keepdim=True)[0] - y.min(1, True).values + y.narrow(2, -3, 3).amax((2, 3), True),
         F.dropout(y.exp()[:, 1:], 0.5, False, inplace=True).repeat(1, 2, 1, 1),
+        torch.stack([y, y.exp()], 1).softmax(1)[:, 1]
+        + torch.addcmul(y, y, y[:, -1, None], value=2),
+        y.std(1, keepdim=True) + y.var(1, correction=2, keepdim=True) + y.var((2, 3), False, True),
         y[:, ::2, 1:-1, 2:] * 2,
         y.softmax(1) + y.log_softmax(1) + y.sum(1, keepdim=True) + y.amax(1, keepdim=True),
         y.amin((2, 3), keepdim=True) + F.dropout(y, 0.5, False).clone().float(),
@@ -410,7 +482,7 @@ def in_bfloat16(x, layer):
             torch.ones(2, 3, 5, 4),
         ),
         (lambda x, c: c(x) * x.sum().item(), torch.ones(1, 4, 3, 3)),
-        (lambda x, c: c(x) * x.std((2, 3), keepdim=True), torch.arange(36.0).view(1, 4, 3, 3)),
+        (lambda x, c: c(x) * x.logsumexp((2, 3), True), torch.arange(36.0).view(1, 4, 3, 3)),
         (lambda x, c: c(x).argmax(1), torch.ones(1, 4, 3, 3)),
         (lambda x, c: torch.vmap(c)(x), torch.ones(2, 1, 4, 3, 3)),
         (lambda x, c: c(x).narrow(1, 0, 0) * 2, torch.ones(1, 4, 3, 3)),
