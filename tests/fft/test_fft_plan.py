@@ -34,6 +34,8 @@ def test_twiddles_are_correctly_rounded(turns):
         (filter_spec("float32", {"kernel": 31}), True),
         (filter_spec("float32", {"kernel": 31, "algorithm": "direct"}), False),
         (filter_spec("float32", {"weight": {"gaussian": 3}}), False),
+        (filter_spec("float32", {"weight": {"gaussian": 60}}), True),
+        (filter_spec("float32", {"weight": {"gaussian": 250}}), False),  # for its memory
         (filter_spec("uint8", {"kernel": 9}), False),
         (filter_spec("uint8", {"kernel": 101}), True),
         (conv_spec(32, groups=32, kernel=7), False),

@@ -32,6 +32,7 @@ _SMALL_SIDE = 7
 _TYPICAL_SIZE = 720  # stands in for a named extent: large kernels come with large images
 _TYPICAL_LENGTH, _TYPICAL_WINDOWS = 2**16, 32  # and for that of a signal, whichever is more
 _SPECTRUM_GROWTH = 8  # over the window that it is of, which is always allowed
+_SEPARABLE_CACHES = 4  # of scratch memory, most of which only hard data touches
 # Hard data loses the spectra that channels and filters share, so those must win by a margin.
 _HARD_SHARE = 1 / 16
 _HARD_TRANSFORMS = 5  # for each kernel: two in doubles, and its windows' loads
@@ -155,10 +156,8 @@ def _stays_direct(node: "Conv | Filter", problem: Problem, lowering: Lowering) -
 
 
 def _is_lean(core: FftCore, lowering: Lowering) -> bool:
-    if (
-        core.problem.weights.form == "factors"
-    ):  # whose passes need only rows, and are not far behind
-        return core.scratch_bytes <= lowering.target.cpu.l3_bytes
+    if core.problem.weights.form == "factors":  # whose passes need only rows
+        return core.scratch_bytes <= _SEPARABLE_CACHES * lowering.target.cpu.l3_bytes
     return core.problem.kernels * core.tile.bytes <= _budget(core.problem, lowering)
 
 
