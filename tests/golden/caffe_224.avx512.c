@@ -44,23 +44,19 @@
 #define BORDER CG_CONSTANT
 #define TAPS_DOWN 3
 #define STRIDE_DOWN 1
-#define WINDOW_DOWN 3
 #define TAPS_ACROSS 3
 #define STRIDE_ACROSS 1
-#define WINDOW_ACROSS 3
 /* Elements in a vector. */
 #define LANES 16
 /* Tiles, the largest block, and the units that threads share. */
 #define TILE_ROWS 1
 #define TILE_COLUMNS 6
-#define TILE_TURNS 27
 #define TURN_WEIGHTS 64
 #define ROW_MULTIPLE 1
 #define COLUMN_MULTIPLE 6
 #define BLOCK_ROWS 11
 #define BLOCK_COLUMNS 114
 #define BLOCK_UNITS 1
-#define UNITS 1
 #define UNIT_FILTERS 64
 #define UNIT_PANELS 1
 /* The source. Steps count elements. */
@@ -99,29 +95,15 @@
 #define ROW_SPACING 1
 #define OUTPUT_PIXEL_STEP 64
 #define OUTPUT_CHANNEL_STEP 1
-#define SCALE_DOWN 1
-#define CROP_DOWN 0
-#define SCALE_ACROSS 1
-#define CROP_ACROSS 0
 /* A staged block, and its lines. */
 #define STAGED_ROW_STEP 8192
 #define STAGED_COLUMN_STEP 64
 #define STAGED_FILTER_STEP 1
-/* What is prefetched for the next block. */
-#define AHEAD_LINES 12064
-#define AHEAD_EACH_TERM 2
-#define SOURCE_PIXEL_BYTES 4
-#define SOURCE_USED_BYTES 4
-#define SOURCE_PLANES 3
-#define OUTPUT_PIXEL_BYTES 4
-#define OUTPUT_USED_BYTES 4
-#define OUTPUT_PLANES 64
 /* Where each region of the packed and the scratch memory starts, in elements. */
 #define PACKED_WEIGHTS 64
 #define SCRATCH_PATCH 0
 #define SCRATCH_COL_BUFFER 4784
 #define SCRATCH_STAGED 38656LL
-#define SCRATCH_AHEAD 130816LL
 
 CG_INLINE void cg_0_conv1_fill(float *to, int64_t columns, int64_t channels)
 {
@@ -232,24 +214,9 @@ static void cg_0_conv1_pack(const void *const *arrays, void *memory)
     }
 }
 
-static void cg_0_conv1_list_input(cg_ahead *ahead, const cg_job *job, const cg_padding *padding, const cg_block *block)
-{
-    const cg_range rows = {block->rows.begin * STRIDE_DOWN - padding->top, (block->rows.end - 1) * STRIDE_DOWN + WINDOW_DOWN - padding->top};
-    const cg_range columns = {block->columns.begin * STRIDE_ACROSS - padding->left, (block->columns.end - 1) * STRIDE_ACROSS + WINDOW_ACROSS - padding->left};
-    cg_ahead_add(ahead, job->sources[0], block->image, rows, ROW_STRAND_SPACING, columns, SOURCE_PIXEL_BYTES, SOURCE_USED_BYTES, SOURCE_PLANES);
-}
-
-static void cg_0_conv1_list_output(cg_ahead *ahead, const cg_job *job, const cg_block *block)
-{
-    const cg_range rows = {block->rows.begin * SCALE_DOWN - CROP_DOWN, block->rows.end * SCALE_DOWN - CROP_DOWN};
-    const cg_range columns = {block->columns.begin * SCALE_ACROSS - CROP_ACROSS, block->columns.end * SCALE_ACROSS - CROP_ACROSS};
-    cg_ahead_add(ahead, job->output, block->image, rows, ROW_SPACING, columns, OUTPUT_PIXEL_BYTES, OUTPUT_USED_BYTES, OUTPUT_PLANES);
-}
-
 CG_NOINLINE void cg_0_conv1_tile(const float *input, const float *weights, const float *parameters,
-    const cg_0_conv1_place *where, int64_t pixels, int64_t filters, cg_ahead *ahead)
+    const cg_0_conv1_place *where, int64_t pixels, int64_t filters)
 {
-    cg_ahead fetch = *ahead;
     f32v acc_s0_v0 = f32_zero(); f32v acc_s0_v1 = f32_zero(); f32v acc_s0_v2 = f32_zero(); f32v acc_s0_v3 = f32_zero();
     f32v acc_s1_v0 = f32_zero(); f32v acc_s1_v1 = f32_zero(); f32v acc_s1_v2 = f32_zero(); f32v acc_s1_v3 = f32_zero();
     f32v acc_s2_v0 = f32_zero(); f32v acc_s2_v1 = f32_zero(); f32v acc_s2_v2 = f32_zero(); f32v acc_s2_v3 = f32_zero();
@@ -294,9 +261,7 @@ CG_NOINLINE void cg_0_conv1_tile(const float *input, const float *weights, const
         acc_s5_v2 = cg_mac_f32(acc_s5_v2, s5, v2);
         acc_s5_v3 = cg_mac_f32(acc_s5_v3, s5, v3);
         weights += TURN_WEIGHTS;
-        cg_ahead_term(&fetch, AHEAD_EACH_TERM);
     }
-    ahead->position = fetch.position;
 
     const cg_0_conv1_place place = *where;
     (void)filters;
@@ -367,7 +332,7 @@ CG_INLINE cg_range cg_0_conv1_channels(const cg_block *block)
     return channels;
 }
 
-static void cg_0_conv1_block(const cg_job *job, const cg_padding *padding, cg_block *block, cg_ahead *ahead)
+static void cg_0_conv1_block(const cg_job *job, const cg_padding *padding, cg_block *block)
 {
     const cg_tensor *const source = job->sources[0];
     const float *const packed = (const float *)job->packed;
@@ -379,8 +344,6 @@ static void cg_0_conv1_block(const cg_job *job, const cg_padding *padding, cg_bl
     const cg_range panels = {block->units.begin * UNIT_PANELS, cg_min(block->units.end * UNIT_PANELS, PANELS)};
     block->filters.begin = block->units.begin * UNIT_FILTERS;
     block->filters.end = cg_min(block->units.end * UNIT_FILTERS, FILTERS);
-    const int64_t tiles = cg_ceil_div(rows, TILE_ROWS) * cg_ceil_div(columns, TILE_COLUMNS);
-    cg_ahead_spread(ahead, cg_length(panels) * tiles * TILE_TURNS, AHEAD_EACH_TERM);
 
     cg_0_conv1_gather(patch, source, block->image, top, left, rows, columns, INT64_MAX);
 
@@ -398,7 +361,7 @@ static void cg_0_conv1_block(const cg_job *job, const cg_padding *padding, cg_bl
                 places[i] = cg_0_conv1_place_at(job, staged, block, cg_min(row + i, rows - 1), filter);
             for (int64_t x = 0; x < columns; x += TILE_COLUMNS) {
                 const cg_0_conv1_place place = cg_0_conv1_advanced(places[0], x, 0);
-                cg_0_conv1_tile(input + x * TERMS, weights, parameters, &place, columns - x, filters, ahead);
+                cg_0_conv1_tile(input + x * TERMS, weights, parameters, &place, columns - x, filters);
             }
         }
     }
@@ -411,14 +374,7 @@ static void cg_0_conv1_run(const cg_job *job)
     const cg_grid grid = cg_grid_of(&job->box, &cg_0_conv1_blocking);
     for (int64_t index = 0; index < grid.count; index++) {
         cg_block block = cg_block_at(&grid, &job->box, &cg_0_conv1_blocking, index);
-        cg_ahead ahead = cg_ahead_start((float *)job->scratch + SCRATCH_AHEAD, AHEAD_LINES);
-        if (index + 1 < grid.count) {
-            const cg_block next = cg_block_at(&grid, &job->box, &cg_0_conv1_blocking, index + 1);
-            cg_0_conv1_list_input(&ahead, job, &padding, &next);
-            if (cg_length(next.units) == UNITS)
-                cg_0_conv1_list_output(&ahead, job, &next);
-        }
-        cg_0_conv1_block(job, &padding, &block, &ahead);
+        cg_0_conv1_block(job, &padding, &block);
     }
 }
 
@@ -429,21 +385,17 @@ static void cg_0_conv1_run(const cg_job *job)
 #undef BORDER
 #undef TAPS_DOWN
 #undef STRIDE_DOWN
-#undef WINDOW_DOWN
 #undef TAPS_ACROSS
 #undef STRIDE_ACROSS
-#undef WINDOW_ACROSS
 #undef LANES
 #undef TILE_ROWS
 #undef TILE_COLUMNS
-#undef TILE_TURNS
 #undef TURN_WEIGHTS
 #undef ROW_MULTIPLE
 #undef COLUMN_MULTIPLE
 #undef BLOCK_ROWS
 #undef BLOCK_COLUMNS
 #undef BLOCK_UNITS
-#undef UNITS
 #undef UNIT_FILTERS
 #undef UNIT_PANELS
 #undef SOURCE_PIXEL_STEP
@@ -476,26 +428,13 @@ static void cg_0_conv1_run(const cg_job *job)
 #undef ROW_SPACING
 #undef OUTPUT_PIXEL_STEP
 #undef OUTPUT_CHANNEL_STEP
-#undef SCALE_DOWN
-#undef CROP_DOWN
-#undef SCALE_ACROSS
-#undef CROP_ACROSS
 #undef STAGED_ROW_STEP
 #undef STAGED_COLUMN_STEP
 #undef STAGED_FILTER_STEP
-#undef AHEAD_LINES
-#undef AHEAD_EACH_TERM
-#undef SOURCE_PIXEL_BYTES
-#undef SOURCE_USED_BYTES
-#undef SOURCE_PLANES
-#undef OUTPUT_PIXEL_BYTES
-#undef OUTPUT_USED_BYTES
-#undef OUTPUT_PLANES
 #undef PACKED_WEIGHTS
 #undef SCRATCH_PATCH
 #undef SCRATCH_COL_BUFFER
 #undef SCRATCH_STAGED
-#undef SCRATCH_AHEAD
 
 #ifdef __clang__
 #pragma clang attribute pop
@@ -542,7 +481,7 @@ static const cg_segment_plan cg_segments[] = {
 static const cg_plan cg_the_plan =
     {.buffers = cg_buffers, .views = NULL, .sources = cg_sources, .stages = cg_stages, .segments = cg_segments,
      .input_count = 1, .port_count = 2, .buffer_count = 2, .view_count = 0, .source_count = 1, .stage_count = 1,
-     .segment_count = 1, .rank = 2, .most_sources = 1, .scratch_bytes = 619904, .whole_bytes = 16777216,
+     .segment_count = 1, .rank = 2, .most_sources = 1, .scratch_bytes = 523264, .whole_bytes = 16777216,
      .any_height = 0, .cycles_per_thread = 20000, .cycles_per_box = 2000};
 
 static const char *const cg_size_texts[] = {
