@@ -8,6 +8,7 @@ from pathlib import Path
 from typer import Exit
 
 from ..errors import Error
+from ..runtime.weights import brief
 from . import images
 from .applying import Applier
 from .arrays import is_npy
@@ -96,8 +97,7 @@ def _listing(folder: Path) -> dict[str, list[Path]]:
     if not listing:
         raise Error(f"{folder} holds no image and no .npy file")
     if others:
-        more = f" and {len(others) - _MOST_NAMED} more" if others[_MOST_NAMED:] else ""
-        note(f"not images, and left out of {folder}: {', '.join(others[:_MOST_NAMED])}{more}")
+        note(f"not images, and left out of {folder}: {brief(others, _MOST_NAMED)}")
     return dict(listing)
 
 

@@ -12,6 +12,7 @@ from ...graph import Graph, resolve
 from ...plan import Plan
 from ...plan.estimates import estimated_cycles, estimated_workspace
 from ...plan.summary import method_of
+from ...runtime.weights import brief
 from ...spec import Spec
 from ...verify.samples import shapes_near
 from ..console import print_table, report, shape_text
@@ -84,8 +85,7 @@ def _print_fusions(plan: Plan) -> None:
         _say(f"{counts} No two ops share a stage.")
     done = {name for stage in stages for name in stage.ops}
     if free := [node.name for node in nodes if node.name not in done]:
-        more = f" and {len(free) - _MOST_NAMED} more" if free[_MOST_NAMED:] else ""
-        _say(f"With no stage, and so no work of their own: {', '.join(free[:_MOST_NAMED])}{more}.")
+        _say(f"With no stage, and so no work of their own: {brief(free, _MOST_NAMED)}.")
 
 
 def _print_memory(plan: Plan, sized: Graph, workspace: int, whole: int) -> None:
