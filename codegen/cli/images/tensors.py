@@ -38,6 +38,7 @@ class Source:
 
 
 def to_tensor(picture: Picture, path: Path, port: Port) -> tuple[Array, Source]:
+    """The tensor may be the picture's own memory."""
     channels, dtype = port.tensor.channels, np.dtype(port.tensor.dtype)
     stored = picture.colour.dtype
     picture = _in_colours(picture, path, channels)
@@ -50,9 +51,12 @@ def to_tensor(picture: Picture, path: Path, port: Port) -> tuple[Array, Source]:
         new = levels(dtype, port)
     height, width, _ = colour.shape
     sizes = {"N": 1, "D": picture.pages, "H": height // picture.pages, "W": width, "C": channels}
-    x = np.empty([sizes[axis] for axis in port.layout], dtype)
+    shape = [sizes[axis] for axis in port.layout]
+    is_in_order = colour.flags.c_contiguous and (channels == 1 or port.layout[-1] == "C")
+    is_ready = is_in_order and (stored, colour.shape[2], old) == (dtype, channels, new)
+    x = colour.reshape(shape) if is_ready else np.empty(shape, dtype)
     pixels = as_pixels(x, port.layout)
-    parts = [(colour, pixels[..., :colours])]
+    parts = [] if is_ready else [(colour, pixels[..., :colours])]
     opaque: float = new[1]
     if colours < channels and alpha is not None:
         parts.append((alpha[..., None], pixels[..., colours:]))
