@@ -211,7 +211,7 @@ def _block_tiles(layer: Layer, tile_bytes: int, weights_bytes: int, way: Transfo
     """As many as L2 holds beside the weights, or enough to hide their way from further out."""
     target = layer.target
     if way.in_pieces:
-        room = min(target.cpu.l3_bytes * 3 // 8, weights_bytes)  # more would only take memory
+        room = min(target.cpu.l3_bytes * 3 // 8, weights_bytes // 3)  # more would only take memory
         return min(max(room // tile_bytes, _USUAL_BLOCK_TILES), _MOST_BLOCK_TILES)
     if weights_bytes <= target.cpu.l2_bytes // 2:
         return min(max((target.cpu.l2_bytes * 5 // 8 - weights_bytes) // 2 // tile_bytes, 12), 48)
