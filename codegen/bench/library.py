@@ -88,7 +88,7 @@ class Library:
         return call
 
     def time_stages(self, seconds: Array) -> None:
-        """For C with templates/host/stopwatch.h. Each call then adds to `seconds`."""
+        """For C with templates/host/stopwatch.h. The next call adds to `seconds`."""
         self._library.cg_time_stages(self._ffi.from_buffer("double[]", seconds))
 
     def _entry(self, function: str) -> Any:

@@ -37,6 +37,7 @@ def time_stages(work: Work, seconds: float) -> list[StageTime]:
     quickest, calls, end = np.full_like(times, np.inf), 0, time.perf_counter() + seconds
     while calls < FEWEST_ROUNDS or time.perf_counter() < end:
         times[:] = 0
+        library.time_stages(times)
         call()
         quickest, calls = np.minimum(quickest, times), calls + 1
 

@@ -1,5 +1,9 @@
 import json
+import os
 import re
+import subprocess
+import sys
+from functools import partial
 
 import pytest
 
@@ -82,6 +86,19 @@ def test_bench_times_each_stage(tmp_path, threads):
     assert blur["gflops"] * 1e9 * blur["seconds"] == pytest.approx(512 * 512 * 9 * 2)
     assert larger["seconds"] > 0 and larger["gflops"] is None
     assert re.search(r"larger +.*\d%.*\n all +\d", cli("bench", *options, "--threads", threads).out)
+
+
+@pytest.mark.thorough
+def test_bench_times_the_stages_of_threads_that_wait_for_a_cpu(tmp_path):
+    def seconds(threads):
+        words = ["bench", saved(tmp_path, BLUR), "--stages", "--json", "--threads", str(threads)]
+        on_one_cpu = partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
+        text = subprocess.check_output(
+            [sys.executable, "-m", "convgen", *words], preexec_fn=on_one_cpu
+        )
+        return json.loads(text)["results"][0]["stages"][0]["seconds"]
+
+    assert seconds(4) > seconds(1) / 5
 
 
 def test_bench_saves_no_baseline_of_stages(tmp_path):
