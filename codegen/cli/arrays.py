@@ -80,7 +80,11 @@ def sized_graph(paths: Sequence[Path], shapes: Sequence[Sequence[int]], job: Job
     try:
         sized = make_plan(resolve(job.spec, shapes), job.plan.target).graph
     except SpecError as error:
-        raise Error(f"{subject} suit the spec: {error}") from None
+        is_fixed = all(
+            isinstance(size, int) for each in job.spec.inputs.values() for size in each.shape
+        )
+        remedy = "; for any size, name the sizes in the spec, or export a model with dynamic ones"
+        raise Error(f"{subject} suit the spec: {error}{remedy * is_fixed}") from None
     for port, shape in zip(job.plan.graph.inputs, shapes, strict=True):
         pairs = zip(port.shape, shape, strict=True)
         if any(isinstance(fixed, int) and fixed != size for fixed, size in pairs):

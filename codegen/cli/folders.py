@@ -34,6 +34,8 @@ def apply_to_folders(
     listings = {folder: _listing(folder) for folder in inputs if folder.is_dir()}
     leader = next(iter(listings))
     files = [file for namesakes in listings[leader].values() for file in namesakes]
+    # A row of values, such as a classifier's scores, is no image.
+    suffixes = [".npy" if port.tensor.flat else suffix for port in applier.graph.outputs]
     cpus = applier.cpus(threads)
     workers = team_for(cpus, len(files)).workers
     # The last few files leave some workers idle, so their kernels get those CPUs.
@@ -43,13 +45,14 @@ def apply_to_folders(
         """Returns what went wrong, if anything."""
         team = team_for(cpus, len(last_round if index in last_round else files))
         try:
-            if suffix:  # namesakes would get one output
+            if any(suffixes):  # namesakes would get one output
                 _only_file(leader, listings[leader], file, any_suffix=True)
-            elif not (is_npy(file) or file.suffix.lower() in images.FORMATS):
+            if not (all(suffixes) or is_npy(file) or file.suffix.lower() in images.FORMATS):
                 raise Error(f"{file} is in a format that is only read; add --format png")
             sources = [_only_file(p, listings[p], file) if p in listings else p for p in inputs]
             targets = [
-                (folder / file.name).with_suffix(suffix or file.suffix) for folder in outputs
+                (folder / file.name).with_suffix(own or file.suffix)
+                for folder, own in zip(outputs, suffixes, strict=True)
             ]
             applier.files(sources, targets, team.threads)
         except (Error, OSError) as error:

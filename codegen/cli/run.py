@@ -59,6 +59,8 @@ def run(
     job, *others = plan_jobs([spec], target, backend, shape)
     if others:
         raise Error(f"{spec} holds several specs; name one of them")
+    if inputs[1:] and not job.plan.graph.inputs[1:]:
+        raise Error(f"the kernel has one input, and got {len(inputs)}; for many, name their folder")
     check_count("input", inputs, job.plan.graph.inputs)
     check_count("output", outputs, job.plan.graph.outputs)
     applier = Applier(job, normalize, value_range)

@@ -82,6 +82,7 @@ def test_a_note_is_given_once_for_all_files(spec, tmp_path):
     [
         ("in -o in/../in", "would replace the files"),
         ("in -o out.png", "-o names one too"),
+        ("in/a.png in/a.png -o out", "for many, name their folder"),
         ("in -o out.mp4", "not a video as out.mp4"),
         ("in -o out --format doc", "can't tell what to write"),
         ("in -o out --crf 3", "for a video"),
@@ -131,6 +132,21 @@ def test_an_interruption_leaves_no_copy_of_a_pipe(spec, tmp_path):
         run.terminate()
         assert run.wait(timeout=60) == 128 + signal.SIGTERM
     assert not list((tmp_path / "scratch").iterdir())
+
+
+def test_a_classifiers_scores_go_to_npy_files(spec, tmp_path):
+    picture("in/a.png")
+    ops = [{"op": "cast", "dtype": "float32"}, {"op": "reduce", "kind": "max"}]
+    ops.append({"op": "linear", "filters": 1, "weight": [[1, 1, 1]]})
+    cli("run", saved(tmp_path, INVERT, name="scores", ops=ops), "in", "-o", "out")
+    brightest = np.asarray(Image.open("in/a.png")).max(axis=(0, 1))
+    assert np.load("out/a.npy").ravel().tolist() == [brightest.sum()]
+
+
+def test_a_spec_of_one_size_says_how_to_take_others(spec, tmp_path):
+    picture("in/a.png")
+    fixed = saved(tmp_path, INVERT, input=INVERT["input"] | {"shape": [99, 99, 3]})
+    assert "model with dynamic ones" in cli("run", fixed, "in", "-o", "out", status=2).err
 
 
 def test_a_format_that_is_only_read_asks_for_another(spec):
