@@ -8,14 +8,17 @@ from torch._ops import OperatorBase
 
 from ..runtime.weights import brief
 from .part import Part
+from .partitioning import UNJOINED
 
 _MOST_NAMED = 3
 
 
 def explanation(parts: Sequence[Part], left: Mapping[fx.Node, str]) -> str:
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for node in filter(_is_op, left):
-        groups[node.target.__name__.partition(".")[0], left[node]].append(node.name)  # type: ignore[union-attr]
+    # Those that are left only because others are come last, on one line.
+    for node in sorted(filter(_is_op, left), key=lambda node: left[node] == UNJOINED):
+        op = node.target.__name__.partition(".")[0]  # type: ignore[union-attr]
+        groups["any other" if left[node] == UNJOINED else op, left[node]].append(node.name)
     taken = sum(_is_op(node) for part in parts for node in part.nodes)
     kernels = f"{len(parts)} kernel{'s' * (len(parts) != 1)}"
     lines = [f"convgen runs {taken} of {taken + sum(map(_is_op, left))} ops, in {kernels}"]

@@ -17,7 +17,7 @@ from .rounding import nearest_axes, rounds_alike
 from .tracing import Traced
 from .translators import TRANSLATORS
 
-_UNJOINED = "it is joined to no convolution that convgen runs"
+UNJOINED = "it is joined to no convolution that convgen runs"
 _FREE = "it is a view, which costs PyTorch nothing"
 
 
@@ -31,7 +31,7 @@ def partition(traced: Traced, target: TargetNames) -> tuple[list[Part], dict[fx.
     left: dict[fx.Node, str] = {}
     made: dict[tuple[fx.Node, ...], Part] = {}
     if not (ranks := set(_ranks(ops))):
-        return [], dict.fromkeys(ops, _UNJOINED)
+        return [], dict.fromkeys(ops, UNJOINED)
     while True:
         left |= _objections([node for node in ops if node not in left], traced, ranks)
         taken = {node for node in ops if node not in left}
@@ -101,11 +101,14 @@ def _objection(
 
 
 def _groups(module: fx.GraphModule, taken: Collection[fx.Node]) -> Iterator[tuple[fx.Node, ...]]:
-    """PyTorch's partitions, cut where they are not connected or would span a side effect."""
+    """PyTorch's partitions, cut where they would span a side effect."""
     nodes = list(module.graph.nodes)
     eras = dict(zip(nodes, accumulate(int(has_effects(node)) for node in nodes), strict=True))
     support = create_op_support(lambda _, node: node in taken)
-    partitioner = CapabilityBasedPartitioner(module, support, allows_single_node_partition=True)
+    # To join branches that share no tensor could keep one of them from its own convolution.
+    partitioner = CapabilityBasedPartitioner(
+        module, support, allows_single_node_partition=True, skip_horizontal_fusion=True
+    )
     for proposed in partitioner.propose_partitions() if taken else ():
         members = [node for node in nodes if node in proposed.nodes and node in taken]
         leaders = {node: node for node in members}
@@ -128,7 +131,7 @@ def _groups(module: fx.GraphModule, taken: Collection[fx.Node]) -> Iterator[tupl
 def _check(group: Sequence[fx.Node], traced: Traced) -> None:
     """Refuses the nodes that a kernel can't begin with, or would only make slower."""
     if not (ranks := _ranks(group)[:1]):  # a kernel has one rank
-        raise Refused(dict.fromkeys(group, _UNJOINED))
+        raise Refused(dict.fromkeys(group, UNJOINED))
     if reasons := _objections(group, traced, ranks):
         raise Refused(reasons)
     inside = set(group)

@@ -123,6 +123,8 @@ def _check(module: fx.GraphModule, inputs: Sequence[Any]) -> None:
     # Autocast changes types below the level that is traced, so the traced ones would be wrong.
     if torch.is_autocast_enabled("cpu") or any(n.target is _AUTOCAST for n in nodes):
         raise Untraceable("it is under autocast")
+    if not any(isinstance(each, torch.Tensor) for each in inputs):
+        raise Untraceable("it takes no tensor")
     for each in inputs:
         if isinstance(each, torch.Tensor) and type(each) not in (torch.Tensor, torch.nn.Parameter):
             raise Untraceable(f"it takes a {type(each).__name__}")

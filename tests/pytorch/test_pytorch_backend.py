@@ -109,16 +109,17 @@ def test_what_convgen_lacks_is_left_to_pytorch_and_named(calls, capsys):
     def wiring(x, first, second):
         y = first(x)
         z = second(y.cos() + y)
-        return z.flip(2), torch.cat([z, z], 2)
+        return z.flip(2).relu().exp(), torch.cat([z, z], 2)
 
     model = Net(wiring, conv(), conv())
     assert_alike(compiled(model), model, image())
     assert len(calls) == 2
     assert capsys.readouterr().err.splitlines() == [
-        "convgen runs 3 of 6 ops, in 2 kernels. It leaves to PyTorch:",
+        "convgen runs 3 of 8 ops, in 2 kernels. It leaves to PyTorch:",
         "  cos (cos): convgen has no such op",
         "  flip (flip): convgen has no such op",
         "  cat (cat): only channels can be joined",
+        "  any other (relu, exp): it is joined to no convolution that convgen runs",
     ]
 
 
@@ -510,6 +511,12 @@ def test_under_inductors_freezing(calls):
     with pytest.importorskip("torch._inductor.config").patch(freezing=True):
         assert_alike(compiled(model), model, image())
     assert len(calls) == 1
+
+
+@thorough
+def test_a_graph_without_tensors(capsys):
+    assert compiled(lambda: torch.arange(3) + 1)().tolist() == [1, 2, 3]
+    assert capsys.readouterr().err.endswith("it takes no tensor\n")
 
 
 @thorough
