@@ -61,13 +61,15 @@ def _forced_calls(model: Model, target: str) -> Iterator[tuple[str, Callable[[],
         seen.append(sources)
         library = Library("benchmark", sources)
         buffers = [aligned_bytes(size) for size in library.buffer_bytes([x], 1)]
-        estimate = sum(stage["estimates"][0]["cycles_per_pixel"] for stage in stages)
-        title = f"{stages[0]['core']}, {stages[0]['tile']}; {estimate:.0f} cycles estimated"
+        estimates = (each for stage in stages for each in stage.get("estimates", [])[:1])
+        cycles = sum(each["cycles_per_pixel"] for each in estimates)
+        title = f"{rank}. {stages[0]['core']}, {stages[0]['tile']}; {cycles:.0f} cycles estimated"
         yield title, library.caller(struct, [x], buffers, 1)
 
 
 def _ranked(choose: Callable[..., Any], rank: int, layer: Any, algorithm: str) -> Any:
-    chosen = choose(layer, algorithm)
+    if not (chosen := choose(layer, algorithm)):
+        return None
     others = (core for core in _cores(layer) if core.cycles < _HOPELESS * chosen.cycles)
     core = [chosen, *others, *[chosen] * rank][rank]
     return replace(core, rivals=((core.method, core.cycles),))
@@ -79,9 +81,11 @@ def _cores(layer: Any) -> list[Any]:
     if conv._winograd(layer, "auto"):
         for key in (lambda c: (c.down, c.across), lambda c: c.tile):
             cores += islice(_winograds(layer, key), _TRIED)
+    cores += islice(_directs(layer, direct.over_pixels, "pixel_tiles"), _TRIED)
     if not layer.conv.skips_taps:
         cores += islice(_directs(layer, direct.over_filters, "filter_tiles"), _TRIED)
-        cores += islice(_directs(layer, direct.over_pixels, "pixel_tiles"), _TRIED)
+        with patch.object(direct, "spanning", return_value=[]):
+            cores.append(direct.over_filters(layer))
         cores += filter(None, (conv.over_channels(layer), conv.over_planes(layer)))
     return sorted(dict.fromkeys(cores), key=lambda core: core.cycles)
 
@@ -97,5 +101,7 @@ def _directs(layer: Any, plan: Callable[[Any], Any], lister: str) -> Iterator[An
     while tiles:
         with patch.object(direct, lister, return_value=sorted(tiles, key=repr)):
             core = plan(layer)
-        tiles.remove(replace(core.tile, listed=False))
+        if not core:
+            return
+        tiles.remove(replace(core.tile, listed=False, spanned=1))
         yield core

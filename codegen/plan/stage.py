@@ -1,6 +1,7 @@
 """What the planner lowers ops to: stages, each a core applied to some tensors."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar, Literal, TypeVar
 
@@ -49,6 +50,11 @@ def streaming_grain(pixel_bytes: int, units: int = 1, rows: int = 1) -> Grain:
 def traffic_cycles(tensor: Tensor, target: Target) -> float:
     """For a pixel to go from stage to stage through L3: it is fetched, written back and read."""
     return 3 * tensor.channels * tensor.element_bytes / target.cpu.l3_bytes_per_cycle
+
+
+def describe_rivals(rivals: Iterable[tuple[object, float]]) -> list[dict[str, object]]:
+    """The methods that a core was chosen from, each with its estimate."""
+    return [{"method": method, "cycles_per_pixel": round(cycles, 1)} for method, cycles in rivals]
 
 
 class Core(ABC):

@@ -9,7 +9,7 @@ from ...targets import CACHE_LINE
 from ..arithmetic import FLOAT_HEADERS
 from ..gather import Feeder, Prologue
 from ..memory import Arena
-from ..stage import Core
+from ..stage import Core, describe_rivals
 from ..store import Store
 from .correlation import Correlation
 from .lookahead import Lookahead
@@ -134,8 +134,5 @@ class ConvCore(Core):
             "products_per_image": round(math.prod(sides) * self.step_products)
             if all(sides)
             else None,
-            "estimates": [
-                {"method": method, "cycles_per_pixel": round(cycles, 1)}
-                for method, cycles in self.rivals
-            ],
+            "estimates": describe_rivals(self.rivals),
         }

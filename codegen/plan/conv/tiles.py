@@ -114,7 +114,7 @@ def spanning(layer: Layer, tiles: list[Tile]) -> Iterator[Tile]:
     if conv.rescaling or across.dilation > 1 or across.taps <= across.stride:
         return
     for tile in tiles:
-        fits = (tile.pixels + across.taps) * tile.vectors < layer.target.registers
+        fits = (tile.pixels + across.taps) * tile.vectors + 2 <= layer.target.registers
         if fits and tile.vectors <= _MOST_SPANNING_VECTORS and tile.filters >= conv.group_filters:
             yield replace(tile, spanned=across.taps)
 

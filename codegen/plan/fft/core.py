@@ -11,7 +11,7 @@ from ..arithmetic import REALS
 from ..finish import Finish
 from ..gather import Patch, PatchSource, Samples, WindowAxis, dense, plan_patch
 from ..memory import Arena, odd_lines
-from ..stage import Core, Grain
+from ..stage import Core, Grain, describe_rivals
 from ..transposers import Transposer, transposer
 from ..views import Access
 from .guard import guard_constants
@@ -272,8 +272,5 @@ class FftCore(Core):
             "steps": [op.name for op in self.finish.vector_ops],
             "scratch_bytes": self.scratch_bytes,
             **self.problem.fixed_point,
-            "estimates": [
-                {"method": method, "cycles_per_pixel": round(cycles, 1)}
-                for method, cycles in self.rivals
-            ],
+            "estimates": describe_rivals(self.rivals),
         }
