@@ -125,6 +125,26 @@ def test_pads(border, layout, dtype):
         np.testing.assert_array_equal(kernel(x.transpose(order)), y.transpose(order))
 
 
+@pytest.mark.parametrize(
+    ("border", "layout"),
+    quick_first(
+        1,
+        [("reflect", "NCDHW"), ("constant", "NDHWC"), ("wrap", "NCDHW"), ("symmetric", "NDHWC")],
+    ),
+)
+def test_a_volume_is_padded_or_sliced_in_one_stage(border, layout):
+    ops = [
+        {"op": "affine", "weight": 2},
+        {"op": "pad", "padding": [[3, 4], [0, 1], [2, 0]], "border": border},
+        {"op": "slice", "depth": [1, -1, 2], "height": [1, None]},
+        {"op": "pad", "to_multiple": [4, 1, 1], "border": border},
+    ]
+    kernel = Checked(spec_of(ops, 3, layout=layout), TARGETS[0], thin_bands=True, threads=[3])
+    assert len(kernel.plan.stages) == len(ops)
+    for depth, height, width in [(1, 1, 1), (2, 5, 9), (41, 30, 21)]:
+        kernel.random({"N": 2, "D": depth, "H": height, "W": width})
+
+
 def test_a_network_that_pads_to_a_multiple_and_crops_back_takes_any_size():
     ops = [
         {"op": "pad", "to_multiple": 4, "border": "reflect", "name": "padded"},

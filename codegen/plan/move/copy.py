@@ -50,22 +50,34 @@ class Picking:
 @dataclass(frozen=True, kw_only=True)
 class Copy(Node):
     takes_views = True
-    is_separable = True
 
     axes: tuple[Picking, ...] = ()  # none where each pixel stays in its place
+    depth: Picking | None = None  # of a volume, once `axes` are those of its slices
     channels: Sequence[int] | None = None  # of the source; None for all of them
     border: Border = "constant"
     fill: float = 0
 
+    @property
+    def is_separable(self) -> bool:  # type: ignore[override]
+        """One stage does a volume, if its slices come in order."""
+        return len(self.axes) < 3 or self.axes[0].reach(self.border) == WHOLE
+
     def along(self, axes: ImageAxes) -> Self:
-        return replace(self, axes=picked(self.axes, axes, Picking())) if self.axes else self
+        if not self.axes:
+            return self
+        depth = None if self.is_separable else self.axes[0]
+        return replace(self, axes=picked(self.axes, axes, Picking()), depth=depth)
+
+    @property
+    def _pickings(self) -> tuple[Picking, ...]:
+        return (*self.axes, self.depth) if self.depth else self.axes
 
     def as_second_half(self) -> Self:
         return replace(self, channels=None)
 
     @property
     def _keeps_pixels(self) -> bool:
-        unmoved = all((axis.start, axis.step) == (0, 1) for axis in self.axes)
+        unmoved = all((axis.start, axis.step) == (0, 1) for axis in self._pickings)
         return unmoved and self.output.extents == self.sources[0].extents
 
     @property
@@ -98,10 +110,11 @@ class Copy(Node):
                 self.channels or range(source.channels),
                 lowering.target,
                 axes=None if self._keeps_pixels else self.axes,
+                depth=self.depth,
                 border=self.border,
                 fill=np.array(self.fill, output.dtype).tobytes(),
             )
-        sources = (Source(source, *(axis.reach(self.border) for axis in self.axes)),)
+        sources = (Source(source, *(axis.reach(self.border) for axis in self._pickings)),)
         return [Stage(ops=(self.name,), core=core, sources=sources, output=output)]
 
 
@@ -113,6 +126,7 @@ class Copying(Move):
     output: Access
     channels: Sequence[int]  # of the source
     axes: tuple[Picking, ...] | None  # None where each pixel stays in its place
+    depth: Picking | None
     border: Border
     fill: bytes  # one element
     pixel_weave: Weave | None  # picks one pixel's channels, from the lowest on
@@ -121,10 +135,6 @@ class Copying(Move):
     @property
     def may_feed(self) -> bool:
         return not self.axes
-
-    @property
-    def keeps_columns(self) -> bool:
-        return bool(self.axes and self.axes[-1] == Picking())
 
     @property
     def is_run(self) -> bool:
@@ -160,6 +170,8 @@ class Copying(Move):
             "BORDER_STEP": {"replicate": 0, "wrap": 1}.get(self.border, -1),
             "ROWS_AT_ONCE": _ROWS_AT_ONCE,
         }
+        if self.depth:
+            values |= {"FRONT": str(self.depth.start), "STRIDE_DEEP": self.depth.step}
         return {"What is copied of a pixel. Steps are bytes from one to the next.": values}
 
     @property
@@ -185,6 +197,7 @@ def copying(
     channels: Sequence[int],
     target: Target,
     axes: tuple[Picking, ...] | None = None,
+    depth: Picking | None = None,
     border: Border = "constant",
     fill: bytes = b"",
 ) -> Copying:
@@ -213,6 +226,7 @@ def copying(
         output=output,
         channels=channels,
         axes=axes,
+        depth=depth,
         border=border,
         fill=fill,
         pixel_weave=pixel_weave,
