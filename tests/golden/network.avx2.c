@@ -975,6 +975,7 @@ static void cg_1_depthwise_run(const cg_job *job)
 #define WIDE_PIXEL_BYTES 32
 #define DEEP_PIXEL_BYTES 32
 #define RUN_PIXELS 1
+#define ROWS_AT_ONCE 2
 /* Deep channels from one wide channel, row and column to the next. */
 #define CHANNEL_STEP 1
 #define ROW_STEP 0
@@ -982,12 +983,17 @@ static void cg_1_depthwise_run(const cg_job *job)
 
 CG_INLINE void cg_2_enlarge_move(char *deep, const cg_tensor *wide, int64_t image, int64_t q, int64_t width)
 {
-    for (int64_t i = 0; i < ROWS; i++) {
-        char *const row = cg_row(wide, image, q * ROWS + i);
+    /* Some rows at once, since their runs share the deep tensor's cache lines. */
+    for (int64_t top = 0; top < ROWS; top += ROWS_AT_ONCE) {
+        char *rows[ROWS_AT_ONCE];
+        for (int64_t i = 0; i < ROWS_AT_ONCE; i++)
+            rows[i] = cg_row(wide, image, q * ROWS + top + i);
         for (int64_t x = 0; x < width; x++) {
-            char *const in_deep = deep + x * DEEP_PIXEL_BYTES + i * (ROW_STEP * ELEMENT_BYTES), *const in_wide = row + x * (COLUMNS * WIDE_PIXEL_BYTES);
-            for (int64_t j = 0; j < COLUMNS; j += RUN_PIXELS)
-                cg_copy_run(in_wide + j * WIDE_PIXEL_BYTES, in_deep, RUN_PIXELS * WIDE_PIXEL_BYTES);
+            CG_UNROLL for (int64_t i = 0; i < ROWS_AT_ONCE; i++) {
+                char *const in_deep = deep + x * DEEP_PIXEL_BYTES + (top + i) * (ROW_STEP * ELEMENT_BYTES), *const in_wide = rows[i] + x * (COLUMNS * WIDE_PIXEL_BYTES);
+                for (int64_t j = 0; j < COLUMNS; j += RUN_PIXELS)
+                    cg_copy_run(in_wide + j * WIDE_PIXEL_BYTES, in_deep, RUN_PIXELS * WIDE_PIXEL_BYTES);
+            }
         }
     }
 }
@@ -1032,6 +1038,7 @@ static void cg_2_enlarge_run(const cg_job *job)
 #undef WIDE_PIXEL_BYTES
 #undef DEEP_PIXEL_BYTES
 #undef RUN_PIXELS
+#undef ROWS_AT_ONCE
 #undef CHANNEL_STEP
 #undef ROW_STEP
 #undef COLUMN_STEP

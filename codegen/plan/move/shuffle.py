@@ -113,6 +113,12 @@ class Shuffling(Move):
         return {"crd": False, "dcr": True, "repeat": True}[self.mode]
 
     @property
+    def rows_at_once(self) -> int:
+        """In the plain loops. Where they only do what is too short to weave, one will do."""
+        most = _MOST_STREAMS if self.channels_last and not self.weaves else 1
+        return max(count for count in range(1, most + 1) if self.rows % count == 0)
+
+    @property
     def strides(self) -> tuple[int, int, int]:
         return deep_steps(self.mode, self.rows, self.columns, self.channels)
 
@@ -169,6 +175,7 @@ class Shuffling(Move):
                 "WIDE_PIXEL_BYTES": size * (1 if self.planar else self.channels),
                 "DEEP_PIXEL_BYTES": size * (1 if self.planar else self.channels * self.depth),
                 "RUN_PIXELS": self.run_pixels,
+                "ROWS_AT_ONCE": self.rows_at_once,
                 "STRIP_PIXELS": self.strip_pixels,
                 "STAGES_BELOW": self.stages_below,
                 "STAGED_BYTES": _STAGED_BYTES,

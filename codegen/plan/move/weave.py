@@ -225,7 +225,10 @@ def _shorter(longer: Weave, pattern: Pattern, target: Target) -> Iterator[Weave]
     )
     most, least = max(lanes // shortest, 1), ceil_div(lanes, shortest)
     for records in range(most, min(most + 2, longer.records)):
-        weave = _doubled(_weave(pattern, lanes, records, target))
+        # A last load that lies a little further on may spare the shuffles before some blends.
+        reaches = range(min(lanes // 2, shortest) if records < least else 1)
+        halves = (_weave(pattern, lanes, records, target, reach) for reach in reaches)
+        weave = _doubled(min(halves, key=lambda half: half.cost(records, target)))
         if records < least:
             weave = replace(_weave(pattern, lanes, least, target), lead=weave)
         yield replace(weave, longer=longer)
@@ -245,20 +248,23 @@ def _block_records(pattern: Pattern, lanes: int, count: int | None) -> int | Non
     return next((records for records, cost in costs.items() if cost <= good_enough), None)
 
 
-def _cover(sizes: tuple[int, ...], lanes: int, records: int) -> list[tuple[int, int]]:
+def _cover(
+    sizes: tuple[int, ...], lanes: int, records: int, reach: int = 0
+) -> list[tuple[int, int]]:
     """The stream and first lane of each vector of a block, all streams advancing together."""
     vectors = [
-        (stream, max(min(start, records * size - lanes), 0))
+        (stream, max(min(start, records * size - lanes + reach), 0))
         for stream, size in enumerate(sizes)
         for start in range(0, records * size, lanes)
     ]
     return sorted(vectors, key=lambda vector: vector[1] / sizes[vector[0]])
 
 
-def _weave(pattern: Pattern, lanes: int, records: int, target: Target) -> Weave:
+def _weave(pattern: Pattern, lanes: int, records: int, target: Target, reach: int = 0) -> Weave:
+    """Its loads may `reach` so many lanes past the block."""
     loads: list[tuple[int, int]] = []  # a stream and an offset
     inputs: list[list[Element]] = [[] for _ in pattern.inputs]
-    for stream, start in _cover(pattern.inputs, lanes, records):
+    for stream, start in _cover(pattern.inputs, lanes, records, reach):
         inputs[stream] += [(len(loads), n) for n in range(len(inputs[stream]) - start, lanes)]
         loads.append((stream, start * pattern.lane_bytes))
     by_record: list[list[Element]] = [[] for _ in range(records)]
