@@ -1,8 +1,8 @@
 """A compiled kernel as a Python callable."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -28,6 +28,7 @@ class _Call:
     output_shapes: tuple[Shape, ...]
     workspace_bytes: int
     new_outputs: tuple[Callable[[], Array], ...]
+    is_empty: bool  # no output has an element
 
 
 class Kernel:
@@ -48,7 +49,8 @@ class Kernel:
         self._reopen = reopen
         self._find_locality = find_locality
         is_plain = len(signature.inputs) == len(signature.outputs) == 1
-        self._input_dtype = np.dtype(signature.inputs[0].dtype) if is_plain else None
+        self._input_dtypes = [np.dtype(port.dtype) for port in signature.inputs]
+        self._input_dtype = self._input_dtypes[0] if is_plain else None
         self._output_dtype = np.dtype(signature.outputs[0].dtype)
         self._from_buffer = module.ffi.from_buffer
         self._bytes = module.ffi.typeof("char[]")
@@ -174,29 +176,39 @@ class Kernel:
             raise self.signature.shape_error(shapes, self._status_text(status))
         return self.signature.output_shapes(extents, found)
 
-    def _convert_and_call(self, given: Sequence[ArrayLike], out: Any, threads: int | None) -> Any:
-        self._check_count(given)
-        ports = self.signature.inputs
-        inputs = [
-            input_array(x, port.dtype, port.name if ports[1:] else "an input")
-            for x, port in zip(given, ports, strict=True)
-        ]
+    def _convert_and_call(self, given: Sequence[Any], out: Any, threads: int | None) -> Any:
+        ports, inputs = self.signature.inputs, given
+        is_ready = len(given) == len(ports) and all(map(_is_dense, given, self._input_dtypes))
+        if not is_ready:
+            self._check_count(given)
+            inputs = [
+                input_array(x, port.dtype, port.name if ports[1:] else "an input")
+                for x, port in zip(given, ports, strict=True)
+            ]
         shapes = [x.shape for x in inputs]
         count = None if threads is None else checked_threads(threads)
         call = self._calls.get((*shapes, count)) or self._prepare(shapes, count)
         outputs = self._outputs(call, out, inputs)
-        if any(y.size for y in outputs):
+        if is_ready and out is None:
+            arrays = [*inputs, *outputs]
+            self._run_arrays(call, arrays, [0] * len(arrays))
+        else:
             arrays = [*map(_in_place, inputs, ports), *outputs]
             pitches = list(map(Port.pitch_of, (*ports, *self.signature.outputs), arrays))
-            pointers = list(map(self._pointer, arrays))
-            workspace = self._workspace(call.workspace_bytes)
-            status = self._module.lib.cg_run_arrays(call.arguments, pointers, pitches, workspace)
-            self._idle_workspaces.append(workspace)
-            if status:
-                raise RuntimeError(f"{self.name} failed: {self._status_text(status)}")
+            self._run_arrays(call, arrays, pitches)
         if out is None:
             return _one_or_all(outputs)
         return tuple(out) if outputs[1:] else out
+
+    def _run_arrays(self, call: _Call, arrays: list[Array], pitches: Sequence[int | None]) -> None:
+        if call.is_empty:
+            return
+        pointers = list(map(self._pointer, arrays))
+        workspace = self._workspace(call.workspace_bytes)
+        status = self._module.lib.cg_run_arrays(call.arguments, pointers, pitches, workspace)
+        self._idle_workspaces.append(workspace)
+        if status:
+            raise RuntimeError(f"{self.name} failed: {self._status_text(status)}")
 
     def _pointer(self, array: Array) -> Any:
         if array.flags.c_contiguous:
@@ -217,10 +229,13 @@ class Kernel:
         return outputs
 
     def _workspace(self, size: int) -> Any:
-        with suppress(IndexError):
-            if len(workspace := self._idle_workspaces.pop()) >= size:
-                return workspace
-            del workspace  # before its successor is allocated
+        try:
+            workspace = self._idle_workspaces.pop()
+        except IndexError:
+            return memory.reserve(self._module, size)
+        if len(workspace) >= size:
+            return workspace
+        del workspace  # before its successor is allocated
         return memory.reserve(self._module, size)
 
     def _prepare(self, shapes: Sequence[Shape], threads: int | None) -> _Call:
@@ -242,6 +257,7 @@ class Kernel:
                 memory.maker(self._module, shape, np.dtype(port.dtype))
                 for shape, port in zip(output_shapes, self.signature.outputs, strict=True)
             ),
+            not any(map(math.prod, output_shapes)),
         )
         if len(self._calls) >= _REMEMBERED_SHAPES:
             self._calls.clear()
@@ -263,6 +279,11 @@ class Kernel:
 
     def _status_text(self, status: int) -> str:
         return str(self._module.ffi.string(self._module.lib.cg_entry_status_text(status)), "utf-8")
+
+
+def _is_dense(x: object, dtype: np.dtype[Any]) -> bool:
+    """Whether the C can take `x` as it is."""
+    return type(x) is ndarray and x.dtype is dtype and (f := x.flags).c_contiguous and f.aligned
 
 
 def _in_place(x: Array, port: Port) -> Array:
