@@ -6,7 +6,6 @@ from typing import Any, Literal, TypeVar, cast
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..runtime.axes import LETTERS
 from ..runtime.weights import Array
 from ..spec.fields import Algorithm, Border, FilterAlgorithm, Layout, TransposedBorder
 from .calling import call
@@ -43,8 +42,9 @@ def conv2d(
 ) -> Array:
     """A convolution as in neural networks: the kernel is not flipped.
 
-    `weight` is OIHW, as in PyTorch, or HWIO, as in TensorFlow, and gives `filters` and `kernel`.
-    `layout` names the axes of `x`, unless it has only two. `border` is what `padding` adds.
+    `conv1d` is for signals, `conv2d` for images and `conv3d` for volumes. `weight` is OIW, OIHW or
+    OIDHW, as in PyTorch, or WIO, HWIO or DHWIO, as in TensorFlow, and gives `filters` and `kernel`.
+    `layout` names the axes of `x`, unless all are spatial. `border` is what `padding` adds.
     `activation` is a name, such as "relu", or a name with its value: {"leaky_relu": 0.2}.
     "prelu" takes a `slope` for each filter. Integer images get the arithmetic of `filter2d`.
     """
@@ -75,9 +75,10 @@ def conv_transpose2d(
     out: Any = None,
     threads: int | None = None,
 ) -> Array:
-    """The gradient of `conv2d`, which enlarges by `stride`. Its `padding` crops the output.
+    """The gradient of a convolution, which enlarges by `stride`. Its `padding` crops the output.
 
-    `weight` is IOHW, as in PyTorch, or HWOI, as in TensorFlow. The rest is as for `conv2d`.
+    For one, two or three axes, `weight` is IOW, IOHW or IODHW, as in PyTorch, or WOI, HWOI or
+    DHWOI, as in TensorFlow. The rest is as for `conv2d`.
     """
     return call("conv_transpose2d", locals().copy())
 
@@ -100,34 +101,33 @@ def filter2d(
 ) -> Array:
     """Filters every channel alike. The kernel is not flipped, and only `stride` changes the size.
 
-    `weight` holds its rows, or is {"gaussian": sigma}, {"box": size} or {"separable": [column,
-    row]}. On an integer image the weights may be fractions, or whole numbers that are divided by
-    2 ** `qbits`. `layout` names the axes of `x`, unless it has only two.
+    `weight` is W for `filter1d`, HW for `filter2d` and DHW for `filter3d`. It may also be
+    {"gaussian": sigma}, {"box": size} or {"separable": [...]}, with a list of taps for each axis.
+    On integers the weights may be fractions, or whole numbers that are divided by 2 ** `qbits`.
+    `layout` names the axes of `x`, unless all are spatial.
     """
     return call("filter2d", locals().copy())
 
 
-def _of_rank(rank: int, function: _Function, summary: str) -> _Function:
-    """A copy of a function of two axes, with the same parameters, that calls another op."""
+def _of_rank(rank: int, function: _Function) -> _Function:
+    """A copy of a function of two axes that calls another op.
+
+    Editors show the original's docstring for it, so that one must cover every rank.
+    """
     name = function.__name__.replace("2d", f"{rank}d")
     scope = {"__name__": __name__, "call": lambda _, fields: call(name, fields)}
     copy = FunctionType(function.__code__, scope, name, function.__defaults__)
     copy.__kwdefaults__, copy.__annotations__ = function.__kwdefaults__, function.__annotations__
     copy.__qualname__ = name
-    copy.__doc__ = f"{summary}\n\nSee `{function.__name__}`, with {LETTERS[rank]} in place of HW."
     return cast(_Function, copy)
 
 
-conv1d = _of_rank(
-    1, conv2d, 'A convolution of signals. `weight` is OIW or WIO, and `padding` may be "causal".'
-)
-conv3d = _of_rank(3, conv2d, "A convolution of volumes. `weight` is OIDHW or DHWIO.")
-conv_transpose1d = _of_rank(1, conv_transpose2d, "The gradient of `conv1d`, by IOW or WOI weights.")
-conv_transpose3d = _of_rank(
-    3, conv_transpose2d, "The gradient of `conv3d`. `weight` is IODHW or DHWOI."
-)
-filter1d = _of_rank(1, filter2d, "Filters every channel of a signal alike. `weight` is its taps.")
-filter3d = _of_rank(3, filter2d, "Filters every channel of a volume alike. `weight` is DHW.")
+conv1d = _of_rank(1, conv2d)
+conv3d = _of_rank(3, conv2d)
+conv_transpose1d = _of_rank(1, conv_transpose2d)
+conv_transpose3d = _of_rank(3, conv_transpose2d)
+filter1d = _of_rank(1, filter2d)
+filter3d = _of_rank(3, filter2d)
 
 
 def pixel_shuffle(
