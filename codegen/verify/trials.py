@@ -18,6 +18,7 @@ from .depth import steadied
 _OUTLIER = 1e6
 _FAR_FROM_ZERO = 1e5
 _OFFSET = 100  # a norm's input then has a mean of 10,000 deviations
+_FLOAT64_OFFSET = 25  # NumPy's own mean has no digits to spare here, and must keep the bound too
 # Along each axis, by the rank. Primes, so that outliers meet every place in a tile.
 _OUTLIER_GAPS = {1: 101, 2: 13, 3: 7}
 _LARGEST_COUNT = 2**16
@@ -53,11 +54,14 @@ def trials(
     if accuracy.lone_sum(graph) and not graph.inputs[1:]:
         yield from _hard_trials(graph, middling[0].shape, arrays, drawn, rng)
     if any(normed := [_is_only_normed(graph, port.name) for port in graph.inputs]):
-        offset = [
-            x / _OFFSET + _OFFSET if far else x for x, far in zip(middling, normed, strict=True)
-        ]
+        offset = [_with_offset(x) if far else x for x, far in zip(middling, normed, strict=True)]
         steady = steadied(spec, plan, offset, arrays, drawn)
         yield Trial(offset, steady, hardship="values far from zero")
+
+
+def _with_offset(x: Array) -> Array:
+    offset = _FLOAT64_OFFSET if x.dtype == np.float64 else _OFFSET
+    return x / offset + offset
 
 
 def _is_only_normed(graph: Graph, name: str) -> bool:

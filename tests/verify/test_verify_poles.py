@@ -64,3 +64,11 @@ def test_a_norm_that_loses_digits_far_from_zero_is_found():
         kernel.checker.check(trial)
     with pytest.raises(Failure, match="values far from zero"):
         kernel.checker.check(far)
+
+
+def test_a_float64_norm_is_not_blamed_for_the_rounding_of_numpys_mean():
+    ops = [{"op": "norm"}, activation("tanh")]
+    kernel = Checked(spec_of(ops, 99, 19, 37, 3, dtype="float64"))
+    *_, far = trials(kernel.spec, kernel.plan, {}, seed=0)
+    assert far.hardship == "values far from zero"
+    kernel.checker.check(far)
