@@ -70,7 +70,8 @@ class Axis(WindowAxis):
         return Stepping(self.scale, self.crop, self.first_phase, self.phases)
 
     def taps_of(self, phase: int) -> range:
-        return range(phase >= self.phases - self.short_phases, self.taps)
+        is_short = phase >= self.phases - self.short_phases
+        return range(1 if is_short else 0, self.taps)
 
     def uses(self, steps: int) -> dict[int, list[tuple[int, int]]]:
         """For each input of this many steps, in order, the (step, tap) pairs that it serves."""
@@ -190,7 +191,7 @@ class Correlation:
 
     @property
     def summed_share(self) -> float:
-        """Of the products."""
+        """The share of the products that is left once the missing taps are skipped."""
         if not self.skips_taps:
             return 1
         return math.prod(1 - axis.short_phases / (axis.phases * axis.taps) for axis in self.axes)

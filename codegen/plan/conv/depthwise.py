@@ -124,11 +124,12 @@ def _stacking(layer: Layer) -> Layer:
 
 
 def _stacks(layer: Layer) -> int:
+    """The rows of taps, where those that share a word count as one."""
     return layer.conv.slices.taps * ceil_div(layer.conv.rows.taps, layer.conv.arithmetic.taps)
 
 
 def _tall_tiles(layer: Layer) -> Iterator[Pair]:
-    """Those whose rows share inputs, with all weights and the unfinished rows in registers."""
+    """Tiles whose rows share inputs, with all weights and the unfinished rows in registers."""
     conv, down = layer.conv, layer.conv.rows
     if conv.rescaling or conv.slices_apart or down.dilation > 1 or down.taps <= down.stride:
         return

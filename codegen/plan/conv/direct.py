@@ -359,6 +359,7 @@ def _microkernel(layer: Layer, tile: Tile, patch: Patch, im2col: bool) -> Microk
 
 
 def _unrolled_taps(layer: Layer, tile: Tile, patch: Patch) -> Loop:
+    """All taps of the joined phases, each with the tile's filters whose phase lacks it."""
     (rows, columns), phases = layer.conv.axes, _phases(layer)[: tile.filters]
     owned = [set(product(rows.taps_of(down), columns.taps_of(across))) for down, across in phases]
     taps = product(range(rows.taps), range(columns.taps))

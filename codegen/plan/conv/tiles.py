@@ -109,7 +109,7 @@ def filter_tiles(layer: Layer, may_fold: bool = True) -> Iterator[Tile]:
 
 
 def spanning(layer: Layer, tiles: list[Tile]) -> Iterator[Tile]:
-    """Those that loads hold back, with a whole row of taps in registers."""
+    """Tiles of few vectors wait for loads. These forms of them keep a row of taps in registers."""
     conv, across = layer.conv, layer.conv.columns
     if conv.rescaling or across.dilation > 1 or across.taps <= across.stride:
         return
