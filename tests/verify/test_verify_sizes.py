@@ -39,7 +39,7 @@ def test_sizes_fit_in_memory(ops, channels):
 def test_a_spec_whose_smallest_input_does_not_fit_is_refused(tmp_path):
     spec = saved(tmp_path, spec_of([conv(1, dilation=400_000, padding="valid")], 1))
     errors = cli("verify", spec, "--target", "portable", status=2).err
-    assert "800001x800001 pixels" in errors and "this machine has" in errors
+    assert "800001x800001 pixels" in errors and "this process may use" in errors
 
 
 def test_a_large_input_takes_few_copies():
