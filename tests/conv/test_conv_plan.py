@@ -68,6 +68,12 @@ def test_a_lone_first_layer_stays_direct(target):
     assert explain(conv(48, 7), 3, 300, 300, target=target)["ops"][0]["algorithm"] == "direct"
 
 
+@pytest.mark.parametrize("target", ["avx512", "avx2"])
+def test_features_become_an_image_in_register_tiles(target):
+    plan = explain(transposed(3, 4, stride=2), 16, 106, 192, target=target, layout="NCHW")
+    assert "over pixels" in plan["stages"][0]["core"]
+
+
 def test_auto_takes_no_algorithm_whose_scratch_is_huge():
     stage = explain(transposed(21, 64, stride=32), 21)["stages"][0]
     assert stage["scratch_bytes"] < 2**24

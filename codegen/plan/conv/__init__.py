@@ -57,7 +57,8 @@ def lower_conv(node: "Conv", lowering: Lowering) -> list[Stage]:
     if node.is_exact:
         return _exact_stages(node, lowering)
     apart = _float_stages(node, lowering)
-    if node.transposed and node.output.channels <= _FEW_CHANNELS and node.algorithm in _MAY_PICK:
+    is_image = max(node.sources[0].channels, node.output.channels) <= _FEW_CHANNELS
+    if node.transposed and is_image and node.algorithm in _MAY_PICK:
         pieces = correlations(node)
         picked = _stages(node, joined(node, pieces) or pieces, lowering, over_outputs)
         apart = min(apart, picked or apart, key=_cycles)
