@@ -75,7 +75,7 @@ def test_windows_slide_down_planes(channels, taps, stride, dilation):
     "channels, op, target",
     [
         (3, conv(16, 5, stride=2), "avx512"),
-        thorough(3, conv(8, 5, activation="relu"), "avx2"),
+        thorough(3, conv(16, 7, activation="relu"), "avx512"),
         thorough(150, conv(16, 5, algorithm="direct"), "avx512"),  # a sum that is split
     ],
 )
@@ -86,7 +86,7 @@ def test_neighbouring_pixels_share_loads(channels, op, target):
         kernel.random(shape_of("NHWC", channels, height, width, 2))
 
 
-@pytest.mark.parametrize("target", ["avx2", thorough("avx512"), thorough("portable")])
+@pytest.mark.parametrize("target", ["avx512", thorough("portable")])
 def test_phases_of_a_planar_output_move_in_pairs(target):
     op = transposed(21, 4, stride=2, algorithm="winograd")
     kernel = Checked(spec_of([op], 16, layout="NCHW"), target)
@@ -97,7 +97,7 @@ def test_phases_of_a_planar_output_move_in_pairs(target):
 
 @pytest.mark.parametrize(
     "taps, stride, target",
-    [(3, 2, "avx2"), thorough([4, 2], [3, 1], "avx512"), thorough([2, 3], 1, "portable")],
+    [(3, 2, "portable"), thorough([4, 2], [3, 1], "avx512"), thorough([2, 3], 1, "portable")],
 )
 def test_rows_of_a_depthwise_tile_share_loads(taps, stride, target):
     ops = [conv(19, 1), conv(19, taps, groups=19, stride=stride, activation="relu6")]

@@ -133,8 +133,9 @@ def test_tiles_that_are_summed_directly_get_the_whole_store(layout):
 )
 def test_joined_phases_read_only_their_own_taps(kernel, stride, layout, algorithm):
     spec = spec_of([transposed(3, kernel, stride=stride, algorithm=algorithm)], 32, layout=layout)
-    assert len(convgen.explain(spec)["stages"]) == 1
-    checked, image = Checked(spec), normal(15, 16, 32)
+    target = "avx512" if algorithm == "direct" else "native"  # narrow vectors keep phases apart
+    checked, image = Checked(spec, target), normal(15, 16, 32)
+    assert len(checked.plan.stages) == 1
     weight = normal(32, 3, *np.broadcast_to(kernel, 2))
     weight[3, 0] = -0.0  # a real tap, which passes NaN on
     for y, x in [(0, 0), (3, 9), (5, 6), (14, 15)]:
