@@ -64,6 +64,9 @@ class Lowering:
         source = node.sources[0]
         return self._writers.get(source.name) if self.has_one_reader(source) else None
 
+    def is_only_one_of_its_kind(self, node: Node) -> bool:
+        return sum(isinstance(each, type(node)) for each in self.graph.nodes) <= 1
+
     def followers(self, node: Node) -> list[Node]:
         """The ops after `node` that could be fused with it: each the one reader of the last."""
         chain: list[Node] = []

@@ -142,7 +142,6 @@ def _stages(
         staged=True,
         starts_whole=ends_whole(front.vector_ops),
     )
-    convolutions = sum(isinstance(each, type(node)) for each in lowering.graph.nodes)
     layers = []
     for piece in pieces:
         conv = _shuffled(piece, fusion.shuffle) if fusion.shuffle else piece
@@ -159,7 +158,7 @@ def _stages(
                 destination=Destination(
                     steppings, digits, front.vector_ops, finish, conv.rescaling
                 ),
-                in_network=convolutions > 1,
+                in_network=not lowering.is_only_one_of_its_kind(node),
                 images=_images(node, lowering),
                 joins_rows=outer and conv.is_pointwise and all(a.pixel_step for a in operands),
                 most_error_gain=most_error_gain(lowering, node, real.dtype),

@@ -7,12 +7,10 @@ import math
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from operator import attrgetter
 
 from ...c_text import Constants
-from ...expression import ceil_div, evaluate, symbol
+from ...expression import ceil_div, symbol
 from ...targets import CACHE_LINE
-from ..digits import index_of
 from ..finish import Finish
 from ..gather import Feeder, Patch, Prologue, by_phase, by_tap, dense, plan_patch, smallest
 from ..memory import ADDRESS_BYTES, Arena
@@ -21,6 +19,7 @@ from ..store import StoredPool, plan_store
 from ..views import Access
 from .blocks import block_multiples, largest_block, listed_share
 from .core import ConvCore
+from .filter_order import filter_values
 from .layer import Layer
 from .lookahead import plan_lookahead, touched_lines
 from .microkernel import LANES, LONGEST_SUM, Loop, Microkernel, microkernel
@@ -241,9 +240,9 @@ def over_pixels(layer: Layer) -> Direct | None:
 
 def _phases(layer: Layer) -> list[tuple[int, int]]:
     """Down and across, for each filter of a group."""
-    down, across = (index_of("n", layer.digits, attrgetter(axis)) for axis in ("row", "column"))
-    filters = ({"n": n} for n in range(layer.conv.group_filters))
-    return [(evaluate(down, each), evaluate(across, each)) for each in filters]
+    count = layer.conv.group_filters
+    down, across = (filter_values(layer.digits, axis, count) for axis in ("row", "column"))
+    return list(zip(down, across, strict=True))
 
 
 def _plan(layer: Layer, tile: Tile, im2col: bool, lists_taps: bool = False) -> Direct:

@@ -5,9 +5,11 @@ are ordered as the output is, so that the store moves whole runs.
 """
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from ..digits import Digit
+from ...expression import evaluate
+from ..digits import Digit, index_of
 from ..move.shuffle import Shuffle, deep_steps
 from .correlation import Correlation
 
@@ -41,3 +43,9 @@ def filter_digits(
         across = FilterDigit(width, j * filter_weights, j, column=1)
     order = (group, channel, down, across) if planar_output else (group, down, across, channel)
     return tuple(digit for digit in order if digit.count > 1)
+
+
+def filter_values(digits: tuple[FilterDigit, ...], field: str, count: int) -> list[int]:
+    """That field of each of the first `count` filters, such as its phase's row."""
+    index = index_of("n", digits, attrgetter(field))
+    return [evaluate(index, {"n": n}) for n in range(count)]

@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import product
-from operator import attrgetter
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
-from ...expression import ceil_div, evaluate, round_up
+from ...expression import ceil_div, round_up
 from ..arithmetic import (
     FLOAT_HEADERS,
     Arithmetic,
@@ -19,9 +18,9 @@ from ..arithmetic import (
     size_of,
     sum_span,
 )
-from ..digits import index_of
 from ..gather import Patch, Samples, by_tap, dense, plan_patch, smallest
 from ..rescaling import Rescaling, data_span, rescaling_for
+from .filter_order import filter_values
 from .layer import Layer
 from .outputwise import Filter, OutputVector, Outputwise, Sum, Term
 from .picks import GROUP_BYTES, NO_TAP, Load, Picker, Product
@@ -176,9 +175,8 @@ def _block(layer: Layer, tile_columns: int) -> tuple[int, int]:
 def _filters(node: "Conv", layer: Layer, patch: Patch) -> Iterator[Filter]:
     conv, (rows, columns), output = layer.conv, layer.conv.axes, layer.destination.back.output
     fields = ("row", "column", "channel", "weight", "parameter")
-    indices = [index_of("n", layer.digits, attrgetter(field)) for field in fields]
-    for n in range(conv.filters):
-        row, column, channel, first, bias = (evaluate(index, {"n": n}) for index in indices)
+    values = (filter_values(layer.digits, field, conv.filters) for field in fields)
+    for n, (row, column, channel, first, bias) in enumerate(zip(*values, strict=True)):
         taps = {}
         for c, ky, kx in product(
             range(conv.group_channels),

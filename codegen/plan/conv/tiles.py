@@ -156,10 +156,10 @@ def direct_cycles(layer: Layer, tile: Tile) -> float:
             )
     else:
         step_bytes = conv.channels * conv.columns.stride * conv.arithmetic.sample_bytes
-        loads = len(conv.columns.uses(tile.pixels)) / tile.pixels / tile.spanned
-        cycles = (
-            tile.sum_cycles(conv.words, 1, loads if tile.spanned > 1 else 1) * conv.arithmetic.cost
-        )
+        loads = 1.0  # of an input, for each product
+        if tile.spanned > 1:
+            loads = len(conv.columns.uses(tile.pixels)) / tile.pixels / tile.spanned
+        cycles = tile.sum_cycles(conv.words, 1, loads) * conv.arithmetic.cost
         cycles *= 1.5 if crowds_l1(tile.pixels, step_bytes) else 1
         # Passes that each write some of every pixel touch the output's lines out of order.
         cycles += 2 * tile.pixels if panels > 1 else 0

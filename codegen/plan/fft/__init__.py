@@ -151,7 +151,7 @@ def _choose(
 def _stays_direct(node: "Conv | Filter", problem: Problem, lowering: Lowering) -> bool:
     """Of a lone convolution with few channels and a small kernel, users expect plain sums."""
     is_small = max(node.weight.kernel) <= _SMALL_SIDE and not node.weight.is_filter
-    is_alone = sum(isinstance(each, type(node)) for each in lowering.graph.nodes) == 1
+    is_alone = lowering.is_only_one_of_its_kind(node)
     return is_small and is_alone and problem.group_channels < LEAST_AUTO_CHANNELS
 
 
